@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint kafka schemas pins
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/racksense demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Apache Kafka on 127.0.0.1:9092 until Ctrl-C. Needs Java 17 and Maven.
+kafka: setup
+	$(BIN)/python -m infra.kafka.broker
+
+schemas: setup
+	$(BIN)/python -m scripts.write_schemas
+
+pins:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml --output-file requirements.txt

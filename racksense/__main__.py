@@ -1,0 +1,5 @@
+import sys
+
+from racksense.cli import main
+
+sys.exit(main())

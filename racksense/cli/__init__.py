@@ -1,0 +1,70 @@
+"""The `racksense` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from racksense.errors import RacksenseError
+
+# Only the chosen module is imported, so the agent never loads the server's libraries.
+COMMANDS = {
+    "demo": "watch a simulated fleet open and close tickets",
+    "replay": "run recordings and logs through the rules",
+    "run": "monitor this machine, with no broker",
+    "agent": "publish this host's telemetry to Kafka",
+    "worker": "run the detectors and the correlator on Kafka",
+    "history": "load the topics into ClickHouse",
+    "tickets": "keep ServiceNow in step with the incidents topic",
+    "topics": "create and check the Kafka topics",
+    "record": "write topics to Avro files",
+    "lifecycle": "declare that hosts are rebooting, stopped or running again",
+    "clear": "dismiss a GPU's or host's faults",
+    "retire": "forget a GPU or host that is gone for good",
+    "sql": "query the history",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="racksense", description="GPU fleet telemetry to statuses, incidents and tickets."
+    )
+    parser.add_argument("--version", action="version", version=f"racksense {version('racksense')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if arguments[:1] == [name]:
+            module = import_module(f"racksense.cli.{name}")
+            module.add_arguments(subparser)
+            subparser.add_argument("--verbose", action="store_true", help="log more")
+            subparser.set_defaults(command=module.run)
+    options = parser.parse_args(arguments)
+    _start_logging(options.verbose)
+    try:
+        status: int | None = options.command(options)
+        sys.stdout.flush()
+    except RacksenseError as error:
+        print(f"racksense: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"racksense: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status or 0
+
+
+def _start_logging(verbose: bool) -> None:
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(name)s: %(message)s",
+        level=logging.INFO if verbose else logging.WARNING,
+    )
+    logging.getLogger("racksense").setLevel(logging.DEBUG if verbose else logging.INFO)

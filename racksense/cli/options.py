@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+import argparse
+import math
+import os
+import signal
+import threading
+from pathlib import Path
+
+from racksense.config import Config
+from racksense.config.kafka import KafkaConfig
+from racksense.config.loading import load, validate
+
+
+def add_config(parser: argparse.ArgumentParser, *, kafka: bool = False, data_dir: bool = False) -> None:
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        default=os.environ.get("RACKSENSE_CONFIG") or None,
+        help="the TOML config (default: $RACKSENSE_CONFIG)",
+    )
+    if kafka:
+        parser.add_argument("--kafka", metavar="BROKERS", help="HOST:PORT,... in place of kafka.brokers")
+    if data_dir:
+        parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where history and state are kept")
+
+
+def config_from(options: argparse.Namespace) -> Config:
+    config = load(options.config, Config) if options.config else Config()
+    if brokers := getattr(options, "kafka", None):
+        checked = validate({"brokers": brokers}, KafkaConfig, "--kafka").brokers
+        config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"brokers": checked})})
+    if data_dir := getattr(options, "data_dir", None):
+        config = config.model_copy(update={"data_dir": data_dir})
+    return config
+
+
+def positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number
+
+
+def stop_on_signal() -> threading.Event:
+    """Set by Ctrl-C or SIGTERM, so that a role can finish its batch."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

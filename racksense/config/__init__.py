@@ -1,0 +1,21 @@
+"""One validated TOML file for every role."""
+
+from pathlib import Path
+from typing import Literal
+
+from racksense.config.agent import AgentConfig
+from racksense.config.history import HistoryConfig
+from racksense.config.kafka import KafkaConfig
+from racksense.config.rules import Rules
+from racksense.config.section import FilePath, Section
+from racksense.config.servicenow import ServiceNowConfig
+
+
+class Config(Section):
+    version: Literal[1] = 1
+    data_dir: FilePath = Path("racksense-data")
+    agent: AgentConfig = AgentConfig()
+    kafka: KafkaConfig = KafkaConfig()
+    rules: Rules = Rules()
+    history: HistoryConfig = HistoryConfig()
+    servicenow: ServiceNowConfig = ServiceNowConfig()

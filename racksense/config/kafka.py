@@ -1,0 +1,68 @@
+"""[kafka]: brokers, topics, TLS, SASL and the Schema Registry."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from racksense.config.section import FilePath, HttpUrl, Secret, Section
+from racksense.schemas.topics import Topic
+
+
+class Tls(Section):
+    ca_file: FilePath | None = None  # None: the system's authorities
+    certificate_file: FilePath | None = None
+    key_file: FilePath | None = None
+    key_password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("certificate_file and key_file go together")
+        return self
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+    username: str
+    password: Secret
+
+
+class SchemaRegistry(Section):
+    url: HttpUrl
+    username: str | None = None
+    password: Secret | None = None
+    ca_file: FilePath | None = None
+
+
+class KafkaConfig(Section):
+    brokers: list[str] = []
+    topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,100}$")] = "racksense."
+    detector_partitions: Annotated[int, Field(ge=1, le=1024)] = 8
+    correlator_partitions: Annotated[int, Field(ge=1, le=64)] = 2
+    # None: three, or as many brokers as there are.
+    replication_factor: Annotated[int, Field(ge=1, le=9)] | None = None
+    session_timeout_seconds: Annotated[float, Field(ge=6, le=60)] = 10
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+    schema_registry: SchemaRegistry | None = None
+
+    @field_validator("brokers", mode="before")
+    @classmethod
+    def _split_brokers(cls, brokers: object) -> object:
+        return [part.strip() for part in brokers.split(",")] if isinstance(brokers, str) else brokers
+
+    @field_validator("brokers")
+    @classmethod
+    def _hosts_and_ports(cls, brokers: list[str]) -> list[str]:
+        for broker in brokers:
+            host, _, port = broker.rpartition(":")
+            if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65_536:
+                raise ValueError("each broker must be HOST:PORT")
+        return brokers
+
+    def name(self, topic: Topic) -> str:
+        return self.topic_prefix + topic.name
+
+    def partitions(self, topic: Topic) -> int:
+        spread = {"detectors": self.detector_partitions, "correlators": self.correlator_partitions}
+        return spread.get(topic.spread, 1)

@@ -1,0 +1,80 @@
+"""Reading a TOML file into a model, with errors that name the key and what is allowed."""
+
+import codecs
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from racksense.errors import InputError
+
+MAX_FILE_BYTES = 4 * 2**20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load(path: Path, model: type[Model]) -> Model:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        table = tomllib.loads(_text(content))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+    return validate(table, model, str(path), path.parent)
+
+
+def validate(table: object, model: type[Model], origin: str, folder: Path = Path()) -> Model:
+    try:
+        return model.model_validate(table, context={"folder": folder})
+    except ValidationError as error:
+        problems = [f"{origin}: {_describe(problem, model)}" for problem in error.errors()]
+        raise InputError("\n".join(problems)) from None
+
+
+def _text(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def _describe(problem: ErrorDetails, model: type[BaseModel]) -> str:
+    """Never repeats the value: it may be a secret in the wrong place."""
+    location = problem["loc"]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        allowed = _keys_at(model, location[:-1])
+        if close := get_close_matches(str(location[-1]), allowed, n=1):
+            return f"{key} is not a known key. Did you mean {close[0]}? Allowed: {', '.join(allowed)}"
+        return f"{key} is not a known key. Allowed: {', '.join(allowed)}"
+    if problem["type"] == "missing":
+        return f"{key} is required"
+    if problem["type"] == "model_type":
+        return f"{key} should be a table with these keys: {', '.join(_keys_at(model, location))}"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
+    return f"{key}: {message}" if key else message
+
+
+def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            model = _model_within(model.model_fields[part].annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_within(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, get_args(annotation))), None)

@@ -1,0 +1,97 @@
+"""[rules]: every number that decides a status or an incident, for the fleet and for parts of it."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from racksense.config.section import Name, Section
+
+Celsius = Annotated[float, Field(ge=1, le=150)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+Hold = Annotated[float, Field(ge=0, le=604_800)]
+Seconds = Annotated[float, Field(gt=0, le=604_800)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Thresholds(Section):
+    idle_utilization_percent: Percent = 10
+    idle_memory_percent: Percent = 20
+
+    temperature_warning_celsius: Celsius = 85
+    temperature_warning_seconds: Hold = 180
+    temperature_critical_celsius: Celsius = 90
+    temperature_critical_seconds: Hold = 120
+    chronic_heat_window_seconds: Seconds = 1800
+    chronic_heat_raise_percent: Annotated[float, Field(gt=0, le=100)] = 50
+    chronic_heat_clear_percent: Annotated[float, Field(gt=0, le=100)] = 25
+    hardware_slowdown_seconds: Hold = 60
+    # None: the limit that the GPU reports, or 95 where it reports none.
+    memory_temperature_celsius: Celsius | None = None
+    memory_temperature_seconds: Hold = 60
+
+    violation_window_seconds: Seconds = 300
+    thermal_violation_warning_seconds: Seconds = 30
+    thermal_violation_critical_seconds: Seconds = 180
+    power_violation_warning_seconds: Seconds = 30
+    reliability_violation_critical_seconds: Seconds = 270
+
+    sbe_window_seconds: Seconds = 3600
+    sbe_warning_count: Count = 1
+    sbe_incident_count: Count = 100
+
+    silence_seconds: Seconds = 60
+    silence_intervals: Annotated[float, Field(ge=1, le=100)] = 3
+    outage_grace_seconds: Hold = 120
+    boot_expiry_seconds: Seconds = 1800
+
+    recovery_seconds: Hold = 300
+    reopen_seconds: Hold = 3600
+    correlation_wait_seconds: Hold = 15
+    # Faults that began further apart than this don't count towards one shared cause.
+    correlation_window_seconds: Seconds = 300
+    shared_cause_percent: Annotated[float, Field(ge=0, lt=100)] = 50
+
+
+class Scope(Section):
+    """Shell-style patterns. All that are given must match."""
+
+    cluster: Name | None = None
+    model: Name | None = None
+    host: Name | None = None
+
+    def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
+        pairs = ((self.cluster, cluster), (self.host, host), (self.model, model))
+        return all(
+            pattern is None or (name is not None and fnmatchcase(name, pattern)) for pattern, name in pairs
+        )
+
+
+class Override(Scope, Thresholds):
+    """Only the thresholds that it names apply."""
+
+    @model_validator(mode="after")
+    def _has_scope(self) -> Self:
+        if not (self.cluster or self.model or self.host):
+            raise ValueError("an override needs a cluster, a model or a host")
+        return self
+
+
+class Rules(Thresholds):
+    override: list[Override] = []
+
+    def resolve(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
+        """A host's override beats a model's, which beats a cluster's; among equals, the later one."""
+        matching = [override for override in self.override if override.covers(cluster, host, model)]
+        matching.sort(key=lambda scope: (bool(scope.host), bool(scope.model), bool(scope.cluster)))
+        changes = {
+            name: getattr(override, name)
+            for override in matching
+            for name in override.model_fields_set & Thresholds.model_fields.keys()
+        }
+        return self.model_copy(update=changes) if changes else self
+
+    def to_json(self) -> str:
+        """As it travels in the log: the fleet's numbers in full, so that later defaults don't alter it."""
+        fleet = {name: getattr(self, name) for name in Rules.model_fields}
+        return Rules(**fleet).model_dump_json(exclude_unset=True)

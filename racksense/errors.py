@@ -1,0 +1,13 @@
+"""Failures that reach the operator as one message and an exit status, never as a traceback."""
+
+
+class RacksenseError(Exception):
+    """Something failed while running."""
+
+    exit_status = 1
+
+
+class InputError(RacksenseError):
+    """The usage, config or input is wrong; trying again unchanged won't help."""
+
+    exit_status = 2

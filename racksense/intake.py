@@ -1,0 +1,86 @@
+"""What every reader of telemetry does first, so that detectors and history see the same samples."""
+
+from msgspec import Struct
+
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.schemas.plausible import TIME_RANGE_MS, scrub
+from racksense.schemas.telemetry import LIVE, Telemetry
+
+# Longer than a producer may hold a message before the broker has it (kafka.clients).
+CLOCK_TOLERANCE_MS = 45_000
+MAX_GPUS_PER_READING = 1024
+
+_EPOCHS_KEPT = 8
+_GAPS_KEPT = 32
+
+
+class Seen(Struct, array_like=True):
+    """The messages that one source has delivered: for each recent epoch, spans of sequence numbers."""
+
+    spans: dict[int, list[list[int]]] = {}
+
+    def admit(self, epoch: int, sequence: int) -> bool:
+        """Note a message. False if it is a repeat."""
+        spans = self.spans.pop(epoch, [])
+        self.spans[epoch] = spans  # The least recently used epoch stands first.
+        if spans and sequence == spans[-1][1] + 1:
+            spans[-1][1] = sequence
+            return True
+        if any(first <= sequence <= last for first, last in spans):
+            return False
+        joined: list[list[int]] = []
+        for first, last in sorted([*spans, [sequence, sequence]]):
+            if joined and first == joined[-1][1] + 1:
+                joined[-1][1] = last
+            else:
+                joined.append([first, last])
+        if len(joined) > _GAPS_KEPT:
+            joined[:2] = [[joined[0][0], joined[1][1]]]
+        self.spans[epoch] = joined
+        if len(self.spans) > _EPOCHS_KEPT:
+            del self.spans[next(iter(self.spans))]
+        return True
+
+
+def restamp(telemetry: Telemetry, arrived_ms: int, sent_ms: int | None) -> None:
+    """Move a live message's readings onto the broker's clock if its source's clock is wrong.
+
+    Without `sent_ms`, only a clock that runs ahead can be told: old readings may come from a spool.
+    """
+    if telemetry.run != LIVE or not telemetry.readings:
+        return
+    error_ms = 0 if sent_ms is None else sent_ms - arrived_ms
+    if abs(error_ms) <= CLOCK_TOLERANCE_MS:
+        error_ms = 0
+    ahead_ms = max(reading.time_ms for reading in telemetry.readings) - arrived_ms
+    if ahead_ms - error_ms > CLOCK_TOLERANCE_MS:
+        error_ms = ahead_ms
+    if error_ms:
+        telemetry.clock_error_ms = error_ms
+        for reading in telemetry.readings:
+            reading.time_ms -= error_ms
+
+
+def objection(telemetry: Telemetry) -> str | None:
+    """Why a well-formed message can't be used at all, if it can't."""
+    names = [telemetry.run, telemetry.cluster, telemetry.source]
+    for reading in telemetry.readings:
+        if not TIME_RANGE_MS[0] <= reading.time_ms < TIME_RANGE_MS[1]:
+            return f"time_ms {reading.time_ms} is not between the years 2000 and 2100"
+        if len(reading.gpus) > MAX_GPUS_PER_READING:
+            return f"a reading has {len(reading.gpus)} GPUs; the limit is {MAX_GPUS_PER_READING}"
+        names += [gpu.id for gpu in reading.gpus]
+    if not all(names) or max(map(len, names)) > MAX_NAME_CHARACTERS:
+        return f"a run, cluster, source or GPU id is empty or over {MAX_NAME_CHARACTERS} characters"
+    return None
+
+
+def scrub_telemetry(telemetry: Telemetry) -> int:
+    """Null every impossible value in place, and return how many there were."""
+    impossible = 0
+    for reading in telemetry.readings:
+        if reading.host is not None:
+            impossible += scrub(reading.host)
+        for gpu in reading.gpus:
+            impossible += scrub(gpu) + sum(map(scrub, gpu.instances or ()))
+    return impossible

@@ -1,0 +1,1 @@
+"""Kafka clients, set up the same way for every role."""

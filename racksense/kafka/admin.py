@@ -1,0 +1,100 @@
+"""Creating the topics, and checking that existing ones are what the pipeline relies on."""
+
+import time
+from collections.abc import Iterable
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, NewTopic  # type: ignore[attr-defined]
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.clients import connection_settings, unusable_settings
+from racksense.schemas.topics import TOPICS, Topic
+
+_TIMEOUT_SECONDS = 10
+# Other settings are the operator's to tune.
+_CHECKED_SETTINGS = ("message.timestamp.type", "cleanup.policy")
+
+
+class Admin:
+    def __init__(self, kafka: KafkaConfig) -> None:
+        self._kafka = kafka
+        self._last_error = "no answer"
+        settings = connection_settings(kafka)
+        settings["error_cb"] = self._note_error
+        try:
+            self._client = AdminClient(settings)
+        except KafkaException as error:
+            raise unusable_settings(error) from None
+
+    def metadata(self) -> ClusterMetadata:
+        try:
+            return self._client.list_topics(timeout=_TIMEOUT_SECONDS)
+        except KafkaException:
+            self._client.poll(0)
+            brokers = ", ".join(self._kafka.brokers)
+            raise RacksenseError(f"can't reach Kafka at {brokers}: {self._last_error}") from None
+
+    def missing_topics(self) -> list[Topic]:
+        existing = self.metadata().topics
+        return [topic for topic in TOPICS if self._kafka.name(topic) not in existing]
+
+    def ensure_topics(self) -> list[Topic]:
+        """Create the missing topics and return them. Raises InputError if an existing one is unfit."""
+        missing = self.missing_topics()
+        if missing:
+            self._create(missing)
+        self.check(topic for topic in TOPICS if topic not in missing)
+        return missing
+
+    def check(self, topics: Iterable[Topic]) -> None:
+        existing = self.metadata().topics
+        for topic in topics:
+            name, wanted = self._kafka.name(topic), self._kafka.partitions(topic)
+            if (found := len(existing[name].partitions)) != wanted:
+                raise InputError(
+                    f"topic {name} has {found} partitions, but the config asks for {wanted}. State is kept "
+                    "by partition, so their number can't change: correct the config or use a new topic_prefix"
+                )
+            if topic.settings:
+                self._check_settings(name, topic)
+
+    def _check_settings(self, name: str, topic: Topic) -> None:
+        (answer,) = self._client.describe_configs([ConfigResource("topic", name)]).values()
+        try:
+            actual = answer.result(_TIMEOUT_SECONDS)
+        except (KafkaException, TimeoutError) as error:
+            raise RacksenseError(f"can't read the settings of topic {name}: {error}") from None
+        for key in _CHECKED_SETTINGS:
+            if key in topic.settings and actual[key].value != topic.settings[key]:
+                raise InputError(f"topic {name} needs {key}={topic.settings[key]}, not {actual[key].value}")
+
+    def _create(self, topics: list[Topic]) -> None:
+        replicas = self._kafka.replication_factor or min(3, len(self.metadata().brokers))
+        requests = [
+            NewTopic(
+                self._kafka.name(topic),
+                num_partitions=self._kafka.partitions(topic),
+                replication_factor=replicas,
+                config=topic.settings
+                | {
+                    "retention.ms": str(topic.retention_days * 86_400_000 if topic.retention_days else -1),
+                    "min.insync.replicas": str(2 if replicas > 2 else 1),
+                },
+            )
+            for topic in topics
+        ]
+        for name, creation in self._client.create_topics(requests).items():
+            try:
+                creation.result()
+            except KafkaException as error:
+                # Roles that start together race to create the same topics.
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise RacksenseError(f"can't create topic {name}: {error.args[0].str()}") from None
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while self.missing_topics() and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()

@@ -1,0 +1,81 @@
+"""confluent-kafka clients with the configured security, and our delivery settings."""
+
+import logging
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError
+from racksense.schemas.framing import Codec
+
+# After this a producer hears that a message failed. Below intake.CLOCK_TOLERANCE_MS, so that
+# waiting in the producer's queue is never taken for a wrong clock.
+DELIVERY_TIMEOUT_MS = 30_000
+
+
+def connection_settings(kafka: KafkaConfig) -> dict[str, Any]:
+    if not kafka.brokers:
+        raise InputError("no Kafka brokers: set kafka.brokers in the config, or pass --kafka HOST:PORT")
+    protocol = ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT")
+    settings: dict[str, Any] = {
+        "bootstrap.servers": ",".join(kafka.brokers),
+        "client.id": "racksense",
+        "security.protocol": protocol,
+        "allow.auto.create.topics": False,
+        "reconnect.backoff.max.ms": 3000,
+        "logger": logging.getLogger("librdkafka"),
+    }
+    if tls := kafka.tls:
+        files = {"ca": tls.ca_file, "certificate": tls.certificate_file, "key": tls.key_file}
+        settings |= {f"ssl.{part}.location": str(path) for part, path in files.items() if path}
+        if tls.key_password:
+            settings["ssl.key.password"] = tls.key_password.reveal()
+    if sasl := kafka.sasl:
+        settings["sasl.mechanism"] = sasl.mechanism
+        settings["sasl.username"] = sasl.username
+        settings["sasl.password"] = sasl.password.reveal()
+    return settings
+
+
+def new_producer(kafka: KafkaConfig, **overrides: Any) -> Producer:
+    """Keeps each partition's order through retries, and places keys as Java clients and Faust do."""
+    settings = connection_settings(kafka) | {
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",
+        "compression.type": "zstd",
+        "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
+    }
+    try:
+        return Producer(settings | overrides)
+    except KafkaException as error:
+        raise unusable_settings(error) from None
+
+
+def new_consumer(kafka: KafkaConfig, **overrides: Any) -> Consumer:
+    """For a reader that assigns itself partitions and keeps its own offsets."""
+    settings = connection_settings(kafka) | {
+        "group.id": kafka.topic_prefix + "readers",
+        "enable.auto.commit": False,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 20,
+        "queued.max.messages.kbytes": 16_384,
+    }
+    try:
+        return Consumer(settings | overrides)
+    except KafkaException as error:
+        raise unusable_settings(error) from None
+
+
+def unusable_settings(error: KafkaException) -> InputError:
+    return InputError(f"the [kafka] settings can't be used: {error.args[0].str()}")
+
+
+def new_codec(kafka: KafkaConfig) -> Codec:
+    if kafka.schema_registry is None:
+        return Codec()
+    # Imported here so that an agent without a registry doesn't carry an HTTP client.
+    from racksense.kafka.registry import RegistryClient
+
+    return Codec(RegistryClient(kafka, kafka.schema_registry))

@@ -1,0 +1,1 @@
+"""The long-running jobs, each wiring producers, processors and sinks together."""

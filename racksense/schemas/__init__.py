@@ -1,0 +1,1 @@
+"""The contract with other programs: records, their Avro schemas, topics and framing."""

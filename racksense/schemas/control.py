@@ -1,0 +1,35 @@
+"""What operators ask for, and what was decided."""
+
+from msgspec import Struct
+
+
+class Command(Struct):
+    """A request to change what racksense believes or does."""
+
+    key: str
+    """Idempotency key: a second command with the same key changes nothing."""
+    time_ms: int
+    """When it was issued."""
+    issued_by: str
+    """Who asked."""
+    verb: str
+    """`lifecycle`, `clear`, `retire`, `rules` or `deliver`."""
+    target: str = ""
+    """What it is about, such as host/n01 or gpu/GPU-1234."""
+    value: str = ""
+    """The lifecycle state, or the rules as JSON."""
+    note: str = ""
+    """Why, in the operator's words."""
+
+
+class Decision(Struct):
+    """The answer to a command. Accepted ones are copied into every telemetry partition."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    sequence: int
+    """Its place among the run's decisions; rises with each."""
+    command: Command
+    """What was asked."""
+    refusal: str | None = None
+    """Why it was refused; null if it was accepted."""

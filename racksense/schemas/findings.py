@@ -1,0 +1,221 @@
+"""What racksense concludes: statuses, events, signals and incidents."""
+
+from msgspec import Struct
+
+from racksense.schemas.control import Decision
+
+
+class Status(Struct, gc=False):
+    """A GPU's or MIG instance's status, sent at first sight and whenever it or its reasons change."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    time_ms: int
+    """Since when it holds."""
+    cluster: str
+    """The host's cluster."""
+    host: str
+    """The host's name. Also the message's key."""
+    gpu: str
+    """The physical GPU's id."""
+    index: int | None
+    """The GPU's index on the host."""
+    instance: int | None
+    """The MIG instance id; null for a whole GPU."""
+    status: str
+    """`idle`, `active`, `warning`, `critical`, `agent_missing` or `pending`."""
+    reasons: list[str]
+    """Why. Under `agent_missing` and `pending`, the last known reasons."""
+    revision: int
+    """Rises with each status of this host. Drop a message whose revision you have passed."""
+
+
+class Event(Struct, gc=False):
+    """Something that happened at one moment. It never changes a status."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    time_ms: int
+    """When it happened."""
+    cluster: str
+    """The host's cluster."""
+    host: str
+    """The host's name. Also the message's key."""
+    kind: str
+    """`xid`, `sxid`, `boot`, `gpu_retired`, `instance_removed` or `clock_error`."""
+    revision: int
+    """Rises with each event of this host. Drop a message whose revision you have passed."""
+    gpu: str | None = None
+    """The GPU's id, if it is about one."""
+    instance: int | None = None
+    """The MIG instance id, if it is about one."""
+    code: int | None = None
+    """The Xid or SXid."""
+    text: str = ""
+    """Details. May hold text from the device."""
+
+
+class Signal(Struct, gc=False):
+    """One rule changing state on one device."""
+
+    time_ms: int
+    """When the state changed."""
+    cluster: str
+    """The source's cluster."""
+    source: str
+    """The host that reports the device."""
+    device: str
+    """Such as gpu/GPU-1234 or host/n01."""
+    rule: str
+    """The rule's name."""
+    cause: str
+    """The cause that it points to."""
+    state: str
+    """`onset` (a streak began), `lapsed` (it ended early), `raised`, `cleared`, and at last one of
+    `recovered` (healthy for long enough), `replaced`, `retired` or `dismissed` (by an operator)."""
+    severity: str
+    """`warning` or `critical`."""
+    onset_ms: int
+    """When the trouble began."""
+    text: str = ""
+    """The evidence, in words."""
+    advice: str = ""
+    """What to do, where the rule knows better than its cause's general advice."""
+
+
+class GpuSlot(Struct, gc=False):
+    """A GPU and where to find it."""
+
+    id: str
+    """The GPU's id."""
+    host: str
+    """Its host."""
+    index: int | None = None
+    """Its index on the host."""
+    pci_address: str | None = None
+    """Its PCI address."""
+    serial: str | None = None
+    """Its board's serial number."""
+    model: str | None = None
+    """Its product name."""
+
+
+class Roster(Struct):
+    """The GPUs that a host has, sent when that changes."""
+
+    time_ms: int
+    """Since when it holds."""
+    cluster: str
+    """The host's cluster."""
+    host: str
+    """The host's name."""
+    gpus: list[GpuSlot] | None
+    """Null once the host is retired or has left the cluster."""
+
+
+class Report(Struct):
+    """What one detector partition tells the correlator after one of its input records."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    partition: int
+    """The telemetry partition that it comes from."""
+    partitions: int
+    """How many telemetry partitions there are."""
+    sequence: int
+    """Rises with each report of the run and partition. A repeat is dropped."""
+    signals: list[Signal] = []
+    """Signals, in the order of their making."""
+    rosters: list[Roster] = []
+    """Changed rosters."""
+    decision: Decision | None = None
+    """A decision, passed on by partition 0."""
+    progress_ms: int | None = None
+    """A progress mark: the partition's clock has reached this time."""
+    last: bool = False
+    """The partition has reached the end of a replay."""
+
+
+class Evidence(Struct, gc=False):
+    """One signal that an incident explains."""
+
+    device: str
+    """Such as gpu/GPU-1234."""
+    rule: str
+    """The rule's name."""
+    severity: str
+    """`warning` or `critical`."""
+    since_ms: int
+    """When the trouble began."""
+    raised: bool
+    """False once the rule has cleared."""
+    text: str
+    """What was seen. May hold text from the device."""
+
+
+class Incident(Struct):
+    """One cause with all the signals that it explains. Each revision is whole: keep the highest."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    id: str
+    """Stable for the incident's life. Also the message's key and the ticket's correlation_id."""
+    revision: int
+    """Counts from 1."""
+    time_ms: int
+    """When this revision came about."""
+    action: str
+    """`open`, `update`, `resolve` or `reopen`. Only after `resolve` is the incident not open."""
+    change: str
+    """What changed in this revision, in words."""
+    cluster: str
+    """The cluster that it is in."""
+    cause: str
+    """Such as `gpu_overheat`."""
+    culprit: str
+    """The narrowest thing that explains all its signals, such as gpu/GPU-1234 or host/n01."""
+    host: str | None
+    """The host that the culprit is or is in."""
+    severity: str
+    """`warning` or `critical`: the worst since it opened or reopened."""
+    priority: int
+    """1 (highest) to 4."""
+    summary: str
+    """One line: what and where."""
+    advice: str
+    """What to do next."""
+    since_ms: int
+    """The onset of its first signal."""
+    affected_gpus: int
+    """How many GPUs it touches."""
+    gpus: list[GpuSlot] = []
+    """The first 72 of them."""
+    evidence: list[Evidence] = []
+    """Its first 50 signals."""
+    earlier: list[str] = []
+    """Ids of the last few incidents of this culprit, newest first."""
+    resolution: str | None = None
+    """With `resolve`: `recovered`, `replaced`, `retired`, `dismissed` or `duplicate`."""
+    duplicate_of: str | None = None
+    """The incident that it was merged into."""
+    deliverable: bool = True
+    """False in a replay that was not asked to open tickets."""
+
+
+class DeadLetter(Struct):
+    """A message that could not be used, kept whole with the reason."""
+
+    time_ms: int
+    """When the broker received the message."""
+    topic: str
+    """Where it was."""
+    partition: int
+    """Its partition."""
+    offset: int
+    """Its offset."""
+    reason: str
+    """Why it could not be used."""
+    key: bytes | None
+    """Its key."""
+    value: bytes | None
+    """Its value."""

@@ -1,0 +1,20 @@
+"""The one spelling of each name that several sources must agree on."""
+
+import re
+
+MAX_NAME_CHARACTERS = 253
+
+_PCI_ADDRESS = re.compile(r"(?:PCI:)?([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?", re.I)
+
+
+def gpu_id(host: str, uuid: str | None, index: int | None) -> str:
+    return uuid or f"{host}/{index or 0}"
+
+
+def pci_address(text: str) -> str | None:
+    """NVML's 00000000:9C:00.0 and the kernel's PCI:0000:9c:00 both give 0000:9c:00.0."""
+    match = _PCI_ADDRESS.fullmatch(text.strip())
+    if match is None:
+        return None
+    domain, bus, device, function = match.groups()
+    return f"{int(domain, 16):04x}:{bus}:{device}.{function or 0}".lower()

@@ -1,0 +1,231 @@
+"""What devices report. The docstrings become the `doc` fields of the .avsc files."""
+
+from msgspec import Struct
+
+LIVE = "live"
+
+
+class GpuInfo(Struct, gc=False):
+    """Facts about a GPU that rarely change."""
+
+    model: str | None = None
+    """Product name, such as NVIDIA H100 80GB HBM3."""
+    serial: str | None = None
+    """Board serial number. Two GPUs on one board share it."""
+    pci_address: str | None = None
+    """Lower case with a four-digit domain, such as 0000:9c:00.0."""
+    driver_version: str | None = None
+    """Kernel driver version."""
+    vbios_version: str | None = None
+    """VBIOS version."""
+    inforom_version: str | None = None
+    """InfoROM image version."""
+    gsp_firmware_version: str | None = None
+    """GSP firmware version."""
+    fabric_cluster_uuid: str | None = None
+    """NVLink cluster; null outside one. With the clique it names an NVLink domain."""
+    fabric_clique_id: int | None = None
+    """NVLink clique within the cluster."""
+    chassis_serial: str | None = None
+    """Serial number of the rack-scale chassis."""
+    tray_index: int | None = None
+    """Compute tray within the chassis."""
+    power_min_limit_watts: float | None = None
+    """Lowest power limit that can be set."""
+    power_max_limit_watts: float | None = None
+    """Highest power limit that can be set."""
+    slowdown_temperature_celsius: float | None = None
+    """Where the hardware starts to slow down."""
+    shutdown_temperature_celsius: float | None = None
+    """Where the hardware shuts down."""
+    memory_max_temperature_celsius: float | None = None
+    """The memory's highest operating temperature."""
+
+
+class MigSample(Struct, gc=False):
+    """The load of one MIG instance. Everything else belongs to its physical GPU."""
+
+    instance: int
+    """GPU instance id."""
+    profile: str | None = None
+    """Such as 1g.10gb."""
+    utilization_percent: float | None = None
+    """Share of time that its compute engines were busy."""
+    memory_used_bytes: int | None = None
+    """Memory in use."""
+    memory_total_bytes: int | None = None
+    """Memory capacity."""
+
+
+class GpuSample(Struct, gc=False):
+    """What one physical GPU reported. Null means not reported."""
+
+    id: str
+    """The GPU's UUID, or HOST/INDEX where the source has none."""
+    index: int | None = None
+    """Its index on the host. May change under the same id."""
+    unreadable: str | None = None
+    """Set when no value could be read: `lost` (the driver says it is gone) or `hanging`."""
+    temperature_celsius: float | None = None
+    """Core temperature."""
+    memory_temperature_celsius: float | None = None
+    """Memory temperature."""
+    utilization_percent: float | None = None
+    """Share of time that a kernel was running."""
+    memory_busy_percent: float | None = None
+    """Share of time that memory was read or written. Not occupancy."""
+    memory_used_bytes: int | None = None
+    """Memory in use, without what the driver reserves."""
+    memory_total_bytes: int | None = None
+    """Memory capacity."""
+    power_watts: float | None = None
+    """Power draw."""
+    power_limit_watts: float | None = None
+    """The power limit in force."""
+    energy_millijoules: int | None = None
+    """Counter: energy used since the driver loaded."""
+    sm_clock_mhz: int | None = None
+    """Streaming multiprocessor clock."""
+    memory_clock_mhz: int | None = None
+    """Memory clock."""
+    clock_event_reasons: int | None = None
+    """NVML's mask of reasons why clocks are held down."""
+    fan_percent: float | None = None
+    """Intended speed of the fastest fan. May exceed 100."""
+    ecc_sbe_volatile: int | None = None
+    """Counter: correctable ECC errors since the driver loaded."""
+    ecc_dbe_volatile: int | None = None
+    """Counter: uncorrectable ECC errors since the driver loaded."""
+    ecc_sbe_aggregate: int | None = None
+    """Counter: correctable ECC errors in the GPU's life."""
+    ecc_dbe_aggregate: int | None = None
+    """Counter: uncorrectable ECC errors in the GPU's life."""
+    power_violation_ns: int | None = None
+    """Counter: time held back by the power limit."""
+    thermal_violation_ns: int | None = None
+    """Counter: time held back by temperature."""
+    reliability_violation_ns: int | None = None
+    """Counter: time held back by the board's reliability limit."""
+    hardware_thermal_violation_ns: int | None = None
+    """Counter: time in hardware thermal slowdown."""
+    power_brake_violation_ns: int | None = None
+    """Counter: time under the external power brake."""
+    remapped_rows_correctable: int | None = None
+    """Rows remapped after correctable errors."""
+    remapped_rows_uncorrectable: int | None = None
+    """Rows remapped after uncorrectable errors."""
+    row_remap_pending: bool | None = None
+    """A remap waits for a GPU reset."""
+    row_remap_failed: bool | None = None
+    """A remap has failed."""
+    recovery_action: int | None = None
+    """What the driver asks for: 0 nothing, 1 reset, 2 reboot, 3 drain P2P, 4 drain and reset."""
+    nvlinks: int | None = None
+    """NVLinks that the GPU has."""
+    nvlinks_up: int | None = None
+    """NVLinks that are up."""
+    nvlink_errors: int | None = None
+    """Counter: CRC, receive and symbol errors over all links."""
+    nvlink_recoveries: int | None = None
+    """Counter: link recoveries over all links."""
+    fabric_state: int | None = None
+    """NVLink fabric registration: 1 not started, 2 in progress, 3 completed."""
+    fabric_health: int | None = None
+    """1 healthy, 2 unhealthy, 3 limited capacity."""
+    instances: list[MigSample] | None = None
+    """Its MIG instances; null when MIG is off."""
+    info: GpuInfo | None = None
+    """Sent at first, on change and every few minutes; null in between."""
+
+
+class HostSample(Struct, gc=False):
+    """The host's own metrics."""
+
+    boot_time_ms: int | None = None
+    """When the host booted."""
+    cpu_percent: float | None = None
+    """Busy share of all CPUs since the previous sample."""
+    memory_used_bytes: int | None = None
+    """Memory that is not available to new programs."""
+    memory_total_bytes: int | None = None
+    """Memory capacity."""
+    disk_used_bytes: int | None = None
+    """Space used on the root file system."""
+    disk_total_bytes: int | None = None
+    """Size of the root file system."""
+    disk_read_bytes: int | None = None
+    """Counter: bytes read from all disks."""
+    disk_written_bytes: int | None = None
+    """Counter: bytes written to all disks."""
+    network_received_bytes: int | None = None
+    """Counter: bytes received on all interfaces but loopback."""
+    network_sent_bytes: int | None = None
+    """Counter: bytes sent on all interfaces but loopback."""
+
+
+class DeviceEvent(Struct, gc=False):
+    """Something that happened at one moment, as the driver or kernel told it."""
+
+    kind: str
+    """`xid`, `sxid` (an NVSwitch's), or `boot` (the host started)."""
+    origin: str
+    """Who told it: `nvml`, `kernel` or `dcgm`."""
+    code: int | None = None
+    """The Xid or SXid."""
+    gpu: str | None = None
+    """The GPU's id, where the origin knows it."""
+    pci_address: str | None = None
+    """The device's address, in the form of GpuInfo.pci_address."""
+    instance: int | None = None
+    """The MIG instance that it is attributed to."""
+    fatal: bool | None = None
+    """The message's own word, for NVLink and NVSwitch errors."""
+    recovery_action: int | None = None
+    """The driver's verdict in an Xid 154, coded as GpuSample.recovery_action."""
+    text: str | None = None
+    """The message, at most 1,000 characters."""
+
+
+class Reading(Struct, gc=False):
+    """All that one source reported at one moment."""
+
+    time_ms: int
+    """When it was read, in milliseconds since the Unix epoch."""
+    gpus: list[GpuSample] = []
+    """One sample for each GPU that was read."""
+    host: HostSample | None = None
+    """The host's own metrics."""
+    events: list[DeviceEvent] = []
+    """Events. A reading with nothing else does not count as a sign of life."""
+
+
+class Telemetry(Struct, gc=False):
+    """One message from one source."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    cluster: str
+    """The cluster that the source belongs to."""
+    source: str
+    """The host's name. Also the message's key."""
+    epoch: int
+    """Differs for each start of a producer."""
+    sequence: int
+    """Counts this source's messages within the epoch. A repeat is dropped."""
+    readings: list[Reading]
+    """Oldest first."""
+    interval_ms: int | None = None
+    """How often the source means to read."""
+    clock_error_ms: int | None = None
+    """Set by racksense where it restamped the readings: how far ahead the source's clock was."""
+
+
+class Tick(Struct, gc=False):
+    """Moves a partition's clock, so that silence can be seen, and seen again on a second reading."""
+
+    run: str
+    """`live`, or the name of a replay."""
+    time_ms: int
+    """The time now."""
+    last: bool = False
+    """Ends a replay."""

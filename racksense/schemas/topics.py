@@ -1,0 +1,58 @@
+"""The topic catalogue. Names here lack the configured prefix, `racksense.` by default."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from racksense.schemas.control import Command, Decision
+from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
+from racksense.schemas.telemetry import Telemetry, Tick
+
+Record: TypeAlias = Telemetry | Tick | Command | Decision | Report | Status | Event | Incident | DeadLetter
+
+# A producer's own clock as it hands a message to Kafka, in decimal milliseconds. Beside the broker's
+# timestamp it tells a wrong clock from a spool that is draining.
+SENT_HEADER = "sent_ms"
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    records: tuple[type[Record], ...]
+    # How many partitions it has: as many as there are for detectors, for correlators, or one.
+    spread: Literal["detectors", "correlators", "single"]
+    retention_days: int | None
+    settings: dict[str, str] = field(default_factory=dict, compare=False)
+
+
+# The broker's clock is the one that every reader of the log agrees on.
+_BROKER_TIME = {"message.timestamp.type": "LogAppendTime"}
+_COMPACTED = {"cleanup.policy": "compact", "segment.ms": "600000", "delete.retention.ms": "3600000"}
+
+TELEMETRY = Topic("telemetry", (Telemetry, Tick, Decision), "detectors", 3, _BROKER_TIME)
+STATUS = Topic("status", (Status,), "detectors", 30)
+EVENTS = Topic("events", (Event,), "detectors", 30)
+SIGNALS = Topic("signals", (Report,), "correlators", 7)
+INCIDENTS = Topic("incidents", (Incident,), "single", None)
+COMMANDS = Topic("commands", (Command,), "single", None, _BROKER_TIME)
+DECISIONS = Topic("decisions", (Decision,), "single", None)
+DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), "single", 30)
+DETECTOR_STATE = Topic("state.detectors", (), "detectors", None, _COMPACTED)
+CORRELATOR_STATE = Topic("state.correlators", (), "correlators", None, _COMPACTED)
+DECIDER_STATE = Topic("state.decider", (), "single", None, _COMPACTED)
+
+RECORD_TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, COMMANDS, DECISIONS, DEAD_LETTERS)
+TOPICS = (*RECORD_TOPICS, DETECTOR_STATE, CORRELATOR_STATE, DECIDER_STATE)
+
+
+def partition_of(key: str, partitions: int) -> int:
+    """Where Kafka's Java client, and librdkafka's `murmur2` partitioner, put a key."""
+    data, mask, mix = key.encode(), 0xFFFFFFFF, 0x5BD1E995
+    digest = 0x9747B28C ^ len(data)
+    whole = len(data) - len(data) % 4
+    for start in range(0, whole, 4):
+        word = int.from_bytes(data[start : start + 4], "little") * mix & mask
+        digest = (digest * mix ^ (word ^ word >> 24) * mix) & mask
+    if whole < len(data):
+        digest = (digest ^ int.from_bytes(data[whole:], "little")) * mix & mask
+    digest = (digest ^ digest >> 13) * mix & mask
+    return ((digest ^ digest >> 15) & 0x7FFFFFFF) % partitions

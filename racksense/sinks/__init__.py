@@ -1,0 +1,1 @@
+"""Where records end up: ClickHouse and ServiceNow."""
