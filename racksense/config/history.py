@@ -1,7 +1,25 @@
 """[history]: ClickHouse, embedded unless a server's URL is given."""
 
-from racksense.config.section import HttpUrl, Section
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from racksense.config.section import FilePath, HttpUrl, Secret, Section
 
 
 class HistoryConfig(Section):
     url: HttpUrl | None = None
+    username: str = "default"
+    password: Secret | None = None
+    ca_file: FilePath | None = None  # None: the system's authorities
+    database: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")] = "racksense"
+    # How long `racksense history` gathers messages. Longer is cheaper; shorter shows them sooner.
+    batch_seconds: Annotated[float, Field(ge=0.1, le=60)] = 3
+
+    @model_validator(mode="after")
+    def _server_keys_need_a_server(self) -> Self:
+        if self.url is None and (self.password or self.ca_file or self.username != "default"):
+            raise ValueError("username, password and ca_file are for a server, so they need url")
+        if self.ca_file and not (self.url or "").startswith("https:"):
+            raise ValueError("ca_file needs a url that starts with https://")
+        return self

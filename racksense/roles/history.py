@@ -1,0 +1,188 @@
+"""The history role: from Kafka's topics into ClickHouse, which also holds the offsets."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from racksense import local_socket
+from racksense.config import Config
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.clients import connection_settings, new_codec, new_consumer
+from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.schemas.topics import DECISIONS, EVENTS, INCIDENTS, SIGNALS, STATUS, TELEMETRY, Topic
+from racksense.sinks.history import Batch, History, HistoryBusyError, history_handlers
+
+TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, DECISIONS)
+
+# About 50,000 GPU samples: enough to hide the cost of an insert.
+MAX_BATCH_BYTES = 8 * 2**20
+MAX_BATCH_MESSAGES = 50_000
+
+_KAFKA_TIMEOUT_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 15
+# Long enough for a `racksense sql` to finish with the directory.
+_DIRECTORY_WAIT_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+
+def keep_history(config: Config, stop: threading.Event) -> None:
+    """Run until `stop` is set."""
+    admin = Admin(config.kafka)  # Bad settings fail before anything is created.
+    history = _patiently(
+        lambda: History.open(config.history, config.data_dir, wait_seconds=_DIRECTORY_WAIT_SECONDS), stop
+    )
+    if history is None:
+        return
+
+    def follow_topics() -> None:
+        admin.ensure_topics()
+        with closing(_Follower(config, history, stop)) as follower:
+            follower.follow()
+
+    with history, ExitStack() as stack:
+        if config.history.url is None:
+            stack.enter_context(local_socket.serve(config.data_dir, history_handlers(history)))
+        _patiently(follow_topics, stop)
+
+
+def _patiently(work: Callable[[], _T], stop: threading.Event) -> _T | None:
+    """Try until it succeeds, fails in a way that waiting won't mend, or `stop` is set."""
+    pause_seconds = 0.5
+    while not stop.is_set():
+        started = time.monotonic()
+        try:
+            return work()
+        except (InputError, HistoryBusyError):
+            raise
+        except (RacksenseError, KafkaException) as error:
+            went_well = time.monotonic() - started > 60
+            pause_seconds = 1 if went_well else min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+            cause = f"Kafka: {error.args[0].str()}" if isinstance(error, KafkaException) else error
+            log.warning("%s; trying again in %g s", cause, pause_seconds)
+            stop.wait(pause_seconds)
+    return None
+
+
+@dataclass
+class _Partition:
+    topic: Topic
+    stream: str
+    next_offset: int
+    waiting: list[Envelope] = field(default_factory=list)
+
+
+class _Follower:
+    """Reads on from where the history stands. After any trouble a new one does the same."""
+
+    def __init__(self, config: Config, history: History, stop: threading.Event) -> None:
+        self._kafka, self._history, self._stop = config.kafka, history, stop
+        self._batch_seconds = config.history.batch_seconds
+        self._codec = new_codec(config.kafka)
+        self._admin = AdminClient(connection_settings(config.kafka))
+        self._topic_ids = self._read_topic_ids()
+        self._partitions: dict[tuple[str, int], _Partition] = {}
+        for topic in TOPICS:
+            name = config.kafka.name(topic)
+            for number in range(config.kafka.partitions(topic)):
+                # A recreated topic has a new id, and so is a new stream whose offsets count from 0.
+                stream = f"{name}/{number}@{self._topic_ids[name]}"
+                self._partitions[name, number] = _Partition(
+                    topic, stream, history.position(stream).next_offset
+                )
+        self._consumer = new_consumer(config.kafka, **{"enable.partition.eof": True})
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def follow(self) -> None:
+        for key, partition in self._partitions.items():
+            if (last_offset := self._history.position(partition.stream).unfinished_last_offset) is not None:
+                self._finish(key, last_offset)
+        self._consumer.assign([TopicPartition(*key, p.next_offset) for key, p in self._partitions.items()])
+        log.info("loading %d partitions into history", len(self._partitions))
+        while not self._stop.is_set():
+            self._gather()
+            self._load()
+
+    def _finish(self, key: tuple[str, int], last_offset: int) -> None:
+        """Load again the batch that was under way, or what Kafka still has of it."""
+        partition, envelopes = self._partitions[key], []
+        self._consumer.assign([TopicPartition(*key, partition.next_offset)])
+        for envelope in self._fetch(time.monotonic() + 3 * _KAFKA_TIMEOUT_SECONDS):
+            if envelope is not None and partition.next_offset <= envelope.offset <= last_offset:
+                envelopes.append(envelope)
+            if envelope is None or envelope.offset >= last_offset:
+                break
+        else:
+            raise RacksenseError(f"the unfinished batch of {partition.stream} has not been read again yet")
+        self._consumer.unassign()
+        self._check_topic_ids()
+        self._note_gap(partition, envelopes[0].offset if envelopes else last_offset + 1)
+        records = open_envelopes(self._codec, partition.topic, envelopes)
+        self._history.load(partition.stream, partition.next_offset, last_offset, records)
+        partition.next_offset = last_offset + 1
+
+    def _gather(self) -> None:
+        size = 0
+        for count, envelope in enumerate(
+            filter(None, self._fetch(time.monotonic() + self._batch_seconds)), 1
+        ):
+            partition = self._partitions[envelope.topic, envelope.partition]
+            if envelope.offset < partition.next_offset:
+                self._history.rewind(partition.stream)
+                raise RacksenseError(f"{partition.stream} has been cut short, so it is read from its start")
+            self._note_gap(partition, envelope.offset)
+            partition.waiting.append(envelope)
+            partition.next_offset = envelope.offset + 1
+            size += len(envelope.value or b"")
+            if size >= MAX_BATCH_BYTES or count >= MAX_BATCH_MESSAGES:
+                return
+
+    def _load(self) -> None:
+        # History ignores the DeadLetters among the records. The worker publishes them.
+        batches = []
+        for partition in self._partitions.values():
+            if envelopes := partition.waiting:
+                records = open_envelopes(self._codec, partition.topic, envelopes)
+                batches.append(Batch(partition.stream, envelopes[0].offset, envelopes[-1].offset, records))
+                partition.waiting = []
+        self._check_topic_ids()
+        self._history.load_together(batches)
+
+    def _fetch(self, deadline: float) -> Iterator[Envelope | None]:
+        """Messages until the deadline or a stop, and None on reaching the end of a partition."""
+        while not self._stop.is_set() and (left := deadline - time.monotonic()) > 0:
+            message: Message | None = self._consumer.poll(min(left, 0.2))
+            if message is None:
+                continue
+            if (error := message.error()) is None:
+                yield Envelope.of(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                yield None
+            else:
+                raise KafkaException(error)
+
+    def _note_gap(self, partition: _Partition, offset: int) -> None:
+        if 0 < partition.next_offset < offset:
+            missed = (partition.next_offset, offset - 1, partition.stream)
+            log.warning("Kafka dropped offsets %d to %d of %s before they were in history", *missed)
+
+    def _check_topic_ids(self) -> None:
+        if self._read_topic_ids() != self._topic_ids:
+            raise RacksenseError("a topic has been recreated, so it is read from its start")
+
+    def _read_topic_ids(self) -> dict[str, str]:
+        names = TopicCollection([self._kafka.name(topic) for topic in TOPICS])
+        answers = self._admin.describe_topics(names, request_timeout=_KAFKA_TIMEOUT_SECONDS)
+        return {name: str(answer.result().topic_id) for name, answer in answers.items()}

@@ -1,0 +1,129 @@
+"""The numbered migrations, and what follows from the tables that they make.
+
+A migration only creates and alters `stored_NAME` tables. The view `NAME` that people read, and the
+statement that fills a rollup, are derived here from each table's engine and column names.
+"""
+
+import re
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import NamedTuple
+
+from clickhouse_connect.driver.client import Client
+
+from racksense.errors import InputError
+from racksense.sinks.history.database import Database
+
+STORED = "stored_"
+
+_BUCKETS = {"_1m": "toStartOfMinute", "_1h": "toStartOfHour"}
+_BOOKKEEPING = ("stream", "loaded", "loaded_on")
+_AGGREGATE = re.compile(r"SimpleAggregateFunction\((\w+), (.+)\)")
+
+
+class Table(NamedTuple):
+    engine: str
+    columns: dict[str, str]
+    """Name -> type."""
+
+
+def migrations() -> list[str]:
+    """The text of each; the first is version 1."""
+    paths = sorted((files(__package__) / "migrations").iterdir(), key=lambda path: path.name)
+    return [path.read_text("utf-8") for path in paths if path.name.endswith(".sql")]
+
+
+def migrate(database: Database, client: Client, *, create: bool) -> None:
+    """Bring the database up to date. Every statement can be repeated, so an interruption does no harm."""
+    known = migrations()
+    client.database = None
+    started = client.command(f"EXISTS TABLE `{database.name}`.migrations")
+    if not started and not create:
+        raise database.no_history()
+    if not client.command(f"EXISTS DATABASE `{database.name}`"):
+        client.command(f"CREATE DATABASE IF NOT EXISTS `{database.name}`")
+    client.database = database.name
+    if not started:
+        client.command(
+            "CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime('UTC') DEFAULT now())"
+            " ENGINE = MergeTree ORDER BY version"
+        )
+    version = client.query("SELECT max(version) FROM migrations").first_row[0]
+    if version > len(known):
+        raise InputError(
+            f"the history in {database.place} is from a newer racksense: its layout has version {version}, "
+            f"and this one knows up to {len(known)}. Upgrade racksense"
+        )
+    if version == len(known) or not create:
+        return
+    for number, text in enumerate(known[version:], version + 1):
+        for statement in filter(str.strip, re.sub(r"--.*", "", text).split(";")):
+            client.command(statement)
+        for name, table in stored_tables(client).items():
+            client.command(f"CREATE OR REPLACE VIEW {name} AS {_view(name, table)}")
+        client.command(f"INSERT INTO migrations (version) SELECT {number}")
+
+
+def stored_tables(client: Client) -> dict[str, Table]:
+    """By the name of their view."""
+    ours = f"database = currentDatabase() AND startsWith(table, '{STORED}')"
+    engines = client.query(f"SELECT table, engine FROM system.tables WHERE {ours}").result_rows
+    tables = {name: Table(engine, {}) for name, engine in engines}
+    columns = client.query(f"SELECT table, name, type FROM system.columns WHERE {ours} ORDER BY position")
+    for name, column, kind in columns.result_rows:
+        tables[name].columns[column] = kind
+    return {name.removeprefix(STORED): table for name, table in tables.items()}
+
+
+def rollups_of(name: str, tables: dict[str, Table]) -> Iterator[tuple[str, str]]:
+    """Each rollup of a table, with the statement that adds one batch's rows to it."""
+    for suffix, bucket in _BUCKETS.items():
+        if rollup := tables.get(name + suffix):
+            keys = {"time": f"{bucket}(s.time)", "loaded_on": "toDate(s.loaded)"}
+            keys |= {column: f"s.`{column}`" for column in _keys(rollup) if column not in keys}
+            values = [keys.get(column) or _summary(column, kind) for column, kind in rollup.columns.items()]
+            yield (
+                name + suffix,
+                f"INSERT INTO {STORED}{name}{suffix} SELECT {', '.join(values)} FROM {STORED}{name} AS s"
+                " WHERE s.loaded = fromUnixTimestamp64Milli({loaded_ms:Int64})"
+                f" AND s.stream IN {{streams:Array(String)}} GROUP BY {', '.join(keys.values())}",
+            )
+
+
+def _keys(rollup: Table) -> list[str]:
+    return [column for column, kind in rollup.columns.items() if not _AGGREGATE.match(kind)]
+
+
+def _summary(column: str, kind: str) -> str:
+    """How a rollup's column comes from samples."""
+    if column in ("samples", "loaded"):
+        return "count()" if column == "samples" else "max(s.loaded)"
+    function, inner = _AGGREGATE.findall(kind)[0]
+    metric, _, statistic = column.rpartition("_")
+    if statistic == "count":
+        return f"count(s.{metric})"
+    if statistic in ("min", "max"):
+        return f"{function}(s.{metric})"
+    return f"{function}(CAST(ifNull(s.{metric}, 0), '{inner}'))"
+
+
+def _view(name: str, table: Table) -> str:
+    shown = []
+    for column, kind in table.columns.items():
+        if column in _BOOKKEEPING:
+            continue
+        value = f"s.`{column}`"
+        if aggregate := _AGGREGATE.match(kind):
+            value = f"CAST({aggregate[1]}({value}), '{aggregate[2]}')"
+        if "Decimal" in kind:
+            value = f"toFloat64({value})"
+        if column.endswith("_sum"):
+            metric = column.removesuffix("_sum")
+            column, value = f"{metric}_avg", f"{value} / nullIf(sum(s.{metric}_count), 0)"
+        shown.append(f"{value} AS `{column}`")
+    select = f"SELECT {', '.join(shown)} FROM {STORED}{name} AS s"
+    if "Aggregating" in table.engine:
+        return (
+            f"{select} GROUP BY {', '.join(f's.`{key}`' for key in _keys(table) if key not in _BOOKKEEPING)}"
+        )
+    return f"{select} FINAL" if "Replacing" in table.engine else select

@@ -1,0 +1,179 @@
+"""The history as its users see it."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from clickhouse_connect.driver.client import Client
+
+from racksense.config.history import HistoryConfig
+from racksense.errors import InputError
+from racksense.local_socket import Handlers
+from racksense.schemas.topics import Record
+from racksense.sinks.history.database import Database, HistoryUnavailableError
+from racksense.sinks.history.layout import migrate
+from racksense.sinks.history.loading import WRITER_SETTINGS, Batch, Loader, Position
+
+MAX_RESULT_ROWS = 1_000_000
+MAX_RESULT_BYTES = 256 * 2**20
+
+# readonly guards against slips. It is no sandbox: a SELECT can still read and write files.
+_READER_SETTINGS = {"session_timezone": "UTC", "readonly": 2}
+_JSON_SETTINGS = {
+    "date_time_output_format": "iso",
+    "output_format_json_quote_64bit_integers": 0,
+    "max_result_rows": MAX_RESULT_ROWS,
+    "max_result_bytes": MAX_RESULT_BYTES,
+}
+
+
+class Result(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class History:
+    """Safe to share between threads. Queries run beside each other and beside one load."""
+
+    @classmethod
+    def open(
+        cls, config: HistoryConfig, data_dir: Path, *, create: bool = True, wait_seconds: float = 5
+    ) -> Self:
+        """Open the history, and with `create` make or migrate it.
+
+        Raises HistoryBusyError if another process still has the embedded directory after `wait_seconds`.
+        A process can have only one embedded directory open at a time.
+        """
+        database = Database(config, data_dir, create=create, wait_seconds=wait_seconds)
+        try:
+            history = cls(database)
+        except BaseException:
+            database.close()
+            raise
+        try:
+            with database.errors():
+                migrate(database, history._writer, create=create)
+        except BaseException:
+            history.close()
+            raise
+        return history
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._writer = database.connect(**WRITER_SETTINGS)
+        self._writing = threading.Lock()
+        self._loader: Loader | None = None
+        self._idle_readers: list[Client] = []
+        self._calls = 0
+        self._calls_changed = threading.Condition()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for the calls that are under way."""
+        with self._calls_changed:
+            self._closed = True
+            self._calls_changed.wait_for(lambda: not self._calls)
+        for client in (*self._idle_readers, self._writer):
+            client.close()
+        self._database.close()
+
+    def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> Result:
+        """Run our own SELECT, binding each `{name:Type}`. Times are aware datetimes in UTC."""
+        with self._call(blame_query=True):
+            try:
+                reader = self._idle_readers.pop()
+            except IndexError:
+                reader = self._database.connect(**_READER_SETTINGS)
+            try:
+                result = reader.query(sql, dict(parameters or {}), query_tz="UTC")
+                if not result.column_names:  # A result with no rows comes without its header.
+                    described = reader.query(f"DESCRIBE ({sql}\n)", dict(parameters or {}))
+                    return Result([row[0] for row in described.result_rows], [])
+                return Result(list(result.column_names), list(map(tuple, result.result_rows)))
+            finally:
+                self._idle_readers.append(reader)
+
+    def free_sql(self, sql: str, *, write: bool = False) -> Result:
+        """Run a local operator's statement, on a connection of its own. Values are as JSON has them."""
+        sql = sql.strip().rstrip("; \t\r\n")
+        if not sql:
+            raise InputError("the query is empty")
+        if re.search(r"[\ud800-\udfff]", sql):
+            raise InputError("the query is not UTF-8 text")
+        if not write and re.search(
+            r"\sFORMAT\s+(CSV|TSV|Tab|JSON|Pretty|Vertical|Parquet)\w*$", sql, re.IGNORECASE
+        ):
+            raise InputError("leave FORMAT out: the rows come as a table, or as JSON with --json")
+        settings = {} if write else _JSON_SETTINGS | _READER_SETTINGS
+        with self._call(blame_query=True), closing(self._database.connect(**settings)) as client:
+            if write:
+                client.command(sql)
+                return Result([], [])
+            output = client.raw_query(sql, fmt="JSONCompact")
+        try:
+            answer = json.loads(output)
+        except ValueError:
+            raise InputError("give one query that returns rows, without FORMAT or INTO OUTFILE") from None
+        return Result([column["name"] for column in answer["meta"]], list(map(tuple, answer["data"])))
+
+    def position(self, stream: str) -> Position:
+        with self._loading() as loader:
+            return loader.position(stream)
+
+    def load(self, stream: str, first_offset: int, last_offset: int, records: Sequence[Record]) -> None:
+        """Store a stream's next records exactly once. Impossible values are nulled in place.
+
+        After HistoryUnavailableError, call again with the same range, or ask `position`. A range that is
+        already loaded is ignored. Only one process at a time may load a stream.
+        """
+        self.load_together([Batch(stream, first_offset, last_offset, records)])
+
+    def load_together(self, batches: Sequence[Batch]) -> None:
+        """As `load` for several streams, at the fixed cost of one."""
+        with self._loading() as loader:
+            loader.load(batches)
+
+    def rewind(self, stream: str) -> None:
+        """Take a stream from offset 0 again. Records that are already stored are still dropped."""
+        with self._loading() as loader:
+            loader.rewind(stream)
+
+    @contextmanager
+    def _loading(self) -> Iterator[Loader]:
+        with self._call(), self._writing:
+            loader, self._loader = self._loader or Loader(self._writer), None
+            yield loader
+            self._loader = loader  # Only after success.
+
+    @contextmanager
+    def _call(self, *, blame_query: bool = False) -> Iterator[None]:
+        with self._calls_changed:
+            if self._closed:
+                raise HistoryUnavailableError(f"the history in {self._database.place} has been closed")
+            self._calls += 1
+        try:
+            with self._database.errors(blame_query=blame_query):
+                yield
+        finally:
+            with self._calls_changed:
+                self._calls -= 1
+                self._calls_changed.notify_all()
+
+
+def history_handlers(history: History) -> Handlers:
+    """What the owner of an embedded history answers on its local socket."""
+
+    def sql(request: dict[str, Any]) -> object:
+        return history.free_sql(str(request.get("query", "")), write=bool(request.get("write")))._asdict()
+
+    return {"sql": sql}
