@@ -1,7 +1,124 @@
 """[servicenow]: where tickets go, and which are really sent."""
 
-from racksense.config.section import HttpUrl, Section
+import ipaddress
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
+from racksense.schemas.findings import Incident
+
+_MANAGED_FIELDS = (
+    *("correlation_id", "correlation_display", "short_description", "description", "work_notes"),
+    *("impact", "urgency", "priority", "state", "close_code", "close_notes", "assignment_group", "cmdb_ci"),
+)
+
+Patterns = Annotated[list[Name], Field(min_length=1)]
+
+
+class OAuth(Section):
+    grant: Literal["client_credentials", "password"] = "client_credentials"
+    client_id: Name
+    client_secret: Secret
+
+
+class CloseCodes(Section):
+    """One for each way in which an incident ends."""
+
+    recovered: Name = "Solution provided"
+    replaced: Name = "Solution provided"
+    retired: Name = "Solution provided"
+    dismissed: Name = "No resolution provided"
+    duplicate: Name = "Duplicate"
+    # Tried in turn when the instance refuses a code. Older releases know only the second.
+    fallback: list[Name] = ["Solution provided", "Solved (Permanently)"]
+
+    def to_try(self, resolution: str | None) -> list[str]:
+        first = self.model_dump(exclude={"fallback"}).get(resolution or "", self.recovered)
+        return list(dict.fromkeys([first, *self.fallback]))
+
+
+class Scope(Section):
+    """Incidents that match every key given. Values are shell-style patterns."""
+
+    clusters: Patterns = ["*"]
+    hosts: Patterns = ["*"]
+    causes: Patterns = ["*"]
+
+    def covers(self, incident: Incident) -> bool:
+        tests = (
+            (incident.cluster, self.clusters),
+            (incident.host or "", self.hosts),
+            (incident.cause, self.causes),
+        )
+        return all(any(fnmatchcase(name, pattern) for pattern in patterns) for name, patterns in tests)
 
 
 class ServiceNowConfig(Section):
     url: HttpUrl | None = None
+    username: Name | None = None
+    password: Secret | None = None
+    oauth: OAuth | None = None
+    ca_file: FilePath | None = None  # None: the system's authorities
+    assignment_group: Name | None = None
+    cmdb_item: Name | None = None
+    close_codes: CloseCodes = CloseCodes()
+    fields: dict[str, str] = {}
+    console_url: HttpUrl | None = None
+    timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 30
+    settle_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    check_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
+    deliver: list[Scope] = []
+
+    @field_validator("url")
+    @classmethod
+    def _private_in_transit(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if not parts.hostname or parts.port == 0 or parts.query or parts.fragment:
+            raise ValueError("must be the instance's address, such as https://example.service-now.com")
+        if parts.scheme == "http" and not _is_loopback(parts.hostname):
+            raise ValueError("must start with https://, or credentials would travel in the clear")
+        return url
+
+    @field_validator("cmdb_item")
+    @classmethod
+    def _known_placeholders(cls, template: str | None) -> str | None:
+        if template and set("{}") & set(re.sub(r"\{(host|cluster)\}", "", template)):
+            raise ValueError("the only placeholders are {host} and {cluster}")
+        return template
+
+    @field_validator("fields")
+    @classmethod
+    def _spare_columns(cls, fields: dict[str, str]) -> dict[str, str]:
+        for name in fields:
+            if name in _MANAGED_FIELDS or name.startswith("sys_"):
+                raise ValueError(f"{name} is set by racksense or ServiceNow, and can't be an extra field")
+            if not re.fullmatch(r"[a-z][a-z0-9_]{0,79}", name):
+                raise ValueError("each key must be a column's name, such as category or u_site")
+        return fields
+
+    @model_validator(mode="after")
+    def _enough_to_deliver(self) -> Self:
+        if not self.deliver:
+            return self
+        if self.url is None:
+            raise ValueError("deliver needs url")
+        needs_user = self.oauth is None or self.oauth.grant == "password"
+        if needs_user and (self.username is None or self.password is None):
+            raise ValueError("deliver needs username and password, or oauth with client credentials")
+        return self
+
+    def delivers(self, incident: Incident) -> bool:
+        return incident.deliverable and any(scope.covers(incident) for scope in self.deliver)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,126 @@
+"""The tickets role: one thread moves the incidents topic into the ledger, another works the ledger off.
+
+Neither waits for the other's service, so an outage of Kafka or of ServiceNow stops only its own half.
+"""
+
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from racksense.config import Config
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.clients import new_codec, new_consumer
+from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.schemas.findings import DeadLetter, Incident
+from racksense.schemas.topics import INCIDENTS
+from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
+from racksense.times import span
+
+log = logging.getLogger(__name__)
+
+_BATCH = 500
+_POLL_SECONDS = 0.2
+_PROBE_SECONDS = 5
+_REMIND_SECONDS = 30
+
+
+def run_tickets(config: Config, stop: threading.Event) -> None:
+    """Runs until `stop` is set, or sets it and raises."""
+    with (
+        TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE) as desk,
+        ThreadPoolExecutor(1, "incidents") as pool,
+    ):
+        reader = _Reader(config.kafka, desk, stop)
+        if not config.servicenow.deliver:
+            log.info(
+                "shadow mode: nothing is sent to ServiceNow; `racksense tickets --list` shows what would be"
+            )
+        reading = pool.submit(reader.run)
+        reading.add_done_callback(lambda _: stop.set())
+        try:
+            _deliver(desk, reader.read_enough, stop)
+        finally:
+            stop.set()
+        reading.result()
+
+
+def _deliver(desk: TicketDesk, read_enough: threading.Event, stop: threading.Event) -> None:
+    remind_at = 0.0
+    while not stop.wait(_POLL_SECONDS):
+        if read_enough.is_set():
+            desk.reconcile(stop.is_set)
+        count, oldest_seconds, error = desk.backlog()
+        if oldest_seconds >= _REMIND_SECONDS and time.monotonic() >= remind_at:
+            remind_at = time.monotonic() + _REMIND_SECONDS
+            cause = error or "catching up"
+            log.warning("tickets waiting: %d, the oldest for %s: %s", count, span(oldest_seconds), cause)
+
+
+class _Reader:
+    def __init__(self, kafka: KafkaConfig, desk: TicketDesk, stop: threading.Event) -> None:
+        self._kafka, self._desk, self._stop = kafka, desk, stop
+        self._topic = kafka.name(INCIDENTS)
+        self._codec = new_codec(kafka)
+        self._away_since: float | None = None
+        # Set at the end of the topic, so that old revisions are not played out on tickets one by one;
+        # or once Kafka proves to be away, so that what the ledger already holds still goes out.
+        self.read_enough = threading.Event()
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            started = time.monotonic()
+            try:
+                Admin(self._kafka).ensure_topics()
+                with closing(new_consumer(self._kafka, **{"enable.partition.eof": True})) as consumer:
+                    self._follow(consumer)
+            except InputError:
+                raise
+            except (RacksenseError, KafkaException) as error:
+                self._away_since = self._away_since or started
+                cause = error.args[0].str() if isinstance(error, KafkaException) else error
+                log.warning("no incidents read for %s: %s", span(time.monotonic() - self._away_since), cause)
+                self.read_enough.set()
+                self._stop.wait(2)
+
+    def _follow(self, consumer: Consumer) -> None:
+        position, end = self._desk.position() or 0, self._end_offset(consumer)
+        if position > end:
+            log.warning("%s ends before the ledger's position; reading it from the start", self._topic)
+            position = 0
+        consumer.assign([TopicPartition(self._topic, 0, position)])
+        self.read_enough.clear()
+        log.info("reading %s from offset %d", self._topic, position)
+        probed = time.monotonic()
+        while not self._stop.is_set():
+            self._accept(consumer.consume(_BATCH, _POLL_SECONDS))
+            # A quiet topic and a dead broker look alike to a consumer, so ask.
+            if time.monotonic() - probed > _PROBE_SECONDS:
+                self._end_offset(consumer)
+                self._away_since, probed = None, time.monotonic()
+
+    def _end_offset(self, consumer: Consumer) -> int:
+        offsets = consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=_PROBE_SECONDS)
+        if offsets is None:
+            raise RacksenseError("Kafka does not answer")
+        return offsets[1]
+
+    def _accept(self, messages: list[Message]) -> None:
+        if envelopes := [Envelope.of(message) for message in messages if message.error() is None]:
+            records = open_envelopes(self._codec, INCIDENTS, envelopes)
+            for record in records:
+                if isinstance(record, DeadLetter):
+                    log.warning("skipped offset %d of %s: %s", record.offset, self._topic, record.reason)
+            incidents = [record for record in records if isinstance(record, Incident)]
+            self._desk.accept(incidents, envelopes[-1].offset + 1)
+        for error in (message.error() for message in messages):
+            if error is None:
+                continue
+            if error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            self.read_enough.set()

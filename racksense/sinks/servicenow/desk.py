@@ -1,0 +1,176 @@
+"""Where incidents are handed in, and what decides whose ticket is worked on when."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Self
+
+from racksense.config.servicenow import ServiceNowConfig
+from racksense.schemas.findings import Incident
+from racksense.sinks.servicenow import text
+from racksense.sinks.servicenow.client import AwayError, Client, ServiceNowError
+from racksense.sinks.servicenow.entry import Delivery, Entry, TicketChange
+from racksense.sinks.servicenow.ledger import Backlog, Ledger
+from racksense.sinks.servicenow.reconciler import Attempt
+from racksense.sinks.servicenow.ticket import CANCELLED, CLOSED
+from racksense.times import now_ms
+
+log = logging.getLogger(__name__)
+
+_MAX_AWAY_SECONDS = 30
+_MAX_REJECTED_SECONDS = 600
+_MAX_RETRY_AFTER_SECONDS = 3600
+_PRUNE_EVERY_MS = 60_000
+_SHADOW_ACTIONS = {"resolve": "resolved", "reopen": "reopened"}
+
+
+class TicketDesk:
+    """`accept` and `reconcile` may be called from different threads. `clock` gives milliseconds."""
+
+    def __init__(
+        self, config: ServiceNowConfig, ledger_path: Path | None, clock: Callable[[], int] = now_ms
+    ) -> None:
+        self._config = config
+        self._clock = clock
+        self._reconciling = threading.Lock()
+        self._away_until_ms = self._away_streak = self._prune_ms = 0
+        self._client = Client(config, config.url, clock) if config.deliver and config.url else None
+        self._ledger = Ledger(ledger_path)
+        self._apply_config()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._reconciling:
+            self._ledger.close()
+            if self._client:
+                self._client.close()
+
+    def accept(self, incidents: Sequence[Incident], position: int | None = None) -> None:
+        """Durable on return, together with `position`. Uses no network. Old revisions are ignored."""
+        now = self._clock()
+        with self._ledger.transaction():
+            for incident in incidents:
+                entry = self._ledger.get(incident.id)
+                if entry and incident.revision <= entry.incident.revision:
+                    continue
+                entry = entry or Entry(incident)
+                entry.advance(incident, now)
+                # An incident that began in shadow does not get a ticket for its ending alone.
+                unseen = len(entry.changes) == 1
+                wanted = self._config.delivers(incident) and (unseen or not entry.ended)
+                entry.owed = incident.deliverable and (entry.owed or wanted)
+                self._ledger.put(entry, now)
+            if position is not None:
+                self._ledger.move_to(position)
+
+    def position(self) -> int | None:
+        """The last position given to `accept`."""
+        return self._ledger.position()
+
+    def reconcile(self, should_stop: Callable[[], bool] = lambda: False) -> list[TicketChange]:
+        """One pass over what is due. ServiceNow's faults are not raised: they show in `backlog`."""
+        changes: list[TicketChange] = []
+        with self._reconciling:
+            for _ in range(self._ledger.count_due(self._clock())):
+                client = self._client if self._clock() >= self._away_until_ms else None
+                entry = self._ledger.next_due(self._clock(), shadow_only=client is None)
+                if entry is None or should_stop():
+                    break
+                changes += self._deliver(entry, client) if entry.owed and client else self._show(entry)
+                self._save(entry)
+            if self._clock() >= self._prune_ms:
+                self._prune_ms = self._clock() + _PRUNE_EVERY_MS
+                with self._ledger.transaction():
+                    self._ledger.prune(self._clock())
+        return changes
+
+    def backlog(self) -> Backlog:
+        backlog = self._ledger.backlog(self._clock())
+        if backlog.incidents and self._client is None:
+            return backlog._replace(last_error="delivery is switched off")
+        return backlog
+
+    def _apply_config(self) -> None:
+        now = self._clock()
+        with self._ledger.transaction():
+            for entry in self._ledger.unfinished():
+                if not entry.owed and not entry.ended and self._config.delivers(entry.incident):
+                    entry.owed, entry.waiting_since_ms = True, now
+                if self._client and entry.delivery.instance_url not in (None, self._config.url):
+                    # Another instance has other tickets. What was seen through on the old one stays there.
+                    entry.owed = entry.behind or not entry.ended
+                    entry.delivery = Delivery(shown_revision=entry.incident.revision)
+                # The restart may have brought the fix, so don't sit out the rest of a long wait.
+                entry.delivery.retry_ms = 0
+                self._ledger.put(entry, now)
+
+    def _show(self, entry: Entry) -> list[TicketChange]:
+        shown, summary = entry.delivery.shown_revision, text.headline(entry.incident)
+        actions = [] if shown else ["opened"]
+        actions += [_SHADOW_ACTIONS.get(one.action, "updated") for one in entry.changes_after(max(1, shown))]
+        entry.delivery.shown_revision = entry.incident.revision
+        for action in actions:
+            log.info("shadow mode, not sent: ticket %s: %s", action, summary)
+        return [TicketChange(entry.incident.id, None, action, True, summary) for action in actions]
+
+    def _deliver(self, entry: Entry, client: Client) -> list[TicketChange]:
+        incident, delivery, changes = entry.incident, entry.delivery, []
+
+        def report(action: str, number: str) -> None:
+            changes.append(TicketChange(incident.id, number, action, False, text.headline(incident)))
+            log.info("%s %s: %s", number, action, changes[-1].summary)
+
+        delivery.instance_url = self._config.url
+        started_ms, numbers = self._clock(), self._numbers(incident)
+        try:
+            Attempt(
+                entry, self._config, client, self._clock, numbers, lambda: self._save(entry), report
+            ).run()
+        except ServiceNowError as error:
+            self._put_off(entry, error)
+        else:
+            self._away_streak = 0
+            delivery.revision = incident.revision
+            delivery.failures, delivery.retry_ms, delivery.error = 0, 0, None
+            # Only by looking do we learn that a person has resolved it, or that a lost request has landed.
+            in_play = not entry.ended and delivery.state not in (CLOSED, CANCELLED)
+            watched = in_play or started_ms < delivery.watch_until_ms
+            delivery.check_ms = self._clock() + round(self._config.check_seconds * 1000) if watched else None
+        return changes
+
+    def _put_off(self, entry: Entry, error: ServiceNowError) -> None:
+        delivery, now = entry.delivery, self._clock()
+        if str(error) != delivery.error:
+            log.warning("the ticket of incident %s waits: %s", text.line(entry.incident.id), error)
+        delivery.failures += 1
+        delivery.error = str(error)
+        away = isinstance(error, AwayError)
+        longest = _MAX_AWAY_SECONDS if away else _MAX_REJECTED_SECONDS
+        delivery.retry_ms = now + _wait_ms(delivery.failures, longest, error)
+        if away:
+            self._away_streak += 1
+            self._away_until_ms = now + _wait_ms(self._away_streak, longest, error)
+
+    def _numbers(self, incident: Incident) -> dict[str, str]:
+        named = filter(None, [incident.duplicate_of, *incident.earlier[:10]])
+        entries = filter(None, map(self._ledger.get, named))
+        return {entry.incident.id: entry.delivery.number for entry in entries if entry.delivery.number}
+
+    def _save(self, entry: Entry) -> None:
+        """Only the delivery: `accept` may have stored a newer revision while ServiceNow was answering."""
+        with self._ledger.transaction():
+            latest = self._ledger.get(entry.incident.id) or entry
+            latest.delivery = entry.delivery
+            self._ledger.put(latest, self._clock())
+
+
+def _wait_ms(failures: int, longest_seconds: int, error: ServiceNowError) -> int:
+    """As long as was asked for, or else 1 s, 2 s, 4 s and so on."""
+    doubling = min(1 << min(failures - 1, 20), longest_seconds)
+    return round(1000 * (min(error.retry_seconds, _MAX_RETRY_AFTER_SECONDS) or doubling))

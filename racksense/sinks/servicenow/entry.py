@@ -1,0 +1,93 @@
+"""What is remembered about one incident: what it should say, and how far its ticket has got."""
+
+from msgspec import Struct, field
+
+from racksense.schemas.findings import Incident
+from racksense.sinks.servicenow.ticket import Stamp
+
+MAX_CHANGES = 20
+
+
+class TicketChange(Struct, frozen=True):
+    """Something done to a ticket or, in shadow mode, that would have been."""
+
+    incident_id: str
+    number: str | None
+    # `opened`, `updated`, `resolved`, `reopened`, `noted` (a person's choice stands), `merged` (a second
+    # ticket was marked as a duplicate) or `left` (a person closed or removed it while the fault persists).
+    action: str
+    shadow: bool
+    summary: str
+
+
+class Change(Struct, frozen=True):
+    """What is kept of an earlier revision, to word a work note."""
+
+    revision: int
+    time_ms: int
+    action: str
+    text: str
+
+
+class Delivery(Struct):
+    """The reconciler's part of an entry."""
+
+    # The revision that the ticket is in step with, and the last one shown in shadow mode.
+    revision: int = 0
+    shown_revision: int = 0
+    instance_url: str | None = None
+    sys_id: str | None = None
+    number: str | None = None
+    state: str | None = None
+    stamp: Stamp = field(default_factory=Stamp)
+    # Set before each POST and cleared by its answer: until then it may yet take effect.
+    unanswered_until_ms: int | None = None
+    # A second ticket may appear up to this time, so look once more after it.
+    watch_until_ms: int = 0
+    # Since when searches have disagreed with what was asked for or with what is known.
+    doubt_since_ms: int | None = None
+    check_ms: int | None = None
+    retry_ms: int = 0
+    failures: int = 0
+    error: str | None = None
+
+
+class Entry(Struct):
+    incident: Incident
+    changes: list[Change] = []
+    reopened_revision: int = 0
+    # Once a revision falls in a delivery scope, the incident is followed to its end.
+    owed: bool = False
+    waiting_since_ms: int = 0
+    delivery: Delivery = field(default_factory=Delivery)
+
+    @property
+    def ended(self) -> bool:
+        return self.incident.action == "resolve"
+
+    @property
+    def behind(self) -> bool:
+        return self.owed and self.delivery.revision < self.incident.revision
+
+    @property
+    def due_ms(self) -> int | None:
+        delivery = self.delivery
+        if not self.owed:
+            return 0 if delivery.shown_revision < self.incident.revision else None
+        return delivery.retry_ms if self.behind or delivery.error else delivery.check_ms
+
+    def advance(self, incident: Incident, now_ms: int) -> None:
+        if not self.behind:
+            self.waiting_since_ms = now_ms
+        if incident.action == "reopen":
+            self.reopened_revision = incident.revision
+        change = Change(incident.revision, incident.time_ms, incident.action, incident.change[:1000])
+        self.incident, self.changes = incident, [*self.changes, change][-MAX_CHANGES:]
+
+    def changes_after(self, revision: int) -> list[Change]:
+        return [change for change in self.changes if change.revision > revision]
+
+    def recurred_since(self, stamp: Stamp) -> bool:
+        if self.reopened_revision > stamp.revision:
+            return True
+        return stamp.phase == "ended" and not self.ended

@@ -1,0 +1,246 @@
+"""Bringing one incident's ticket in step with its latest revision.
+
+Each attempt starts from what ServiceNow holds now, so any attempt may be cut short and repeated.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from racksense.config.servicenow import ServiceNowConfig
+from racksense.sinks.servicenow import text
+from racksense.sinks.servicenow.client import (
+    Client,
+    DataPolicyError,
+    QueryIgnoredError,
+    RejectedError,
+    ServiceNowError,
+)
+from racksense.sinks.servicenow.entry import Entry
+from racksense.sinks.servicenow.ticket import (
+    CLOSED,
+    FIELD_GROUPS,
+    IN_PROGRESS,
+    RESOLVED,
+    Phase,
+    Stamp,
+    Ticket,
+    digest,
+)
+
+log = logging.getLogger(__name__)
+
+# A ticket that no search has shown for this long was deleted, or moved out of the account's sight.
+MISSING_MS = 3_600_000
+# How long an ended incident is checked for a second ticket while searches don't work.
+_MAX_WATCH_MS = 86_400_000
+_REFERENCES = {"assignment_group": "sys_user_group", "cmdb_ci": "cmdb_ci"}
+
+
+@dataclass
+class Attempt:
+    """Changes `entry.delivery` as it goes. Raises ServiceNowError if the ticket is not in step after it."""
+
+    entry: Entry
+    config: ServiceNowConfig
+    client: Client
+    clock: Callable[[], int]
+    # The tickets of the other incidents that this one names.
+    numbers: Mapping[str, str]
+    save: Callable[[], None]
+    # Told each action, and the number of the ticket that it was done to.
+    report: Callable[[str, str], None]
+    _follows: str | None = None
+
+    def run(self) -> None:
+        tickets = [ticket for ticket in self._look_up() if ticket.stamp.phase != "duplicate"]
+        live = [ticket for ticket in tickets if not ticket.final]
+        closed = sorted((one for one in tickets if one.final), key=lambda one: one.stamp.revision)
+        self._follows = closed[-1].number if closed else None
+        if live:
+            self._update(self._remember(live[0]))
+            for twin in live[1:]:
+                self._merge(twin, live[0])
+        elif not closed or self._recurred(closed[-1]):
+            self._update(self._create(closed[-1].stamp.revision if closed else 0))
+        else:
+            if not self.entry.ended and self.entry.delivery.state != closed[-1].state:
+                self.report("left", closed[-1].number)
+            self._remember(closed[-1])
+
+    def _look_up(self) -> list[Ticket]:
+        delivery = self.entry.delivery
+        correlation_id = text.correlation_id(self.entry.incident.id)
+        try:
+            tickets = self.client.find(correlation_id)
+        except QueryIgnoredError:
+            # If searches stay broken, go by the ledger: a passing duplicate is better than no ticket.
+            doubted_ms = self._doubt()
+            if doubted_ms < self._settle_ms or delivery.unanswered_until_ms is not None:
+                raise
+            if doubted_ms < _MAX_WATCH_MS:
+                delivery.watch_until_ms = self.clock() + self._settle_ms
+            tickets = [self.client.get(delivery.sys_id, correlation_id)] if delivery.sys_id else []
+        else:
+            if delivery.sys_id is None or any(ticket.sys_id == delivery.sys_id for ticket in tickets):
+                delivery.doubt_since_ms = None
+            elif self._doubt() < MISSING_MS and delivery.state != CLOSED:
+                raise RejectedError(f"ServiceNow no longer shows {delivery.number} for this incident")
+            else:
+                tickets.append(Ticket(delivery.sys_id, delivery.number or "", CLOSED, delivery.stamp))
+        # The ledger's copy of the stamp serves where the instance hides that field or ignores writes to it.
+        return [
+            replace(ticket, stamp=delivery.stamp)
+            if ticket.sys_id == delivery.sys_id and delivery.stamp.writes > ticket.stamp.writes
+            else ticket
+            for ticket in tickets
+        ]
+
+    def _doubt(self) -> int:
+        delivery = self.entry.delivery
+        if delivery.doubt_since_ms is None:
+            delivery.doubt_since_ms = self.clock()
+        return self.clock() - delivery.doubt_since_ms
+
+    def _create(self, after_revision: int) -> Ticket:
+        incident, delivery = self.entry.incident, self.entry.delivery
+        if (wait_ms := (delivery.unanswered_until_ms or 0) - self.clock()) > 0:
+            message = "a request to open the ticket went unanswered; letting it settle before another"
+            raise ServiceNowError(message, retry_seconds=wait_ms / 1000)
+        # An incident that is already over is opened as it last stood, and then resolved like any other.
+        revision = incident.revision - self.entry.ended
+        fields = text.routing(incident, self.config) | self._content()
+        for name, table in _REFERENCES.items():
+            if name in fields:
+                fields[name] = self.client.reference(table, fields[name])
+        missed = [one for one in self.entry.changes_after(max(1, after_revision)) if one.revision <= revision]
+        if missed:
+            fields["work_notes"] = text.work_note(missed)
+        stamp = Stamp(1, revision, "open", tuple(digest(fields, group) for group in FIELD_GROUPS))
+        self._expect_ticket(self.clock() + round(self.config.timeout_seconds * 1000))
+        self.save()
+        try:
+            ticket = self.client.create(fields | {"correlation_display": str(stamp)})
+        except ServiceNowError as error:
+            self._expect_ticket(self.clock())
+            if error.no_effect:
+                delivery.unanswered_until_ms = None
+            raise
+        self.report("opened", ticket.number)
+        return self._remember(replace(ticket, stamp=stamp))
+
+    def _expect_ticket(self, given_up_ms: int) -> None:
+        delivery = self.entry.delivery
+        delivery.unanswered_until_ms = delivery.watch_until_ms = given_up_ms + self._settle_ms
+
+    def _update(self, ticket: Ticket) -> None:
+        entry, stamp = self.entry, ticket.stamp
+        if stamp.revision > entry.incident.revision:
+            return  # the ticket is ahead of a ledger that is being rebuilt
+        if ticket.state == RESOLVED:
+            self._update_resolved(ticket)
+        elif entry.ended:
+            if stamp.phase != "ended" or stamp.revision < entry.incident.revision:
+                self._end(ticket)
+        elif stamp.revision < entry.incident.revision:
+            still_ours = ticket.state == IN_PROGRESS and not ticket.taken
+            self._write(ticket, "reopened" if still_ours else "open")
+            self.report("updated", ticket.number)
+
+    def _update_resolved(self, ticket: Ticket) -> None:
+        if self._recurred(ticket):
+            if self.entry.ended:
+                self._write(ticket, "ended")
+                self.report("updated", ticket.number)
+            else:
+                self._write(ticket, "reopened", {"state": IN_PROGRESS})
+                self.report("reopened", ticket.number)
+        elif not self.entry.ended and ticket.stamp.phase != "overruled":
+            self._write(ticket, "overruled", words=text.STILL_FAULTY)
+            self.report("noted", ticket.number)
+
+    def _end(self, ticket: Ticket) -> None:
+        incident = self.entry.incident
+        if ticket.taken:
+            self._write(ticket, "ended", words=text.LEFT_OPEN)
+            self.report("noted", ticket.number)
+            return
+        notes = text.close_notes(incident, self.numbers)
+        try:
+            self._resolve(incident.resolution, notes, lambda fields: self._write(ticket, "ended", fields))
+        except DataPolicyError:
+            # People should know that the fault is over, even while the ticket can't say so.
+            if ticket.stamp.revision < incident.revision:
+                self._write(ticket, ticket.stamp.phase, words=text.CODE_REFUSED)
+            raise
+        self.report("resolved", ticket.number)
+
+    def _merge(self, twin: Ticket, kept: Ticket) -> None:
+        note = text.duplicate_note(kept.number)
+        stamp = replace(twin.stamp, writes=twin.stamp.writes + 1, phase="duplicate")
+        marks = {"correlation_display": str(stamp), "work_notes": note}
+        if twin.state == RESOLVED or twin.taken:
+            self.client.update(twin, marks)
+        else:
+            self._resolve("duplicate", note, lambda fields: self.client.update(twin, marks | fields))
+        self.report("merged", twin.number)
+
+    def _resolve(self, resolution: str | None, notes: str, send: Callable[[dict[str, str]], object]) -> None:
+        *codes, last_code = self.config.close_codes.to_try(resolution)
+        fields = {"state": RESOLVED, "close_notes": notes}
+        for code in codes:
+            try:
+                send(fields | {"close_code": code})
+            except DataPolicyError:
+                log.warning("ServiceNow refused the close code %r; see servicenow.close_codes", code)
+            else:
+                return
+        send(fields | {"close_code": last_code})
+
+    def _write(
+        self, ticket: Ticket, phase: Phase, move: dict[str, str] | None = None, words: str = ""
+    ) -> None:
+        """In one request: a note, the fields that people have not edited, any new state, the stamp."""
+        fields, content, written = dict(move or {}), self._content(), []
+        for group, last_written in zip(FIELD_GROUPS, ticket.stamp.written, strict=True):
+            unedited = digest(ticket.fields, group) == last_written
+            if unedited and digest(content, group) != last_written:
+                fields |= {name: content[name] for name in group}
+            written.append(digest(content, group) if unedited else last_written)
+        if note := text.work_note(self.entry.changes_after(ticket.stamp.revision), words):
+            fields["work_notes"] = note
+        reopening = fields.get("state") == IN_PROGRESS
+        assignee = digest(ticket.fields, ("assigned_to",)) if reopening else ticket.stamp.assignee
+        stamp = Stamp(ticket.stamp.writes + 1, self.entry.incident.revision, phase, tuple(written), assignee)
+        stored = self.client.update(ticket, fields | {"correlation_display": str(stamp)})
+        if move and stored.state == ticket.state:
+            # An ACL drops a field silently. Take back the stamp's claim, so that the move is tried again.
+            stamp = replace(
+                stamp, writes=stamp.writes + 1, phase="ended" if reopening else ticket.stamp.phase
+            )
+            self._remember(replace(stored, stamp=stamp))
+            self.client.update(ticket, {"correlation_display": str(stamp)})
+            raise RejectedError(f"ServiceNow ignored the change of {ticket.number}'s state; check its ACLs")
+        self._remember(replace(stored, stamp=stamp))
+
+    def _remember(self, ticket: Ticket) -> Ticket:
+        delivery = self.entry.delivery
+        if ticket.sys_id != delivery.sys_id:
+            delivery.unanswered_until_ms = None
+            delivery.watch_until_ms = max(delivery.watch_until_ms, self.clock() + self._settle_ms)
+        delivery.sys_id, delivery.number = ticket.sys_id, ticket.number
+        delivery.state, delivery.stamp = ticket.state, ticket.stamp
+        return ticket
+
+    def _recurred(self, ticket: Ticket) -> bool:
+        current = ticket.stamp.revision <= self.entry.incident.revision
+        return current and self.entry.recurred_since(ticket.stamp)
+
+    def _content(self) -> dict[str, str]:
+        return text.content(self.entry.incident, self.config, self.numbers, self._follows)
+
+    @property
+    def _settle_ms(self) -> int:
+        return round(self.config.settle_seconds * 1000)

@@ -1,0 +1,165 @@
+"""What a ticket says. Everything in an incident may hold text from a device, and stays text."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+from racksense.config.servicenow import ServiceNowConfig
+from racksense.schemas.findings import Evidence, GpuSlot, Incident
+from racksense.sinks.servicenow.entry import Change
+from racksense.times import iso
+
+SHORT_LENGTH = 160
+LONG_LENGTH = 4000
+
+STILL_FAULTY = (
+    "This ticket was resolved, but racksense still sees the fault. It leaves the ticket resolved, "
+    "and will reopen it only if the fault ends and then returns."
+)
+LEFT_OPEN = "The incident is over. The ticket stays open because someone is working on it."
+CODE_REFUSED = "The incident is over, but ServiceNow did not let racksense resolve this ticket."
+
+# ServiceNow derives priority as impact + urgency - 1.
+_IMPACT_AND_URGENCY = {1: ("1", "1"), 2: ("2", "1"), 3: ("2", "2"), 4: ("3", "2")}
+_ENDINGS = {
+    "recovered": "The fault has cleared.",
+    "replaced": "The part was replaced.",
+    "retired": "The part was retired.",
+    "dismissed": "An operator dismissed the fault.",
+}
+_CODE_TAG = re.compile(r"\[(\s*/?\s*code\b)(\s*\])?", re.IGNORECASE)
+
+
+def correlation_id(incident_id: str) -> str:
+    """The id itself, unless ServiceNow would cut it or a query would read something into it."""
+    if re.fullmatch(r"(?!.*javascript:)[\w.:/@-]{1,100}", incident_id, re.ASCII | re.IGNORECASE):
+        return incident_id
+    return "racksense-" + hashlib.sha256(incident_id.encode()).hexdigest()[:40]
+
+
+def line(text: str, length: int = 500) -> str:
+    """One line, with no control characters and no [code] tag, within which ServiceNow renders HTML."""
+    printable = "".join(character if character.isprintable() else " " for character in text[: 4 * length])
+    return _cut(_CODE_TAG.sub(r"(\1)", " ".join(printable.split())), length)
+
+
+def headline(incident: Incident) -> str:
+    return _value(incident.summary, SHORT_LENGTH)
+
+
+def content(
+    incident: Incident, config: ServiceNowConfig, numbers: Mapping[str, str], follows: str | None = None
+) -> dict[str, str]:
+    """The fields that track the incident. `numbers` are the tickets of other incidents."""
+    impact, urgency = _IMPACT_AND_URGENCY[min(max(incident.priority, 1), 4)]
+    return {
+        "short_description": headline(incident),
+        "description": _description(incident, config, numbers, follows),
+        "impact": impact,
+        "urgency": urgency,
+    }
+
+
+def routing(incident: Incident, config: ServiceNowConfig) -> dict[str, str]:
+    """The fields that are set once, when the ticket is opened. From then on they are people's."""
+    fields = config.fields | {"correlation_id": correlation_id(incident.id)}
+    if config.assignment_group:
+        fields["assignment_group"] = config.assignment_group
+    if config.cmdb_item and (incident.host or "{host}" not in config.cmdb_item):
+        fields["cmdb_ci"] = _value(config.cmdb_item.format(host=incident.host, cluster=incident.cluster), 255)
+    return fields
+
+
+def work_note(changes: Sequence[Change], closing_words: str = "") -> str:
+    share = (LONG_LENGTH - 400) // max(1, len(changes)) - 30
+    lines = [f"{_time(change.time_ms)}: {line(change.text or change.action, share)}" for change in changes]
+    return "\n".join(filter(None, [*lines, closing_words]))
+
+
+def close_notes(incident: Incident, numbers: Mapping[str, str]) -> str:
+    if incident.duplicate_of:
+        ending = f"It has the same cause as {_named(incident.duplicate_of, numbers)}."
+    else:
+        ending = _ENDINGS.get(incident.resolution or "", "")
+    return line(f"Resolved by racksense at {_time(incident.time_ms)}. {ending} {incident.change}", 1000)
+
+
+def duplicate_note(kept_number: str) -> str:
+    return f"This is a second ticket for the incident in {line(kept_number)}, where racksense will report."
+
+
+def _description(
+    incident: Incident, config: ServiceNowConfig, numbers: Mapping[str, str], follows: str | None
+) -> str:
+    where = [incident.culprit, incident.host and f"host {incident.host}", f"cluster {incident.cluster}"]
+    facts = {
+        "What": line(incident.summary, 300),
+        "Cause": line(f"{incident.cause} ({incident.severity})", 80),
+        "Where": line(", ".join(filter(None, where)), 300),
+        "Since": _time(incident.since_ms),
+        "What to do": line(incident.advice, 700),
+        "Recurrence of": line(follows or "", 40),
+        "Earlier incidents here": line(", ".join(_named(one, numbers) for one in incident.earlier), 300),
+        "Incident": correlation_id(incident.id),
+    }
+    if config.console_url:
+        facts["Console"] = f"{config.console_url}/incidents/{quote(incident.id, safe='')}"[:400]
+    text = "\n".join(f"{label}: {fact}" for label, fact in facts.items() if fact)
+    gpus = [_gpu(slot) for slot in incident.gpus]
+    room = (LONG_LENGTH - _units(text)) // 2
+    text += _list(f"GPUs affected ({incident.affected_gpus})", gpus, incident.affected_gpus, room)
+    evidence = [_evidence(one) for one in incident.evidence]
+    text += _list("Evidence", evidence, len(evidence), LONG_LENGTH - _units(text))
+    return _cut(text, LONG_LENGTH)
+
+
+def _list(title: str, items: list[str], total: int, room: int) -> str:
+    if not (items or total):
+        return ""
+    text, shown = f"\n\n{title}:", 0
+    for item in items:
+        if _units(text + item) + 30 > room:
+            break
+        text, shown = f"{text}\n- {item}", shown + 1
+    return f"{text}\n- and {total - shown} more" if total > shown else text
+
+
+def _gpu(slot: GpuSlot) -> str:
+    labelled = {"slot": slot.index, "PCI": slot.pci_address, "serial": slot.serial}
+    details = [f"{label} {value}" for label, value in labelled.items() if value is not None]
+    return line(", ".join(filter(None, [slot.host, *details, slot.model, slot.id])), 250)
+
+
+def _evidence(evidence: Evidence) -> str:
+    state = evidence.severity if evidence.raised else "cleared"
+    since = _time(evidence.since_ms)
+    return line(f"{evidence.device}, {evidence.rule} ({state}) since {since}: {evidence.text}", 400)
+
+
+def _named(incident_id: str, numbers: Mapping[str, str]) -> str:
+    return f"{numbers[incident_id]} ({incident_id})" if incident_id in numbers else incident_id
+
+
+def _time(time_ms: int) -> str:
+    try:
+        return iso(time_ms)[:19].replace("T", " ") + " UTC"
+    except OverflowError:
+        return "an unknown time"
+
+
+def _value(text: str, length: int) -> str:
+    """A whole field's value, which neither a spreadsheet nor ServiceNow may take for something to run."""
+    text = line(text, length)
+    return _cut("'" + text, length) if text.lower().startswith((*"=+-@", "javascript:")) else text
+
+
+def _units(text: str) -> int:
+    """Length as Java counts it, which is never less than in characters."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _cut(text: str, length: int) -> str:
+    if _units(text) <= length:
+        return text
+    return text.encode("utf-16-le")[: 2 * (length - 1)].decode("utf-16-le", "ignore") + "…"
