@@ -1,0 +1,93 @@
+"""Options for reading telemetry files."""
+
+import argparse
+import re
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+from racksense.errors import InputError
+from racksense.intake import MAX_GPUS_PER_READING
+from racksense.producers.files import ReadOptions
+from racksense.producers.files.columns import mapped_meaning
+from racksense.producers.files.timestamps import DATE_ORDERS
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.times import to_ms
+
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    add("--timezone", metavar="ZONE", help="of times without one: Europe/Berlin, +02:00 (default: UTC)")
+    add("--host", metavar="NAME", help="the host of files that name none")
+    add("--cluster", metavar="NAME", help="the cluster of files that name none")
+    add(
+        "--map",
+        action="append",
+        default=[],
+        metavar="NAME=FIELD[:UNIT]",
+        help="what a column or metric is, such as 'Die=temperature:F' or '#3=ignore'; may be repeated",
+    )
+    add("--columns", metavar="NAME,...", help="the header of a table that has none")
+    add("--date-order", choices=DATE_ORDERS, help="how to read a date such as 03/06/2026")
+    add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, for numbers such as 1,234")
+    add("--start", metavar="TIME", help="when a log of elapsed times began, such as 2026-03-01T08:00")
+    add("--gpus", type=int, metavar="N", help="how many GPUs take turns in a log that has no GPU column")
+    add("--from-run", metavar="RUN", help="which run to take from a recording that holds several")
+
+
+def read_options(options: argparse.Namespace) -> ReadOptions:
+    zone = _zone(options.timezone) if options.timezone is not None else UTC
+    for flag, name in (("--host", options.host), ("--cluster", options.cluster)):
+        if name is not None and not (name.isprintable() and 0 < len(name) <= MAX_NAME_CHARACTERS):
+            raise InputError(f"{flag} must be 1 to {MAX_NAME_CHARACTERS} printable characters")
+    if options.gpus is not None and not 1 <= options.gpus <= MAX_GPUS_PER_READING:
+        raise InputError(f"--gpus must be between 1 and {MAX_GPUS_PER_READING}")
+    return ReadOptions(
+        timezone=zone,
+        host=options.host,
+        cluster=options.cluster,
+        mapping=dict(map(_mapping, options.map)),
+        columns=options.columns,
+        date_order=options.date_order,
+        decimal=_DECIMAL_MARKS.get(options.decimal),
+        start_ms=None if options.start is None else _start_ms(options.start, zone),
+        gpus=options.gpus,
+        from_run=options.from_run,
+    )
+
+
+def _zone(name: str) -> tzinfo:
+    if name.upper() in ("UTC", "Z"):
+        return UTC
+    try:
+        if offset := re.fullmatch(r"(?:UTC)?([-+]\d\d(?::?\d\d)?)", name):
+            return datetime.fromisoformat(f"2000-01-01T00:00{offset[1]}").tzinfo or UTC
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"--timezone: {name!r} is not a zone such as Europe/Berlin, UTC or +02:00") from None
+
+
+def _mapping(text: str) -> tuple[str, str]:
+    name, _, target = text.rpartition("=")
+    if not name.strip():
+        raise InputError(f"--map: {text!r} is not NAME=FIELD or NAME=FIELD:UNIT")
+    try:
+        mapped_meaning(target)
+    except ValueError as error:
+        raise InputError(f"--map: {error}") from None
+    return name.strip(), target
+
+
+def _start_ms(text: str, zone: tzinfo) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+        time_ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+    except ValueError:
+        time_ms = 0
+    if not TIME_RANGE_MS[0] <= time_ms < TIME_RANGE_MS[1]:
+        raise InputError(
+            f"--start: {text!r} is not a time such as 2026-03-01T08:00, in the years 2000 to 2099"
+        )
+    return time_ms

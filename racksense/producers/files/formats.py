@@ -1,0 +1,52 @@
+"""The formats, each found by its content. To add one, write its module and give it a row here."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from racksense.errors import InputError
+from racksense.producers.files import avro, smi_xml, tables
+from racksense.producers.files.inputs import Input
+from racksense.producers.files.observations import Observation
+
+
+class Format(NamedTuple):
+    recognise: Callable[[Input], object]  # looks only at the head
+    read: Callable[
+        [Input], Iterator[Observation]
+    ]  # in any order; InputError's message follows the file's name
+
+
+def _declined(recognise: Callable[[Input], object], reason: str) -> Format:
+    def decline(_: Input) -> Iterator[Observation]:
+        raise InputError(reason)
+
+    return Format(recognise, decline)
+
+
+def _bytes(*signatures: bytes) -> Callable[[Input], object]:
+    return lambda file: file.head.startswith(signatures)
+
+
+def _text(pattern: str) -> Callable[[Input], object]:
+    return lambda file: re.search(pattern, file.head_text)
+
+
+# The first that recognises a file reads it.
+FORMATS = [
+    Format(avro.recognise, avro.read),
+    Format(smi_xml.recognise, smi_xml.read),
+    _declined(_bytes(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "it is a workbook or zip archive; save it as CSV"),
+    _declined(
+        _bytes(b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"\x1f\x8b"),
+        "it is compressed with something other than one layer of gzip; unpack it, or pipe it to /dev/stdin",
+    ),
+    _declined(_bytes(b"PAR1"), "it is Parquet; export it as CSV"),
+    _declined(_text(r"\A\s*<[?!\w]"), "it is XML or HTML, but not the output of nvidia-smi -q -x"),
+    _declined(_text(r'\A\s*(\[\s*)?\{\s*"'), "it is JSON, but not in a form that holds GPU telemetry"),
+    Format(lambda _: True, tables.read),
+]
+
+
+def read(file: Input) -> Iterator[Observation]:
+    return next(candidate for candidate in FORMATS if candidate.recognise(file)).read(file)

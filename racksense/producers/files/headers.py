@@ -1,0 +1,102 @@
+"""Finding a table's header, and choosing a column for each field."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from racksense.errors import InputError
+from racksense.producers.files.columns import ROLES, Meaning, mapped_meaning, meaning_of
+from racksense.producers.files.notes import listed, quoted
+from racksense.producers.files.options import ReadOptions
+from racksense.schemas.telemetry import GpuInfo
+
+MAX_COLUMNS = 4096
+_SPACES = " "
+_DELIMITERS = (",", ";", "\t", "|", _SPACES)
+_GAP = re.compile(r"\s{2,}")
+_TIME_ROLES = {"time", "date", "elapsed"}
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    if delimiter == _SPACES:
+        return _GAP.split(line.strip())
+    if '"' not in line:
+        return line.split(delimiter)
+    try:
+        # Line by line, so that a stray quote spoils one row only.
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return line.split(delimiter)
+
+
+@dataclass
+class Header:
+    delimiter: str
+    names: list[str]
+    meanings: dict[int, Meaning]  # by position
+
+    @classmethod
+    def of(cls, names: list[str], delimiter: str, options: ReadOptions) -> "Header":
+        names = [name.strip() for name in names]
+        meanings = {}
+        for position, name in enumerate(names):
+            target = options.mapping.get(f"#{position + 1}")
+            meaning = mapped_meaning(target, name) if target else meaning_of(name, options.mapping)
+            if meaning and meaning.field != "ignore":
+                meanings[position] = meaning
+        fields = {meaning.field: position for position, meaning in meanings.items()}
+        if "value" in fields and "metric" not in fields:  # Beside `value`, `name` is the metric's.
+            for position, name in enumerate(names):
+                if name.strip("_").lower() == "name":
+                    meanings[position] = Meaning("metric")
+        return cls(delimiter, names, meanings)
+
+    @classmethod
+    def best_in(cls, line: str, options: ReadOptions) -> "Header | None":
+        """The line as a header, with the delimiter that makes most sense of it."""
+        best = None
+        for delimiter in _DELIMITERS:
+            if delimiter in line and 2 <= len(names := split(line, delimiter)) <= MAX_COLUMNS:
+                header = cls.of(names, delimiter, options)
+                if len(header.meanings) > (len(best.meanings) if best else 0):
+                    best = header
+        return best
+
+    @property
+    def fields(self) -> set[str]:
+        return {meaning.field for meaning in self.meanings.values()}
+
+    @property
+    def is_long(self) -> bool:
+        return self.fields >= {"metric", "value"}
+
+    def objection(self) -> str | None:
+        """Why rows under this header would be of no use."""
+        names = listed(quoted(name) for name in self.names if name)
+        if not self.is_long and not self.fields - {*ROLES, *GpuInfo.__struct_fields__}:
+            return f"none of the columns {names} is a known GPU metric; name one with --map COLUMN=FIELD"
+        if not self.fields & _TIME_ROLES:
+            return (
+                f"none of the columns {names} is a time; name one with --map COLUMN=time, "
+                "or add `timestamp` to nvidia-smi's --query-gpu"
+            )
+        if not self.is_long and not any(meaning.certain for meaning in self.meanings.values()):
+            name, field = next(
+                (self.names[position], meaning.field)
+                for position, meaning in self.meanings.items()
+                if meaning.field not in ROLES
+            )
+            return f"nothing in the columns {names} speaks of a GPU; if they do, pass --map {name!r}={field}"
+        return None
+
+    def chosen(self) -> dict[int, Meaning]:
+        """By position, the one best column for each field."""
+        best: dict[tuple[str, int | None], int] = {}
+        for position, meaning in sorted(self.meanings.items(), key=lambda item: item[1].rank):
+            rival = best.setdefault((meaning.field, meaning.gpu_index), position)
+            if rival != position and self.meanings[rival].rank == meaning.rank:
+                raise InputError(
+                    f"the columns {quoted(self.names[rival])} and {quoted(self.names[position])} could both "
+                    f"be {meaning.field}; leave one out, as with --map '#{position + 1}=ignore'"
+                )
+        return {position: self.meanings[position] for position in sorted(best.values())}

@@ -1,0 +1,139 @@
+"""Which host and GPU each file's devices are, settled once all the files are known."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from racksense.errors import InputError
+from racksense.producers.files.notes import Notes, listed, quoted
+from racksense.producers.files.observations import Device, Kind
+from racksense.producers.files.options import ReadOptions
+from racksense.schemas.names import MAX_NAME_CHARACTERS, gpu_id
+
+DEFAULT_HOST = "unnamed-host"
+DEFAULT_CLUSTER = "default"
+
+
+@dataclass(eq=False)
+class File:
+    path: Path
+    notes: Notes
+    devices: dict[Device, int] = field(default_factory=dict)  # numbered across all files
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    file: File
+    device: Device
+    source: str
+    cluster: str
+    gpu: str  # the id
+    index: int | None
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Nothing in its rows would tell it from a second GPU."""
+        device = self.device
+        return device.kind is Kind.GPU and (device.uuid, device.gpu_index, device.label) == (None, None, None)
+
+
+def settle(files: Sequence[File], options: ReadOptions) -> dict[int, Place]:
+    """The place of each device, by its number."""
+    default_hosts = _default_hosts(files, options.host)
+    by_host: defaultdict[str, list[tuple[File, Device]]] = defaultdict(list)
+    for file in files:
+        for device in file.devices:
+            host = "" if device.kind is Kind.DECISION else device.host or default_hosts[file]
+            by_host[host].append((file, device))
+    places = {}
+    for host, members in by_host.items():
+        cluster = _cluster(host, members) or options.cluster or DEFAULT_CLUSTER
+        gpus = _Gpus([device for _, device in members if device.kind is Kind.GPU])
+        for file, device in members:
+            uuid, index = gpus.identify(device, file.notes)
+            places[file.devices[device]] = Place(
+                file, device, host, cluster, gpu_id(host, uuid, index), index
+            )
+    return places
+
+
+def _cluster(host: str, members: list[tuple[File, Device]]) -> str | None:
+    """For those of a host's devices that name none."""
+    clusters = {device.cluster: file for file, device in members if device.cluster}
+    if len(clusters) > 1:
+        paths = listed(dict.fromkeys(str(file.path) for file in clusters.values()))
+        raise InputError(
+            f"{paths}: {quoted(host)} is in the clusters {listed(map(quoted, clusters))}, "
+            "but a host's name must be unique; replay them apart"
+        )
+    return next(iter(clusters), None)
+
+
+class _Gpus:
+    """One host's GPUs. Rows that give only an index or an address are matched with those that give more."""
+
+    def __init__(self, devices: list[Device]) -> None:
+        self._uuids: defaultdict[int | str | None, set[str]] = defaultdict(set)
+        self._indexes = {d.label: d.gpu_index for d in devices if d.label and d.gpu_index is not None}
+        for device in devices:
+            if device.uuid:
+                self._uuids[device.label if device.gpu_index is None else device.gpu_index].add(device.uuid)
+        labels = {d.label for d in devices if d.label and not d.uuid} - {*self._indexes, *self._uuids}
+        first = max((d.gpu_index + 1 for d in devices if d.gpu_index is not None), default=0)
+        # nvidia-smi, too, numbers GPUs in the order of their PCI addresses.
+        self._numbered = {label: index for index, label in enumerate(sorted(labels), first)}
+
+    def identify(self, device: Device, notes: Notes) -> tuple[str | None, int | None]:
+        index = device.gpu_index
+        if device.uuid or device.kind is not Kind.GPU:
+            return device.uuid, index
+        if index is None and device.label in self._numbered:
+            notes.say(
+                "its GPUs have no index or UUID, so they are numbered in the order of their other names"
+            )
+            index = self._numbered[device.label]
+        elif index is None:
+            index = self._indexes.get(device.label) if device.label else 0
+        uuids = self._uuids.get(device.label if index is None else index, set())
+        if len(uuids) == 1 or index is None:
+            return min(uuids), index
+        return None, index
+
+
+def _default_hosts(files: Sequence[File], given: str | None) -> dict[File, str]:
+    nameless = [
+        file
+        for file in files
+        if any(device.host is None and device.kind is not Kind.DECISION for device in file.devices)
+    ]
+    if given:
+        for file in nameless[1:]:
+            file.notes.say(f"by --host, its GPUs are the same ones as those of {nameless[0].path}")
+        return dict.fromkeys(nameless, given)
+    # Files that share a UUID are pieces of one host's log. Any others may be from different machines.
+    leaders: dict[File, File] = {}
+    first_with: dict[str, File] = {}
+    for file in nameless:
+        uuids = [device.uuid for device in file.devices if device.uuid and device.host is None]
+        leaders[file] = next((leaders[first_with[uuid]] for uuid in uuids if uuid in first_with), file)
+        first_with |= dict.fromkeys(uuids, file)
+    names = _names([file for file in nameless if leaders[file] is file])
+    for file, leader in leaders.items():
+        why = "" if leader is file else f", like {leader.path}, with which it shares a GPU's UUID"
+        file.notes.say(f"it names no host, so the host is called {quoted(names[leader])}{why}; see --host")
+    return {file: names[leader] for file, leader in leaders.items()}
+
+
+def _names(files: list[File]) -> dict[File, str]:
+    """After the files, or failing that their folders: n01.csv and n01/gpu.csv are both of n01."""
+    if len(files) == 1:
+        return {files[0]: DEFAULT_HOST}
+    stems = [Path(file.path.name.removesuffix(".gz")).stem for file in files]
+    folders = [file.path.absolute().parent.name for file in files]
+    taken = {device.host for file in files for device in file.devices}
+    for names in (stems, folders):
+        fit = all(name.isprintable() and 0 < len(name) < MAX_NAME_CHARACTERS - 5 for name in names)
+        if fit and len(set(names) - taken) == len(files):
+            return dict(zip(files, names, strict=True))
+    return {file: f"{DEFAULT_HOST}-{number}" for number, file in enumerate(files, 1)}

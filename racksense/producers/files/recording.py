@@ -1,0 +1,156 @@
+"""Reading every file once, so that all that is wrong with them is known before any of it is replayed."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from racksense.errors import InputError
+from racksense.producers.files import formats
+from racksense.producers.files.assembly import Assembly
+from racksense.producers.files.identity import File, settle
+from racksense.producers.files.inputs import Input, NoTelemetryError
+from racksense.producers.files.notes import listed
+from racksense.producers.files.options import ReadOptions
+from racksense.producers.files.spool import Sorter, Spool
+from racksense.schemas.control import Decision
+from racksense.schemas.telemetry import GpuInfo, Telemetry
+
+MAX_DEVICES = 1_000_000
+_FACTS = frozenset(GpuInfo.__struct_fields__)
+
+
+class Recording:
+    """The files' content, merged. It lives in a temporary file until it is closed."""
+
+    def __init__(self, assembly: Assembly, entries: Iterator[Any]) -> None:
+        self.first_ms = self.last_ms = 0  # of the readings; decisions may be older
+        self.reading_count = 0
+        self.notes: list[str] = []
+        self._hash = hashlib.sha256()
+        self._spool = Spool(tuple[Telemetry | None, Decision | None])
+        try:
+            self._spool.extend(map(self._admit, assembly.records(entries)))
+        except BaseException:
+            self.close()
+            raise
+        self._intervals_ms = assembly.intervals_ms()
+        self._hash.update(msgspec.msgpack.encode(self._intervals_ms))
+        # Of the result, so that names, order, encodings and options count just where they matter.
+        self.digest = self._hash.hexdigest()
+
+    def records(self, run: str) -> Iterator[Telemetry | Decision]:
+        """In time order. Each call starts again, with records of its own."""
+        for telemetry, decision in self._spool.read():
+            if telemetry is not None:
+                telemetry.interval_ms = self._intervals_ms[telemetry.source]
+            record = telemetry or decision
+            record.run = run
+            yield record
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _admit(self, record: Telemetry | Decision) -> msgspec.Raw:
+        if isinstance(record, Telemetry):
+            self.last_ms = record.readings[0].time_ms
+            self.first_ms = self.first_ms or self.last_ms
+            self.reading_count += 1
+        packed = msgspec.msgpack.encode((record, None) if isinstance(record, Telemetry) else (None, record))
+        self._hash.update(packed)
+        return msgspec.Raw(packed)
+
+
+def open_recording(
+    paths: Sequence[Path], options: ReadOptions, on_progress: Callable[[int, int], None] | None = None
+) -> Recording:
+    """Raises InputError, naming the file and the cause, if one has nothing usable or is ambiguous.
+
+    Progress is in bytes done and in all; a pipe adds to both as it is read.
+    """
+    with closing(Sorter()) as sorter:
+        reader = _Reader(sorter, options, _Progress(paths, on_progress))
+        for path in paths:
+            reader.read(path)
+        assembly = Assembly(settle(reader.files, options))
+        recording = Recording(assembly, sorter.sorted())
+    if not recording.reading_count:
+        recording.close()
+        names = listed(str(file.path) for file in reader.files)
+        raise InputError(
+            "; ".join(reader.skipped) or f"{names or 'no files'}: there is no telemetry to replay"
+        )
+    recording.notes = [f"{file.path}: {note}" for file in reader.files for note in file.notes.all()]
+    recording.notes += [f"{reason}; skipped" for reason in reader.skipped]
+    return recording
+
+
+class _Progress:
+    def __init__(self, paths: Sequence[Path], report: Callable[[int, int], None] | None) -> None:
+        self._report = report
+        self._done_bytes = self._total_bytes = 0
+        for path in paths:
+            with suppress(OSError):  # Opening it will say why.
+                self._total_bytes += path.stat().st_size
+
+    def advance(self, size_bytes: int) -> None:
+        self._done_bytes += size_bytes
+        if self._report:
+            self._report(self._done_bytes, max(self._done_bytes, self._total_bytes))
+
+
+class _Reader:
+    def __init__(self, sorter: Sorter, options: ReadOptions, progress: _Progress) -> None:
+        self.files: list[File] = []
+        self.skipped: list[str] = []
+        self._sorter = sorter
+        self._options = options
+        self._progress = progress
+        self._numbers = count()
+        self._by_content: dict[bytes, Path] = {}
+
+    def read(self, path: Path) -> None:
+        try:
+            stream = path.open("rb")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        try:
+            with stream:
+                content = Input(stream, self._options, self._progress.advance)
+                file = File(path, content.notes)
+                self._sorter.extend(self._entries(content, file))
+        except NoTelemetryError as error:
+            self.skipped.append(f"{path}: {error}")
+            return
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        file.notes.line = 0
+        if original := self._by_content.get(content.content_hash.digest()):
+            self.skipped.append(f"{path}: it has the same content as {original}")
+        else:
+            self._by_content[content.content_hash.digest()] = path
+            self.files.append(file)
+
+    def _entries(self, content: Input, file: File) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        devices, usable = file.devices, False
+        for time_ms, device, values in formats.read(content):
+            number = devices.get(device)
+            if number is None:
+                number = devices[device] = next(self._numbers)
+                if number >= MAX_DEVICES:
+                    raise InputError(f"with it, the files name more than {MAX_DEVICES:,} devices")
+            usable = usable or any(value is not None and name not in _FACTS for name, value in values.items())
+            yield time_ms, number, values
+        if not usable:
+            troubles = file.notes.troubles() or ["every value is missing" if devices else "it has no rows"]
+            raise InputError(f"nothing in it is usable: {'; '.join(troubles)}")

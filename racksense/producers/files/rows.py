@@ -1,0 +1,160 @@
+"""The rows under one header: a column for each metric, or a row for each as in the long table."""
+
+import re
+from operator import itemgetter
+from typing import Any
+
+from racksense.errors import InputError
+from racksense.producers.files.columns import ROLES, Meaning, meaning_of
+from racksense.producers.files.headers import Header
+from racksense.producers.files.notes import Notes, listed, quoted
+from racksense.producers.files.observations import Device, Observation
+from racksense.producers.files.options import ReadOptions
+from racksense.producers.files.timestamps import Clock
+from racksense.producers.files.values import REASON_BITS, Cells, Numbers, is_missing, settled, tidy
+from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
+
+_NAMING = ("host", "cluster", "uuid", "gpu", "mig_instance", "pci_address", "serial")
+_INDEX = re.compile(r"(?:(?:gpu|nvidia|cuda|card|device)[ _:#-]?)?([0-9]{1,4})(?:[.,]0+)?", re.I)
+_UUID = re.compile(r"(?:GPU|MIG)-.+|(?i:(?:gpu-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_NAMES_KEPT = 200_000
+_METRICS_KEPT = 1000
+
+
+class Rows:
+    def __init__(self, header: Header, options: ReadOptions, numbers: Numbers, notes: Notes) -> None:
+        self.header = header
+        self._options = options
+        self._numbers = numbers
+        self._notes = notes
+        self._chosen = chosen = header.chosen()
+        if "clock_event_reasons" in header.fields:  # The mask has all its bits already.
+            self._chosen = chosen = {at: it for at, it in chosen.items() if it.field not in REASON_BITS}
+        self._at = at = {
+            meaning.field: position for position, meaning in chosen.items() if meaning.gpu_index is None
+        }
+        self._width = len(header.names)
+        self._named_width = max(position + 1 for position, name in enumerate(header.names) if name)
+        role = next(role for role in ("time", "date", "elapsed") if role in at)
+        self._time_at = at[role]
+        self._date_at = at.get("date") if role == "time" else None
+        self._clock = Clock(options, notes, chosen[at[role]].unit, elapsed=role == "elapsed")
+        self._naming = [field for field in _NAMING if field in at]
+        self._names_in = itemgetter(*(at[field] for field in self._naming)) if self._naming else len
+        self._devices: dict[Any, Device] = {}
+        self._metrics: dict[tuple[str, str], tuple[str, Cells] | None] = {}
+        self._long = header.is_long
+        self._columns: dict[int | None, list[tuple[str, int, Cells]]] = {}
+        for position, meaning in chosen.items():
+            if meaning.field not in ROLES:
+                cells = Cells(header.names[position], meaning.field, meaning.unit, numbers, notes)
+                self._columns.setdefault(meaning.gpu_index, []).append((meaning.field, position, cells))
+        if len(self._columns) > 1 and not self._long:
+            # Beside gpu0_temp, a plain `temp` or `memory used` is not a GPU's.
+            for _, position, _ in self._columns.pop(None, []):
+                del chosen[position]
+
+    def describe(self) -> None:
+        """Tell the operator how the columns are read."""
+        names = self.header.names
+        self._notes.say("read as a long table" if self._long else "read as a table with a column per metric")
+        self._notes.say(
+            "columns: "
+            + ", ".join(
+                f"{quoted(names[position])} as {meaning.field}" + _from_unit(meaning)
+                for position, meaning in self._chosen.items()
+            )
+        )
+        if unread := [quoted(name) for at, name in enumerate(names) if name and at not in self._chosen]:
+            self._notes.say(f"columns not read: {listed(unread, 12)}")
+
+    def read(self, row: list[str]) -> list[Observation]:
+        """Raises ValueError, with the reason, for a bad row."""
+        if len(row) != self._width and (len(row) < self._named_width or "".join(row[self._width :]).strip()):
+            raise ValueError(f"{len(row)} cells where the header has {self._named_width}")
+        time = row[self._time_at]
+        if self._date_at is not None and ":" in time[:4]:
+            time = f"{row[self._date_at]} {time}"
+        time_ms = self._clock.read(time)
+        if self._long:
+            return self._read_metric(time_ms, row)
+        device = self._device(row)
+        observations = []
+        for gpu_index, columns in self._columns.items():
+            values = {field: cells[row[position]] for field, position, cells in columns}
+            gpu = (
+                device if gpu_index is None else Device(device.host, None, gpu_index, cluster=device.cluster)
+            )
+            observations.append((time_ms, gpu, settled(values)))
+        return observations
+
+    def finish(self) -> None:
+        metrics = [metric[1] for metric in self._metrics.values() if metric]
+        for cells in metrics + [cells for columns in self._columns.values() for _, _, cells in columns]:
+            if cells.may_be_ratios:
+                raise InputError(
+                    f"{quoted(cells.name)} stays between 0 and 1, so it may be a ratio or a percentage; pass "
+                    f"--map {quoted(cells.name)}=utilization_percent:ratio, or the same with :percent"
+                )
+
+    def _read_metric(self, time_ms: int, row: list[str]) -> list[Observation]:
+        at = self._at
+        key = row[at["metric"]], row[at["unit"]] if "unit" in at else ""
+        try:
+            metric = self._metrics[key]
+        except KeyError:
+            metric = self._metric(*map(tidy, key))
+            if len(self._metrics) < _METRICS_KEPT:
+                self._metrics[key] = metric
+        if metric is None:
+            self._notes.unknown_metric(key[0].strip()[:MAX_NAME_CHARACTERS])
+            return []
+        device = self._device(row)
+        values = {metric[0]: metric[1][row[at["value"]]]}
+        for field, position, cells in self._columns.get(None, ()):
+            values.setdefault(field, cells[row[position]])
+        return [(time_ms, device, settled(values))]
+
+    def _metric(self, name: str, unit: str) -> tuple[str, Cells] | None:
+        meaning = meaning_of(name, self._options.mapping)
+        # A PDU has a `temperature_celsius` and a `power_watts` too.
+        if meaning is None or meaning.field in ROLES or not meaning.certain:
+            return None
+        unit = meaning.unit if is_missing(unit) else unit
+        return meaning.field, Cells(name, meaning.field, unit, self._numbers, self._notes)
+
+    def _device(self, row: list[str]) -> Device:
+        key = self._names_in(row)
+        device = self._devices.get(key)
+        if device is None:
+            if len(self._devices) >= _NAMES_KEPT:
+                self._devices.clear()
+            device = self._devices[key] = _device({field: row[self._at[field]] for field in self._naming})
+        return device
+
+
+def _device(cells: dict[str, str]) -> Device:
+    if any(
+        len(cell) > 2 * MAX_NAME_CHARACTERS or len(cell.strip()) > MAX_NAME_CHARACTERS
+        for cell in cells.values()
+    ):
+        raise ValueError(f"a name is longer than {MAX_NAME_CHARACTERS} characters")
+    names = {field: name for field, cell in cells.items() if not is_missing(name := tidy(cell))}
+    if not all(name.isprintable() for name in names.values()):
+        raise ValueError("a name has control characters")
+    uuid, gpu, index = names.get("uuid"), names.get("gpu", ""), None
+    label = pci_address(names.get("pci_address", "")) or names.get("serial")
+    if _UUID.fullmatch(gpu):
+        uuid = uuid or gpu
+    elif match := _INDEX.fullmatch(gpu):
+        index = int(match[1])
+    elif gpu:
+        label = label or pci_address(gpu) or gpu
+    if cells.keys() & {"uuid", "gpu", "pci_address"} and (uuid, index, label) == (None, None, None):
+        raise ValueError("it doesn't say which GPU it is about")
+    instance = _INDEX.fullmatch(names.get("mig_instance", ""))
+    return Device(names.get("host"), uuid, index, label, instance and int(instance[1]), names.get("cluster"))
+
+
+def _from_unit(meaning: Meaning) -> str:
+    return f" (from {meaning.unit})" if meaning.unit.isprintable() and meaning.unit else ""
