@@ -1,0 +1,21 @@
+"""racksense agent"""
+
+import argparse
+
+import msgspec
+
+from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.roles import agent
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser, kafka=True, data_dir=True)
+    parser.add_argument("--once", action="store_true", help="print one reading as JSON; needs no Kafka")
+
+
+def run(options: argparse.Namespace) -> None:
+    config = config_from(options)
+    if options.once:
+        print(msgspec.json.encode(agent.read_once(config)).decode())
+    else:
+        agent.run(config, stop_on_signal())
