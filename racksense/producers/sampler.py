@@ -7,7 +7,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, Self, TypeAlias
@@ -160,8 +159,7 @@ class Sampler:
         deadline = time.monotonic() + _CLOSE_SECONDS / 4
         for collector, lane in lanes:
             if lane.close(deadline):
-                with suppress(OSError):
-                    collector.close()
+                collector.close()
 
 
 def _merge(time_ms: int, parts: Iterable[Reading]) -> Reading:
