@@ -1,6 +1,7 @@
 """A stand-in for ServiceNow on loopback, for the demo and for tests. It keeps nothing once it stops."""
 
 import math
+import ssl
 import sys
 import tempfile
 import threading
@@ -27,14 +28,18 @@ MAX_REQUEST_BYTES = 2**20
 
 
 class StandIn:
-    """Serves from a thread while its `with` block lasts. Port 0 picks a free one."""
+    """Serves from a thread while its `with` block lasts. Port 0 picks a free one; `tls` makes it HTTPS."""
 
-    def __init__(self, port: int = 0, clock: Callable[[], int] = now_ms) -> None:
+    def __init__(
+        self, port: int = 0, clock: Callable[[], int] = now_ms, tls: ssl.SSLContext | None = None
+    ) -> None:
         try:
             self._server = _Server(port, self._answer)
         except (OSError, OverflowError) as error:
             raise RacksenseError(f"the ServiceNow stand-in can't listen on port {port}: {error}") from None
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         self._lock = threading.RLock()
         self._tables = Tables(clock)
         self._api = Api(self.url, self._tables, clock)
