@@ -38,6 +38,7 @@ class Database:
     def __init__(self, config: HistoryConfig, data_dir: Path, *, create: bool, wait_seconds: float) -> None:
         self.name = config.database
         self.place = config.url or str(data_dir)
+        self.embedded = config.url is None
         self._lock: int | None = None
         if config.url:
             self._address = _server_address(config, config.url)
@@ -69,7 +70,7 @@ class Database:
 
     def no_history(self) -> InputError:
         return InputError(
-            f"there is no history in {self.place}; `racksense run`, `history` and `replay --data-dir` keep one"
+            f"there is no history in {self.place}; `racksense run` and `replay --data-dir` keep one"
         )
 
     @contextmanager

@@ -5,7 +5,6 @@ statement that fills a rollup, are derived here from each table's engine and col
 """
 
 import re
-from collections.abc import Iterator
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -48,7 +47,7 @@ def migrate(database: Database, client: Client, *, create: bool) -> None:
             "CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime('UTC') DEFAULT now())"
             " ENGINE = MergeTree ORDER BY version"
         )
-    version = client.query("SELECT max(version) FROM migrations").first_row[0]
+    version = client.query("SELECT max(version) FROM migrations").result_rows[0][0]
     if version > len(known):
         raise InputError(
             f"the history in {database.place} is from a newer racksense: its layout has version {version}, "
@@ -75,19 +74,29 @@ def stored_tables(client: Client) -> dict[str, Table]:
     return {name.removeprefix(STORED): table for name, table in tables.items()}
 
 
-def rollups_of(name: str, tables: dict[str, Table]) -> Iterator[tuple[str, str]]:
-    """Each rollup of a table, with the statement that adds one batch's rows to it."""
+def rollup_statements(name: str, tables: dict[str, Table]) -> dict[str, str]:
+    """For each rollup of a table, the statement that adds what it lacks of `streams` from `since_ms` on.
+
+    A stream's stamps rise, and a rollup's rows keep the highest that went into them. So the statement
+    can see where the last one ended, and running it twice adds nothing.
+    """
+    recent = "s.stream IN {streams:Array(String)} AND s.loaded >= fromUnixTimestamp64Milli({since_ms:Int64})"
+    statements = {}
     for suffix, bucket in _BUCKETS.items():
         if rollup := tables.get(name + suffix):
-            keys = {"time": f"{bucket}(s.time)", "loaded_on": "toDate(s.loaded)"}
-            keys |= {column: f"s.`{column}`" for column in _keys(rollup) if column not in keys}
+            keys = {column: f"s.`{column}`" for column in _keys(rollup)}
+            keys |= {"time": f"{bucket}(s.time)", "loaded_on": "toDate(now('UTC'))"}
             values = [keys.get(column) or _summary(column, kind) for column, kind in rollup.columns.items()]
-            yield (
-                name + suffix,
-                f"INSERT INTO {STORED}{name}{suffix} SELECT {', '.join(values)} FROM {STORED}{name} AS s"
-                " WHERE s.loaded = fromUnixTimestamp64Milli({loaded_ms:Int64})"
-                f" AND s.stream IN {{streams:Array(String)}} GROUP BY {', '.join(keys.values())}",
+            reached = (
+                "SELECT maxMap(map(toString(s.stream), toUnixTimestamp64Milli(s.loaded)))"
+                f" FROM {STORED}{name}{suffix} AS s WHERE {recent}"
             )
+            statements[name + suffix] = (
+                f"INSERT INTO {STORED}{name}{suffix} SELECT {', '.join(values)} FROM {STORED}{name} AS s"
+                f" WHERE {recent} AND toUnixTimestamp64Milli(s.loaded) > ({reached})[s.stream]"
+                f" GROUP BY {', '.join(keys.values())}"
+            )
+    return statements
 
 
 def _keys(rollup: Table) -> list[str]:

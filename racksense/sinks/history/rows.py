@@ -113,9 +113,9 @@ class Rows:
         }
         for (column, kind), values in zip(shape.context.items(), zip(*contexts, strict=True), strict=True):
             columns[column] = _array(values, kind, table.columns[column]).take(group_of_row)
-        for (field, kind), values in zip(shape.fields(), _by_field(members), strict=True):
+        for (field, kind), cells in zip(shape.fields(), _by_field(members), strict=True):
             if field is not None:
-                columns[field] = _array(values, kind, table.columns[field])
+                columns[field] = _array(cells, kind, table.columns[field])
         return pa.table(columns)
 
 

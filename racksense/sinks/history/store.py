@@ -4,14 +4,14 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from clickhouse_connect.driver.client import Client
 
 from racksense.config.history import HistoryConfig
-from racksense.errors import InputError
+from racksense.errors import InputError, RacksenseError
 from racksense.local_socket import Handlers
 from racksense.schemas.topics import Record
 from racksense.sinks.history.database import Database, HistoryUnavailableError
@@ -79,7 +79,10 @@ class History:
         self.close()
 
     def close(self) -> None:
-        """Waits for the calls that are under way."""
+        """Brings the rollups up to date, and waits for the calls that are under way."""
+        if self._loader is not None:
+            with suppress(RacksenseError):  # The ledger has what is left, for the next load.
+                self.flush()
         with self._calls_changed:
             self._closed = True
             self._calls_changed.wait_for(lambda: not self._calls)
@@ -143,6 +146,11 @@ class History:
         with self._loading() as loader:
             loader.load(batches)
 
+    def flush(self) -> None:
+        """Bring the rollups up to date. A large load leaves that to one up to a minute later."""
+        with self._loading() as loader:
+            loader.flush()
+
     def rewind(self, stream: str) -> None:
         """Take a stream from offset 0 again. Records that are already stored are still dropped."""
         with self._loading() as loader:
@@ -151,7 +159,7 @@ class History:
     @contextmanager
     def _loading(self) -> Iterator[Loader]:
         with self._call(), self._writing:
-            loader, self._loader = self._loader or Loader(self._writer), None
+            loader, self._loader = self._loader or Loader(self._writer, alone=self._database.embedded), None
             yield loader
             self._loader = loader  # Only after success.
 
