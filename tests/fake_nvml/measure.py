@@ -32,7 +32,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         nvml = FakeNvml(folder, options.gpus)
         Path(folder, "agent.toml").write_text(f'data_dir = "data"\n[kafka]\ntopic_prefix = "{prefix}"\n')
-        # With bytecode, as after `pip install`: compiling pynvml at each start would leave its mark on memory.
+        # With bytecode, as after `pip install`: compiling pynvml leaves its mark on memory.
         env = nvml.env | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
         command = [
             sys.executable,
