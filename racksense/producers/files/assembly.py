@@ -13,7 +13,7 @@ from racksense.intake import MAX_GPUS_PER_READING, objection, scrub_telemetry
 from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
 from racksense.producers.files.identity import File, Place
 from racksense.producers.files.notes import quoted
-from racksense.producers.files.observations import Kind
+from racksense.producers.files.observations import FACTS, Kind
 from racksense.producers.files.pace import Pace
 from racksense.schemas.control import Decision
 from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading, Telemetry
@@ -69,7 +69,8 @@ class Source:
         return telemetry
 
     def _add_gpu(self, time_ms: int, place: Place, values: dict[str, Any]) -> None:
-        metric = next(iter(values), "")
+        # One metric stands for the row, whatever the order of its columns.
+        metric = min(values.keys() - FACTS, default="") if self.pace.wanted else ""
         known = self._gpu_values.get(place.gpu)
         if known is None:
             if len(self._gpu_values) >= MAX_GPUS_PER_READING:

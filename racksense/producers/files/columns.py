@@ -11,6 +11,7 @@ from typing import NamedTuple
 from racksense.producers.dcgm_fields import dcgm_field
 from racksense.producers.files.units import converter, is_unit
 from racksense.producers.files.values import FIELD_TYPES, REASON_BITS
+from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 # Columns that say when, where or what. Earlier names are preferred to later ones.
 ROLES = {
@@ -89,8 +90,9 @@ _BRACKETS = re.compile(r"[\[(]([^\[\]()]*)[\])]")
 _WORD = re.compile(r"[^\W\d_]+|[0-9]+|%")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=PU)(?=[A-Z][a-z])")
 _NUMBERED_GPU = re.compile(r"gpu[ _#-]?([0-9]{1,3})(?![0-9])", re.I)
-_GPU_WORDS = re.compile(r"gpu|dcgm|vram|uuid|pci|(?<![a-z])sm(?![a-z])|^(memory|power|clocks|ecc)\.", re.I)
-MAX_NAME_CHARACTERS = 200
+_GPU_WORDS = re.compile(
+    r"gpu|vram|uuid|pci|(?<![a-z])sm(?![a-z])|[a-z]\.[a-z]", re.I
+)  # Dots are nvidia-smi's.
 
 
 class Meaning(NamedTuple):
@@ -187,4 +189,6 @@ def mapped_meaning(target: str, name: str = "") -> Meaning:
     base = "ns" if meaning.field in ROLES else meaning.field
     unit = unit or next((text for text in stated if is_unit(text) and converter(base, text)), meaning.unit)
     numbered = _NUMBERED_GPU.search(name)
+    if meaning.field in ROLES:  # In a long table, the column of devices may hold PDUs' banks as well.
+        return Meaning(meaning.field, unit, (-1,), certain=False)
     return Meaning(meaning.field, unit, (-1,), int(numbered[1]) if numbered else None)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from racksense.errors import InputError
 from racksense.producers.files.columns import ROLES, Meaning, mapped_meaning, meaning_of
 from racksense.producers.files.notes import listed, quoted
+from racksense.producers.files.observations import FACTS
 from racksense.producers.files.options import ReadOptions
-from racksense.schemas.telemetry import GpuInfo
 
 MAX_COLUMNS = 4096
 _SPACES = " "
@@ -73,7 +73,9 @@ class Header:
     def objection(self) -> str | None:
         """Why rows under this header would be of no use."""
         names = listed(quoted(name) for name in self.names if name)
-        if not self.is_long and not self.fields - {*ROLES, *GpuInfo.__struct_fields__}:
+        if "value" in self.fields and not self.is_long and self.fields <= ROLES.keys():
+            return f"none of the columns {names} says what `value` is; pass --map COLUMN=metric"
+        if not self.is_long and not self.fields - {*ROLES, *FACTS}:
             return f"none of the columns {names} is a known GPU metric; name one with --map COLUMN=FIELD"
         if not self.fields & _TIME_ROLES:
             return (

@@ -33,9 +33,8 @@ class Place:
 
     @property
     def is_anonymous(self) -> bool:
-        """Nothing in its rows would tell it from a second GPU."""
-        device = self.device
-        return device.kind is Kind.GPU and (device.uuid, device.gpu_index, device.label) == (None, None, None)
+        """Its rows might be those of a second GPU as well."""
+        return self.device.kind is Kind.GPU and self.device.uuid is None and self.device.gpu_index is None
 
 
 def settle(files: Sequence[File], options: ReadOptions) -> dict[int, Place]:

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -18,6 +19,7 @@ MAX_EXPANSION = 400  # times the compressed size, once past _FREE_EXPANSION_BYTE
 _FREE_EXPANSION_BYTES = 2**24
 _CHUNK_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")  # in what was captured from a terminal
 
 _BYTE_ORDER_MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -84,10 +86,10 @@ class Input:
             unfinished = lines.pop()
             for line in lines:
                 notes.line += 1
-                yield line
+                yield _COLOUR.sub("", line) if "\x1b" in line else line
         if unfinished:
             notes.line += 1
-            yield unfinished
+            yield _COLOUR.sub("", unfinished)
 
     def _decoder(self) -> io.IncrementalNewlineDecoder:
         encoding = _encoding(self.head)

@@ -3,6 +3,10 @@
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
+from racksense.schemas.telemetry import GpuInfo
+
+FACTS = frozenset(GpuInfo.__struct_fields__)  # A GPU's values that are not measurements.
+
 
 class Kind(Enum):
     """What an observation is about, and so what its values are."""

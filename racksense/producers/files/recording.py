@@ -15,13 +15,13 @@ from racksense.producers.files.assembly import Assembly
 from racksense.producers.files.identity import File, settle
 from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.notes import listed
+from racksense.producers.files.observations import FACTS
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.spool import Sorter, Spool
 from racksense.schemas.control import Decision
-from racksense.schemas.telemetry import GpuInfo, Telemetry
+from racksense.schemas.telemetry import Telemetry
 
 MAX_DEVICES = 1_000_000
-_FACTS = frozenset(GpuInfo.__struct_fields__)
 
 
 class Recording:
@@ -149,7 +149,7 @@ class _Reader:
                 number = devices[device] = next(self._numbers)
                 if number >= MAX_DEVICES:
                     raise InputError(f"with it, the files name more than {MAX_DEVICES:,} devices")
-            usable = usable or any(value is not None and name not in _FACTS for name, value in values.items())
+            usable = usable or any(value is not None and name not in FACTS for name, value in values.items())
             yield time_ms, number, values
         if not usable:
             troubles = file.notes.troubles() or ["every value is missing" if devices else "it has no rows"]

@@ -19,6 +19,7 @@ _INDEX = re.compile(r"(?:(?:gpu|nvidia|cuda|card|device)[ _:#-]?)?([0-9]{1,4})(?
 _UUID = re.compile(r"(?:GPU|MIG)-.+|(?i:(?:gpu-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _NAMES_KEPT = 200_000
 _METRICS_KEPT = 1000
+_GPUS_IN_A_LARGE_HOST = 16
 
 
 class Rows:
@@ -44,6 +45,8 @@ class Rows:
         self._devices: dict[Any, Device] = {}
         self._metrics: dict[tuple[str, str], tuple[str, Cells] | None] = {}
         self._long = header.is_long
+        self._devices_are_gpus = any(chosen[at[role]].certain for role in ("gpu", "uuid") if role in at)
+        self._row_count = 0
         self._columns: dict[int | None, list[tuple[str, int, Cells]]] = {}
         for position, meaning in chosen.items():
             if meaning.field not in ROLES:
@@ -73,12 +76,13 @@ class Rows:
         if len(row) != self._width and (len(row) < self._named_width or "".join(row[self._width :]).strip()):
             raise ValueError(f"{len(row)} cells where the header has {self._named_width}")
         time = row[self._time_at]
-        if self._date_at is not None and ":" in time[:4]:
+        if self._date_at is not None and ":" in time.lstrip()[:3]:
             time = f"{row[self._date_at]} {time}"
         time_ms = self._clock.read(time)
         if self._long:
             return self._read_metric(time_ms, row)
         device = self._device(row)
+        self._row_count += 1
         observations = []
         for gpu_index, columns in self._columns.items():
             values = {field: cells[row[position]] for field, position, cells in columns}
@@ -89,6 +93,11 @@ class Rows:
         return observations
 
     def finish(self) -> None:
+        """Raises InputError for what only the whole of a column can show to be ambiguous."""
+        indexes = {(gpu.gpu_index, gpu.label) for gpu in self._devices.values() if not gpu.uuid}
+        if "gpu" in self._at and len(indexes) == self._row_count > _GPUS_IN_A_LARGE_HOST:
+            name = quoted(self.header.names[self._at["gpu"]])
+            raise InputError(f"{name} differs on every row, like a row number; pass --map {name}=ignore")
         metrics = [metric[1] for metric in self._metrics.values() if metric]
         for cells in metrics + [cells for columns in self._columns.values() for _, _, cells in columns]:
             if cells.may_be_ratios:
@@ -117,8 +126,10 @@ class Rows:
 
     def _metric(self, name: str, unit: str) -> tuple[str, Cells] | None:
         meaning = meaning_of(name, self._options.mapping)
+        if meaning is None or meaning.field in ROLES or meaning.field in REASON_BITS:
+            return None
         # A PDU has a `temperature_celsius` and a `power_watts` too.
-        if meaning is None or meaning.field in ROLES or not meaning.certain:
+        if not meaning.certain and not self._devices_are_gpus:
             return None
         unit = meaning.unit if is_missing(unit) else unit
         return meaning.field, Cells(name, meaning.field, unit, self._numbers, self._notes)

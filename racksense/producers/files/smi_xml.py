@@ -63,7 +63,10 @@ _PATHS = {
 }
 # There is no total of ECC errors: field -> its section, and the parts that add up to it.
 _CORRECTED = "sram_correctable dram_correctable single_bit/total"
-_UNCORRECTED = "sram_uncorrectable sram_uncorrectable_parity sram_uncorrectable_secded dram_uncorrectable double_bit/total"
+_UNCORRECTED = (
+    "sram_uncorrectable sram_uncorrectable_parity sram_uncorrectable_secded "
+    "dram_uncorrectable double_bit/total"
+)
 _SUMS = {
     f"ecc_{kind}_{section}": " ".join(f"ecc_errors/{section}/{part}" for part in parts.split())
     for kind, parts in (("sbe", _CORRECTED), ("dbe", _UNCORRECTED))

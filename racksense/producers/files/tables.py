@@ -17,6 +17,7 @@ from racksense.producers.files.values import Numbers, UndecidedError
 MAX_TITLE_LINES = 100
 MAX_HEADERS = 100
 MAX_BAD_FIRST_LINES = 10_000
+_LONGEST_JOINED_ROW = 10_000
 _BLANK = ' \t,;|"-:=+\x1a'
 
 
@@ -40,7 +41,7 @@ class _Table:
         # A row that can be read in two ways waits until the rest of the file has had its say.
         with closing(Spool()) as undecided:
             waiting: list[tuple[int, int, str]] = []
-            for line in self._lines:
+            for line in self._whole_rows():
                 try:
                     yield from self._read_line(line)
                 except UndecidedError:
@@ -57,6 +58,29 @@ class _Table:
                     raise InputError(f"line {self._notes.line}: {error}") from None
         for rows in self._layouts:
             rows.finish()
+
+    def _whole_rows(self) -> Iterator[str]:
+        """A quoted cell may span lines, but a stray quote must not swallow the rows after it."""
+        unclosed = ""
+        for line in self._lines:
+            if unclosed:
+                header = self._rows.header
+                if (
+                    len(split(line, header.delimiter)) < len(header.names)
+                    and len(unclosed) < _LONGEST_JOINED_ROW
+                ):
+                    line = f"{unclosed} {line}"
+                else:
+                    self._notes.line -= 1
+                    yield unclosed
+                    self._notes.line += 1
+                unclosed = ""
+            if '"' in line and line.count('"') % 2:
+                unclosed = line
+            else:
+                yield line
+        if unclosed:
+            yield unclosed
 
     def _read_line(self, line: str) -> list[Observation]:
         rows = self._rows
@@ -118,7 +142,7 @@ class _Table:
         for line in islice(lines, MAX_TITLE_LINES):
             first = first or line.strip()
             if self._options.columns and line.strip():
-                delimiter = max(";\t,", key=lambda mark: len(split(line, mark)) == self._given_width)
+                delimiter = max(",;\t", key=lambda mark: len(split(line, mark)) == self._given_width)
                 nearest = Header.of(self._options.columns.split(","), delimiter, self._options)
                 if nearest.objection():
                     break
@@ -155,7 +179,7 @@ def _in_turns(observations: Iterator[Observation], gpus: int, notes: Notes) -> I
     sweep: list[Observation] = []
     for observation in observations:
         time_ms, device, _ = observation
-        if (device.uuid, device.gpu_index, device.label) != (None, None, None):
+        if device.uuid or device.gpu_index is not None:
             yield observation
             continue
         if len(sweep) == gpus:

@@ -18,7 +18,7 @@ _COMPACT = re.compile(r"(20\d{6})[T_ -]?(\d{6}(?:\.\d+)?(?:Z|[-+]\d{4})?)", re.A
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)?(?:e\+?\d\d?)?) ?([a-zµ]*)", re.A | re.I)
 _DURATION = re.compile(r"(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)", re.A)
 _CLOCK = re.compile(
-    r"(?<![\d:])T?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+)|:(\d{3}))?)?(?![\d:])(?: ?([ap])\.?m\b\.?)?"
+    r"(?:T|(?<![\d:]))(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+)|:(\d{3}))?)?(?![\d:])(?: ?([ap])\.?m\b\.?)?"
     r"(?: ?(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?\b)?(?: ?\(?(?!(?:19|20)\d\d)((?-i:[A-Z]{3,5})|Z)\b\)?)?",
     re.A | re.I,
 )
@@ -44,6 +44,7 @@ class Clock:
         self._orders = [options.date_order] if options.date_order else list(DATE_ORDERS)
         self._last_cell: str | None = None
         self._last_ms = 0
+        self._has_whole_years = False
         self._last_date = ("", date.min)
 
     def read(self, cell: str) -> int:
@@ -59,6 +60,7 @@ class Clock:
 
     def _read(self, cell: str) -> int:
         if _ISO.fullmatch(usual := cell.strip().replace("/", "-")):
+            self._has_whole_years = True
             return self._locate(datetime.fromisoformat(usual))
         text = " ".join(tidy(cell).split())
         if len(text) <= 64:
@@ -108,6 +110,10 @@ class Clock:
         hours = int(hour) % 12 + 12 * (half.lower() == "p") if half and int(hour) <= 12 else int(hour)
         micros = int((fraction or millis or "").ljust(6, "0")[:6])
         clock = time(hours, int(minute), int(second or 0), micros)
+        if re.search(r"[0-9]{4}", date_text):
+            self._has_whole_years = True
+        elif self._has_whole_years:  # What a line looks like when its start is torn off.
+            raise ValueError(f"{quoted(match.string)} lacks the year that other rows have")
         day = self._date(date_text) if date_text else self._day_of(clock)
         zone: tzinfo | None = None
         if sign:

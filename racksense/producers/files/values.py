@@ -58,7 +58,10 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{2,3}})*\{mark}\d{{3}}(\{other}\d+)?")
     for mark, other in (".,", ",.")
 }
-_LOOK_ALIKES = str.maketrans("\xa0\u202f\u2009\u2212", "   -")
+# Spaces that don't break, the minus sign, and the full-width forms of ASCII.
+_LOOK_ALIKES = str.maketrans("\xa0\u202f\u2009\u2212", "   -") | {
+    code + 0xFEE0: code for code in range(0x21, 0x7F)
+}
 _WHOLE_UNITS = ("", "b", "bytes", "kib", "mib", "mb", "mhz", "us", "ns", "mj")
 _CELLS_KEPT = 4096
 
