@@ -54,6 +54,13 @@ class OneTicket(RuleBasedStateMachine):
             self.standin.land_late_tickets()
         self.world.wait(seconds)
 
+    @rule(id=ids, ends=st.booleans())
+    def outlast_the_settling(self, id, ends):
+        """Any POST lands only after it was given up on and sent again."""
+        self.revise(id, ends, (Fault.STORE_LATE, 1, None), at_once=True)
+        self.world.wait(61)
+        self.standin.land_late_tickets()
+
     @rule(id=ids, act=st.sampled_from(["start_work", "hold", "resolve", "close", "retitle"]))
     def person(self, id, act):
         if not (live := self.live(id)):
