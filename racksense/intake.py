@@ -69,9 +69,16 @@ def objection(telemetry: Telemetry) -> str | None:
             return f"time_ms {reading.time_ms} is not between the years 2000 and 2100"
         if len(reading.gpus) > MAX_GPUS_PER_READING:
             return f"a reading has {len(reading.gpus)} GPUs; the limit is {MAX_GPUS_PER_READING}"
-        names += [gpu.id for gpu in reading.gpus]
+        for gpu in reading.gpus:
+            names.append(gpu.id)
+            if gpu.info:
+                names += filter(None, (gpu.info.model, gpu.info.serial, gpu.info.pci_address))
+        for event in reading.events:
+            names += filter(None, (event.kind, event.gpu, event.pci_address))
+    if not 0 <= (telemetry.interval_ms or 0) <= TIME_RANGE_MS[1]:
+        return f"interval_ms {telemetry.interval_ms} is not a possible interval"
     if not all(names) or max(map(len, names)) > MAX_NAME_CHARACTERS:
-        return f"a run, cluster, source or GPU id is empty or over {MAX_NAME_CHARACTERS} characters"
+        return f"a name or id is empty or longer than {MAX_NAME_CHARACTERS} characters"
     return None
 
 

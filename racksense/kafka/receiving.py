@@ -14,6 +14,8 @@ from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import SENT_HEADER, Record, Topic
 
+_LARGEST_DEAD_LETTER_BYTES = 900_000  # so that it fits in a message itself
+
 
 class Envelope(NamedTuple):
     """A message as the broker holds it, whichever client fetched it."""
@@ -71,4 +73,7 @@ def _sent_ms(envelope: Envelope) -> int | None:
 
 def _dead_letter(envelope: Envelope, reason: str) -> DeadLetter:
     topic, partition, offset, timestamp_ms, key, value, _ = envelope
+    if len(key or b"") + len(value or b"") > _LARGEST_DEAD_LETTER_BYTES:
+        reason += f" (cut short here; the value had {len(value or b'')} bytes)"
+        key, value = key and key[:1000], value and value[:_LARGEST_DEAD_LETTER_BYTES]
     return DeadLetter(timestamp_ms, topic, partition, offset, reason, key, value)

@@ -15,7 +15,7 @@ from racksense.schemas.topics import Record
 from racksense.schemas.versions import Schema, newest
 
 # Below this, setting up the columns costs more than it saves.
-_WORTHWHILE_BYTES = 4000
+_WORTHWHILE_BYTES = 6000
 
 
 def decode_batch(codec: Codec, messages: Sequence[bytes | None]) -> list[Record | DecodeError]:

@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+# All but `running` make a host's GPUs pending.
+LIFECYCLES = ("running", "stopped", "booting", "rebooting", "resizing", "powered_off")
+EXPIRING_LIFECYCLES = ("booting", "rebooting")
+
 
 class Command(Struct):
     """A request to change what racksense believes or does."""

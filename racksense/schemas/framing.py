@@ -42,15 +42,15 @@ class Codec:
     """Reads both framings. Writes Confluent's if it has a registry."""
 
     def __init__(self, registry: Registry | None = None) -> None:
-        self._registry = registry
+        self.registry = registry
         self._by_header = {_SINGLE_OBJECT + schema.fingerprint: schema for schema in all_versions()}
 
     def frame(self, topic: str, encoded: bytes) -> bytes:
         """Give an encoded record the framing that it is published in."""
-        if self._registry is None:
+        if self.registry is None:
             return encoded
         schema, body = self.split(encoded)
-        return _CONFLUENT + self._registry.register(topic, schema).to_bytes(4, "big") + body
+        return _CONFLUENT + self.registry.register(topic, schema).to_bytes(4, "big") + body
 
     def split(self, message: bytes | None) -> tuple[Schema, bytes]:
         """The writer's schema and the Avro body."""
@@ -69,9 +69,9 @@ class Codec:
         if not header.startswith(_CONFLUENT) or len(header) < 5:
             raise DecodeError("neither Avro single-object encoding nor Confluent framing")
         schema_id = int.from_bytes(header[1:], "big")
-        if self._registry is None:
+        if self.registry is None:
             raise DecodeError(f"Confluent framing (schema id {schema_id}), but no Schema Registry is set")
-        text = self._registry.fetch(schema_id)
+        text = self.registry.fetch(schema_id)
         if text is None:
             raise DecodeError(f"the Schema Registry has no schema with the id {schema_id}")
         try:

@@ -1,0 +1,36 @@
+"""What the commands that write to the control log share."""
+
+import argparse
+from collections.abc import Sequence
+
+from racksense.cli.options import add_config, config_from, positive_number
+from racksense.errors import InputError
+from racksense.roles.commands import decide, new_command
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser, kafka=True, data_dir=True)
+    parser.add_argument("--note", default="", help="why; kept with the command")
+    parser.add_argument("--key", help="an idempotency key: with the same key, a second try changes nothing")
+    parser.add_argument(
+        "--timeout",
+        type=positive_number,
+        default=30,
+        metavar="SECONDS",
+        help="how long to wait for the answer",
+    )
+
+
+def send(options: argparse.Namespace, verb: str, targets: Sequence[str], value: str, outcome: str) -> None:
+    commands = [
+        new_command(verb, target, value, options.note, options.key and f"{options.key} {target}")
+        for target in dict.fromkeys(targets)
+    ]
+    refusals = []
+    for decision in decide(config_from(options), commands, options.timeout):
+        if decision.refusal:
+            refusals.append(f"{decision.command.target}: {decision.refusal}")
+        else:
+            print(f"{decision.command.target}: {outcome}")
+    if refusals:
+        raise InputError("refused: " + "; ".join(refusals))

@@ -1,0 +1,89 @@
+"""Changes as lines of output: JSON for programs, text for people."""
+
+import json
+import threading
+
+from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.topics import Record
+from racksense.sinks.servicenow import TicketChange
+from racksense.times import iso
+
+_ORDINARY = ("idle", "active")
+
+
+def printable(text: str) -> str:
+    """Text from a device must not move the cursor or start a line of its own."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def clock(time_ms: int) -> str:
+    return iso(time_ms)[:19].replace("T", " ")
+
+
+def gpu_name(status: Status) -> str:
+    name = f"{status.host} GPU {status.gpu if status.index is None else status.index}"
+    return name if status.instance is None else f"{name} MIG {status.instance}"
+
+
+def json_object(record: Record | TicketChange) -> dict[str, object] | None:
+    match record:
+        case Status():
+            return _pick(record, "status", "host gpu instance status reasons index cluster")
+        case Event():
+            return _pick(record, "event", "kind code host gpu instance text cluster")
+        case Incident():
+            names = "id action severity cause culprit affected_gpus priority revision summary change advice"
+            return _pick(record, "incident", f"{names} resolution duplicate_of host cluster")
+    return None
+
+
+def _pick(record: Status | Event | Incident, kind: str, names: str) -> dict[str, object]:
+    return {"type": kind, "time": iso(record.time_ms)} | {
+        name: getattr(record, name) for name in names.split()
+    }
+
+
+class Printer:
+    """As text it leaves out moves between idle and active, which are the fleet at work."""
+
+    def __init__(self, as_json: bool, *, flush: bool = True) -> None:
+        self._as_json = as_json
+        self._flush = flush
+        self._troubled: set[tuple[str, str, int | None]] = set()
+        self._lock = threading.Lock()
+
+    def show(self, record: Record | TicketChange) -> None:
+        if self._as_json:
+            fields = json_object(record)
+            line = json.dumps(fields, separators=(",", ":")) if fields else ""
+        else:
+            line = printable(self._text(record))
+        if line:
+            with self._lock:
+                print(line, flush=self._flush)
+
+    def _text(self, record: Record | TicketChange) -> str:
+        match record:
+            case Status():
+                key = (record.host, record.gpu, record.instance)
+                if record.status in _ORDINARY and key not in self._troubled:
+                    return ""
+                (self._troubled.discard if record.status in _ORDINARY else self._troubled.add)(key)
+                reasons = f" ({', '.join(record.reasons)})" if record.reasons else ""
+                return f"{clock(record.time_ms)}  status    {gpu_name(record)}: {record.status}{reasons}"
+            case Event():
+                what = " ".join(
+                    str(part) for part in (record.kind, record.code, record.gpu) if part is not None
+                )
+                return (
+                    f"{clock(record.time_ms)}  event     {record.host}: {what}  {record.text[:100]}".rstrip()
+                )
+            case Incident():
+                first = record.action in ("open", "reopen")
+                detail = record.evidence[0].text if first else record.change
+                what = f"{record.action} P{record.priority} {record.summary}"
+                return f"{clock(record.time_ms)}  incident  {what} - {detail}"
+            case TicketChange():
+                ticket = "not sent (shadow mode):" if record.shadow else record.number
+                return f"{'':19}  ticket    {ticket} {record.action}: {record.summary}"
+        return ""

@@ -1,0 +1,147 @@
+"""racksense replay"""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.console import Console
+
+from racksense.cli import reading
+from racksense.cli.lines import Printer, printable
+from racksense.cli.options import add_config, config_from, positive_number
+from racksense.cli.progress import progress_bar
+from racksense.cli.summary import Summary
+from racksense.config import Config
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.sending import Sender
+from racksense.producers.files import open_recording
+from racksense.roles.replay import Replay, changes, paced
+from racksense.schemas.control import Decision
+from racksense.schemas.findings import Incident
+from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.sinks.history import History
+from racksense.sinks.servicenow import TicketDesk
+
+Inputs = Iterable[Telemetry | Tick | Decision]
+
+_DELIVERY_PATIENCE_SECONDS = 120
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="recordings and logs, in any order"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each change")
+    add_config(parser)
+    parser.add_argument(
+        "--data-dir", type=Path, metavar="DIR", help="keep the history here, for `racksense sql`"
+    )
+    parser.add_argument(
+        "--kafka", metavar="BROKERS", help="publish the recording for running workers instead"
+    )
+    parser.add_argument(
+        "--deliver", action="store_true", help="open tickets, as far as the config delivers them"
+    )
+    parser.add_argument("--speed", type=positive_number, metavar="FACTOR", help="pace it: 1 is real time")
+    parser.add_argument(
+        "--name", type=_run_name, help="name the run (default: a hash of the input and rules)"
+    )
+    reading.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    config = config_from(options)
+    if options.kafka and options.data_dir:
+        raise InputError(
+            "with --kafka the running `racksense history` keeps the history; leave out --data-dir"
+        )
+    if options.deliver and not options.kafka and not config.servicenow.deliver:
+        raise InputError("--deliver needs a config with [servicenow] and a [[servicenow.deliver]] entry")
+    with ExitStack() as stack:
+        with progress_bar("Reading") as report:
+            recording = stack.enter_context(
+                open_recording(options.files, reading.read_options(options), report)
+            )
+        for note in recording.notes:
+            print(printable(note), file=sys.stderr)
+        replay = Replay(recording, config, options.name, options.deliver)
+        inputs = paced(replay.inputs(), options.speed) if options.speed else replay.inputs()
+        if options.kafka:
+            _publish(replay, inputs, config)
+        else:
+            _process(replay, inputs, config, options)
+
+
+def _publish(replay: Replay, inputs: Inputs, config: Config) -> None:
+    Admin(config.kafka).ensure_topics()
+    sender = Sender(config.kafka)
+    with progress_bar("Publishing") as report:
+        for record in _reporting(replay, inputs, report):
+            sender.send(record)
+        sender.flush()
+    print(f"published {replay.recording.reading_count:,} readings as run {replay.run}", file=sys.stderr)
+
+
+def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.Namespace) -> None:
+    printer, summary = Printer(options.json, flush=bool(options.speed)), Summary()
+    with ExitStack() as stack:
+        history = (
+            stack.enter_context(History.open(config.history, config.data_dir)) if options.data_dir else None
+        )
+        if history:
+            _refuse_taken_name(history, replay)
+        desk = stack.enter_context(TicketDesk(config.servicenow, None)) if options.deliver else None
+        with progress_bar("Replaying") as report:
+            for change in changes(_reporting(replay, inputs, report), history, replay.stream):
+                printer.show(change)
+                summary.add(change)
+                if desk and isinstance(change, Incident):
+                    desk.accept([change])
+                    desk.reconcile()
+        if desk:
+            _finish_delivery(desk)
+    if not options.json:
+        print()
+    summary.show(
+        Console(stderr=options.json), replay.run, replay.recording.first_ms, replay.recording.last_ms
+    )
+
+
+def _reporting(
+    replay: Replay, inputs: Inputs, report: Callable[[int, int], None]
+) -> Iterator[Telemetry | Tick | Decision]:
+    first_ms, last_ms = replay.recording.first_ms, replay.recording.last_ms
+    for record in inputs:
+        if isinstance(record, Tick):
+            report(record.time_ms - first_ms, last_ms - first_ms)
+        yield record
+
+
+def _refuse_taken_name(history: History, replay: Replay) -> None:
+    if history.position(replay.stream) == (0, None):
+        query = "SELECT count() FROM decisions WHERE run = {run:String}"
+        if history.query(query, {"run": replay.run}).rows[0][0] and not replay.run.endswith(replay.digest):
+            raise InputError(f"the history already has another run named {replay.run}; choose another --name")
+
+
+def _finish_delivery(desk: TicketDesk) -> None:
+    deadline = time.monotonic() + _DELIVERY_PATIENCE_SECONDS
+    while (backlog := desk.backlog()).incidents:
+        if time.monotonic() > deadline:
+            raise RacksenseError(
+                f"{backlog.incidents} tickets could not be delivered: {backlog.last_error}. "
+                "The same command will deliver what is missing"
+            )
+        time.sleep(0.2)
+        desk.reconcile()
+
+
+def _run_name(name: str) -> str:
+    if name == LIVE or not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise argparse.ArgumentTypeError("use up to 64 letters, digits, dots and dashes, and not `live`")
+    return name

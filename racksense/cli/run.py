@@ -1,0 +1,35 @@
+"""racksense run"""
+
+import argparse
+import logging
+
+from racksense.cli.lines import Printer
+from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.errors import InputError
+from racksense.roles.agent import open_sampler
+from racksense.roles.machine import open_machine
+from racksense.schemas.telemetry import LIVE, Tick
+from racksense.times import now_ms
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser, data_dir=True)
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each change")
+
+
+def run(options: argparse.Namespace) -> None:
+    config = config_from(options)
+    if config.kafka.brokers:
+        raise InputError(
+            "`racksense run` uses no broker, but the config names some. "
+            "With Kafka, start `racksense agent`, `worker`, `history` and `tickets`"
+        )
+    stop = stop_on_signal()
+    with open_machine(config, stop, Printer(options.json).show) as machine, open_sampler(config) as sampler:
+        mode = "tickets go to ServiceNow" if config.servicenow.deliver else "tickets are in shadow mode"
+        log.info("monitoring; state and history are in %s; %s", config.data_dir, mode)
+        while not stop.is_set():
+            messages = sampler.poll(timeout_seconds=1)
+            machine.feed([*messages, Tick(LIVE, now_ms())])

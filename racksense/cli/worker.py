@@ -1,0 +1,28 @@
+"""racksense worker"""
+
+import argparse
+import logging
+
+from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.kafka.admin import Admin
+from racksense.kafka.sending import Sender
+from racksense.processors.faust_runner import run_worker
+from racksense.roles.commands import policy_commands
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser, kafka=True)
+
+
+def run(options: argparse.Namespace) -> None:
+    config = config_from(options)
+    Admin(config.kafka).ensure_topics()
+    sender = Sender(config.kafka)
+    for command in policy_commands(config):
+        sender.send(command)
+    sender.flush()
+    if not options.verbose:
+        # These narrate every rebalance as a warning.
+        for name in ("faust", "mode", "aiokafka"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+    run_worker(config.kafka, stop_on_signal())

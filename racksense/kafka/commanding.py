@@ -1,0 +1,33 @@
+"""Putting commands into the control log, and waiting for their decisions."""
+
+import time
+from collections.abc import Sequence
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import RacksenseError
+from racksense.kafka.reading import Reader
+from racksense.kafka.receiving import open_envelopes
+from racksense.kafka.sending import Sender
+from racksense.schemas.control import Command, Decision
+from racksense.schemas.topics import DECISIONS
+
+
+def submit(kafka: KafkaConfig, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
+    sender = Sender(kafka)
+    decisions: dict[str, Decision | None] = dict.fromkeys(command.key for command in commands)
+    with Reader(kafka, DECISIONS) as reader:
+        reader.start({0: reader.bounds(0)[1]})
+        for command in commands:
+            sender.send(command)
+        sender.flush()
+        deadline = time.monotonic() + timeout_seconds
+        while not all(decisions.values()):
+            if time.monotonic() > deadline:
+                raise RacksenseError(
+                    f"no worker decided within {timeout_seconds:g} s. The command is in the log, "
+                    "and takes effect as soon as a worker runs"
+                )
+            for record in open_envelopes(sender.codec, DECISIONS, reader.poll(0.1)):
+                if isinstance(record, Decision) and record.command.key in decisions:
+                    decisions[record.command.key] = record
+    return [decision for decision in decisions.values() if decision]

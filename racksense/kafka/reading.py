@@ -1,0 +1,82 @@
+"""Reading chosen stretches of a topic, outside any consumer group."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import RacksenseError
+from racksense.kafka.clients import new_consumer
+from racksense.kafka.receiving import Envelope
+from racksense.schemas.topics import Topic
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 30
+
+
+class Reader:
+    """Given `stop`, it outwaits any outage until that is set."""
+
+    def __init__(self, kafka: KafkaConfig, topic: Topic, stop: threading.Event | None = None) -> None:
+        self.topic = topic
+        self._name = kafka.name(topic)
+        self._stop = stop
+        self._consumer = new_consumer(kafka, **{"enable.partition.eof": True, "fetch.wait.max.ms": 20})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close()
+
+    def bounds(self, partition: int) -> tuple[int, int]:
+        """The first offset still kept, and the one that the next message will get."""
+        since = time.monotonic()
+        while True:
+            try:
+                return self._consumer.get_watermark_offsets(TopicPartition(self._name, partition), timeout=5)
+            except KafkaException as error:
+                self._keep_waiting(since, error.args[0].str())
+                time.sleep(0.2)
+
+    def read(self, partition: int, first: int, end: int) -> Iterator[list[Envelope]]:
+        """The messages from `first` up to but not including `end`, in batches."""
+        if first >= end:
+            return
+        self.start({partition: first})
+        since = time.monotonic()
+        try:
+            while True:
+                messages = self._consumer.consume(1000, 0.05)
+                wanted = [Envelope.of(each) for each in messages if not each.error()]
+                wanted = [envelope for envelope in wanted if envelope.offset < end]
+                if wanted:
+                    yield wanted
+                    since = time.monotonic()
+                # Compaction leaves holes, so the partition's end counts too.
+                for message in messages:
+                    error, offset = message.error(), message.offset() or 0
+                    at_end = error is not None and error.code() == KafkaError._PARTITION_EOF
+                    if (error is None and offset + 1 >= end) or (at_end and offset >= end):
+                        return
+                if not wanted:
+                    self._keep_waiting(since, "no answer")
+        finally:
+            self._consumer.unassign()
+
+    def start(self, offsets: Mapping[int, int]) -> None:
+        """Make `poll` read these partitions from these offsets on."""
+        self._consumer.assign([TopicPartition(self._name, *place) for place in offsets.items()])
+
+    def poll(self, timeout_seconds: float) -> list[Envelope]:
+        messages = self._consumer.consume(1000, timeout_seconds)
+        return [Envelope.of(message) for message in messages if not message.error()]
+
+    def _keep_waiting(self, since: float, cause: str) -> None:
+        if self._stop.is_set() if self._stop else time.monotonic() - since > _PATIENCE_SECONDS:
+            raise RacksenseError(f"can't read {self._name}: {cause}")

@@ -1,0 +1,88 @@
+"""The processor for one signals partition: detectors' reports in, incidents out."""
+
+from msgspec import field
+
+from racksense.processors.incidents import ClusterIncidents, ClusterState, Sitting
+from racksense.processors.ordering import Ordering, Waiting
+from racksense.processors.rulebook import rulebook
+from racksense.processors.state import State, remember_ended
+from racksense.processors.troubles import NO_CAUSE
+from racksense.schemas.findings import Report
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import Record
+
+
+class RunState(State):
+    rules: str = "{}"
+    deliver: bool = False
+    ordering: Ordering = field(default_factory=Ordering)
+    clusters: dict[str, ClusterState] = {}
+
+
+class CorrelatorState(State):
+    runs: dict[str, RunState] = {}
+    ended_runs: list[str] = []
+
+
+class Correlator:
+    def __init__(self, state: CorrelatorState) -> None:
+        self.state = state
+        self._runs = {name: _Run(name, run) for name, run in state.runs.items()}
+
+    def process(self, record: Record) -> list[Record]:
+        assert isinstance(record, Report)
+        if record.run not in self._runs:
+            if record.run in self.state.ended_runs:
+                return []
+            self._runs[record.run] = _Run(record.run, self.state.runs.setdefault(record.run, RunState()))
+        incidents = self._runs[record.run].take(record)
+        if self.state.runs[record.run].ordering.ended:
+            del self._runs[record.run], self.state.runs[record.run]
+            remember_ended(self.state.ended_runs, record.run)
+        return incidents
+
+
+class _Run:
+    def __init__(self, name: str, state: RunState) -> None:
+        self._state = state
+        self._sitting = Sitting(name, rulebook(state.rules))
+        self._clusters = {
+            cluster: ClusterIncidents(cluster, stored, self._sitting)
+            for cluster, stored in state.clusters.items()
+        }
+
+    def take(self, report: Report) -> list[Record]:
+        ordering = self._state.ordering
+        ordering.take(report)
+        for item in ordering.release():
+            self._apply(item)
+        for cluster in self._clusters.values():
+            cluster.advance(ordering.watermark_ms)
+            if ordering.ended:
+                cluster.finish()
+        incidents, self._sitting.incidents = self._sitting.incidents, []
+        for incident in incidents:
+            incident.deliverable = report.run == LIVE or self._state.deliver
+        return list(incidents)
+
+    def _apply(self, item: Waiting) -> None:
+        time_ms = item.place[0]
+        if item.roster:
+            self._cluster(item.roster.cluster, time_ms).take_roster(item.roster)
+        elif item.signal and item.signal.cause != NO_CAUSE:
+            self._cluster(item.signal.cluster, time_ms).take_signal(item.signal)
+        elif item.decision:
+            for cluster in self._clusters.values():
+                cluster.advance(time_ms)
+            command = item.decision.command
+            if command.verb == "rules":
+                self._state.rules, self._sitting.rulebook = command.value, rulebook(command.value)
+            elif command.verb == "deliver":
+                self._state.deliver = True
+
+    def _cluster(self, name: str, time_ms: int) -> ClusterIncidents:
+        if name not in self._clusters:
+            stored = self._state.clusters[name] = ClusterState()
+            self._clusters[name] = ClusterIncidents(name, stored, self._sitting)
+        self._clusters[name].advance(time_ms)
+        return self._clusters[name]

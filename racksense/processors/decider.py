@@ -1,0 +1,89 @@
+"""The one writer that decides commands, in the order of the log."""
+
+import hashlib
+
+import msgspec
+from pydantic import ValidationError
+
+from racksense.config.rules import Rules
+from racksense.processors.state import State
+from racksense.schemas.control import LIFECYCLES, Command, Decision
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import Record
+
+KEYS_KEPT = 100_000
+MAX_COMMAND_BYTES = 500_000
+
+_TARGET_KINDS = {
+    "lifecycle": ("host",),
+    "clear": ("host", "gpu"),
+    "retire": ("host", "gpu"),
+    "rules": (),
+    "deliver": (),
+}
+
+
+class Answer(State):
+    request_digest: bytes
+    sequence: int
+    refusal: str | None = None
+
+
+class DeciderState(State):
+    sequence: int = 0
+    rules: str = "{}"
+    answers: dict[str, Answer] = {}
+
+
+class Decider:
+    def __init__(self, state: DeciderState, run: str = LIVE) -> None:
+        self.state = state
+        self._run = run
+
+    def process(self, record: Record) -> list[Record]:
+        assert isinstance(record, Command)
+        state = self.state
+        request = msgspec.msgpack.encode([record.verb, record.target, record.value])
+        digest = hashlib.blake2b(request, digest_size=8).digest()
+        earlier = state.answers.get(record.key)
+        if earlier and earlier.request_digest == digest:
+            # The asker gets the same answer again; detectors know its sequence and pass it over.
+            return [Decision(self._run, earlier.sequence, record, earlier.refusal)]
+
+        state.sequence = max(state.sequence + 1, record.time_ms)
+        if len(msgspec.msgpack.encode(record)) > MAX_COMMAND_BYTES:
+            stub = Command(record.key[:MAX_NAME_CHARACTERS], record.time_ms, "", "")
+            return [
+                Decision(self._run, state.sequence, stub, f"a command may have {MAX_COMMAND_BYTES} bytes")
+            ]
+        if earlier:
+            return [
+                Decision(self._run, state.sequence, record, "its key was already used for another command")
+            ]
+        refusal = self._objection(record)
+        state.answers[record.key] = Answer(digest, state.sequence, refusal)
+        if len(state.answers) > KEYS_KEPT:
+            del state.answers[next(iter(state.answers))]
+        if refusal is None and record.verb == "rules":
+            state.rules = record.value
+        return [Decision(self._run, state.sequence, record, refusal)]
+
+    def _objection(self, command: Command) -> str | None:
+        if command.verb not in _TARGET_KINDS:
+            return f"the verb must be one of {', '.join(_TARGET_KINDS)}"
+        kinds = _TARGET_KINDS[command.verb]
+        kind, _, name = command.target.partition("/")
+        if kinds and (kind not in kinds or not 0 < len(name) <= MAX_NAME_CHARACTERS):
+            return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
+        if command.verb == "lifecycle" and command.value not in LIFECYCLES:
+            return f"the state must be one of {', '.join(LIFECYCLES)}"
+        if command.verb == "rules":
+            if command.value == self.state.rules:
+                return "these rules are already in force"
+            try:
+                Rules.model_validate_json(command.value)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                return f"the rules are not valid: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        return None

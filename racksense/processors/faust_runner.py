@@ -1,0 +1,159 @@
+"""The runner for a fleet: a Faust agent for each stage, and the ticks of this worker's partitions."""
+
+import asyncio
+import logging
+import ssl
+import threading
+from typing import Any, cast
+
+import faust
+from faust.types import EventT, StreamT
+from faust.types.auth import CredentialsT
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.receiving import Envelope
+from racksense.kafka.sending import Sender
+from racksense.processors.stages import STAGES, StageRunner
+from racksense.schemas.telemetry import LIVE, Tick
+from racksense.schemas.topics import TELEMETRY, Topic
+from racksense.times import now_ms
+
+log = logging.getLogger(__name__)
+
+_BATCH_MESSAGES = 1000
+_BATCH_SECONDS = 0.1
+_TICK_SECONDS = 1
+_STOP_SECONDS = 20
+
+
+def run_worker(kafka: KafkaConfig, stop: threading.Event) -> None:
+    """Until `stop` is set. Any failure ends the process: state in memory may be ahead of what was sent."""
+    asyncio.run(_Worker(kafka, stop).run())
+
+
+class _Worker:
+    def __init__(self, kafka: KafkaConfig, stop: threading.Event) -> None:
+        self._kafka = kafka
+        self._stop = stop
+        self._failure: BaseException | None = None
+        self._runners = [StageRunner(stage, kafka, stop) for stage in STAGES]
+
+    async def run(self) -> None:
+        self._app = app = _new_app(self._kafka)
+        for runner in self._runners:
+            self._add_agent(runner)
+        app.finalize()
+        ticker = threading.Thread(target=self._tick, name="ticks", daemon=True)
+        ticker.start()
+        # Started as a service and not as `faust worker`, which would open a port on every interface.
+        starting = asyncio.create_task(app.start())
+        while not (self._stop.is_set() or self._failure):
+            await asyncio.sleep(0.2)
+            self._failure = (
+                self._failure or app.crash_reason or (starting.exception() if starting.done() else None)
+            )
+        if self._failure and not self._stop.is_set():
+            self._stop.set()
+            if isinstance(self._failure, RacksenseError):
+                raise self._failure
+            log.error("the worker failed", exc_info=self._failure)
+            raise RacksenseError(f"the worker failed: {self._failure!r}")
+        try:
+            await asyncio.wait_for(app.stop(), _STOP_SECONDS)
+        except TimeoutError:
+            log.warning("left the group without a goodbye; the next worker will catch up")
+            return
+        if self._failure is None:
+            for runner in self._runners:
+                runner.close()
+
+    def _add_agent(self, runner: StageRunner) -> None:
+        topic = runner.stage.topic
+
+        async def agent(stream: StreamT[Any]) -> None:
+            async for batch in cast(faust.Stream[Any], stream).noack_take(_BATCH_MESSAGES, _BATCH_SECONDS):
+                try:
+                    envelopes = [_envelope(event) for event in batch]
+                    await asyncio.to_thread(runner.apply, envelopes, self._assigned(topic))
+                except Exception as error:
+                    # Faust would restart the agent and move on past the batch.
+                    self._failure = error
+                    await asyncio.Future()
+                for event in batch:
+                    await stream.ack(event)
+
+        channel = self._app.topic(self._kafka.name(topic), key_type=bytes, value_type=bytes, allow_empty=True)
+        self._app.agent(channel, name=runner.stage.name)(agent)
+
+    def _assigned(self, topic: Topic) -> set[int]:
+        return {
+            place.partition
+            for place in self._app.consumer.assignment()
+            if place.topic == self._kafka.name(topic)
+        }
+
+    def _tick(self) -> None:
+        # A tick that can't be sent soon is worthless, and the gap that it leaves marks the outage.
+        sender = Sender(self._kafka, None, **{"delivery.timeout.ms": 5000})
+        while not self._stop.wait(_TICK_SECONDS):
+            try:
+                for partition in self._assigned(TELEMETRY) if self._app.started else ():
+                    sender.send_to(TELEMETRY, Tick(LIVE, now_ms()), partition=partition)
+                sender.flush()
+            except (RacksenseError, faust.exceptions.ConsumerNotStarted) as error:
+                log.debug("no tick: %s", error)
+
+
+def _envelope(event: EventT[Any]) -> Envelope:
+    message = event.message
+    timestamp_ms = round(message.timestamp * 1000)
+    headers = cast(Any, message.headers)
+    return Envelope(
+        message.topic, message.partition, message.offset, timestamp_ms, message.key, message.value, headers
+    )
+
+
+def _new_app(kafka: KafkaConfig) -> faust.App:
+    return faust.App(
+        kafka.topic_prefix + "workers",
+        broker=[f"aiokafka://{broker}" for broker in kafka.brokers],
+        broker_credentials=_credentials(kafka),
+        broker_client_id="racksense",
+        broker_session_timeout=kafka.session_timeout_seconds,
+        broker_heartbeat_interval=kafka.session_timeout_seconds / 5,
+        broker_rebalance_timeout=30,
+        broker_max_poll_records=_BATCH_MESSAGES,
+        consumer_auto_offset_reset="earliest",
+        stream_buffer_maxsize=2 * _BATCH_MESSAGES,
+        # Our outputs are safe before a batch is acknowledged, and a batch that is cut off is read again.
+        stream_wait_empty=False,
+        key_serializer="raw",
+        value_serializer="raw",
+        store="memory://",
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        loop=asyncio.get_running_loop(),
+    )
+
+
+def _credentials(kafka: KafkaConfig) -> CredentialsT | None:
+    context = None
+    if tls := kafka.tls:
+        try:
+            context = ssl.create_default_context(cafile=tls.ca_file)
+            if tls.certificate_file:
+                password = tls.key_password.reveal() if tls.key_password else ""
+                context.load_cert_chain(tls.certificate_file, tls.key_file, password)
+        except OSError as error:
+            raise InputError(f"the [kafka.tls] files can't be used: {error}") from None
+    if sasl := kafka.sasl:
+        return faust.SASLCredentials(
+            username=sasl.username,
+            password=sasl.password.reveal(),
+            ssl_context=context,
+            mechanism=sasl.mechanism,
+        )
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,195 @@
+"""The rules that judge one GPU's samples."""
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.processors.state import State
+from racksense.processors.troubles import NO_CAUSE, Finding, Rule
+from racksense.processors.windows import Rise, Share, Streak, follow_streak
+from racksense.schemas.telemetry import GpuSample
+from racksense.times import span
+
+OVERHEAT = "gpu_overheat"
+MEMORY = "gpu_memory"
+
+TEMPERATURE_WARNING = Rule("temperature_warning", OVERHEAT, "warning", "temperature")
+TEMPERATURE_CRITICAL = Rule("temperature_critical", OVERHEAT, "critical", "temperature")
+CHRONIC_HEAT = Rule("chronic_heat", OVERHEAT, "warning")
+HARDWARE_SLOWDOWN = Rule("hardware_slowdown", OVERHEAT, "critical")
+MEMORY_TEMPERATURE = Rule("memory_temperature", OVERHEAT, "warning")
+THERMAL_WARNING = Rule("thermal_violation_warning", OVERHEAT, "warning", "thermal_violation")
+THERMAL_CRITICAL = Rule("thermal_violation_critical", OVERHEAT, "critical", "thermal_violation")
+POWER_VIOLATION = Rule("power_violation", NO_CAUSE, "warning", "power_violation")
+RELIABILITY_VIOLATION = Rule("reliability_violation", NO_CAUSE, "critical", "reliability_violation")
+SBE = Rule("ecc_sbe", NO_CAUSE, "warning", "ecc_sbe")
+SBE_STORM = Rule("ecc_sbe_storm", MEMORY, "warning")
+DBE = Rule("ecc_dbe", MEMORY, "critical", "ecc_dbe")
+ROW_REMAP_FAILED = Rule("row_remap_failed", MEMORY, "critical")
+
+_HARDWARE_THERMAL_BIT = 0x40
+_USUAL_MEMORY_LIMIT_CELSIUS = 95
+_REPLACE = "The GPU has no spare rows left for this part of its memory. Drain it and have it replaced."
+
+
+class Heat(State):
+    memory_limit_celsius: float | None = None
+    streaks: dict[str, Streak] = {}
+    chronic: Share | None = None
+
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+        core, memory, mask = (
+            sample.temperature_celsius,
+            sample.memory_temperature_celsius,
+            sample.clock_event_reasons,
+        )
+        warning_limit, critical_limit = (
+            limits.temperature_warning_celsius,
+            limits.temperature_critical_celsius,
+        )
+        memory_limit = (
+            limits.memory_temperature_celsius or self.memory_limit_celsius or _USUAL_MEMORY_LIMIT_CELSIUS
+        )
+        warm = None if core is None else core >= warning_limit
+        hot = None if core is None else core >= critical_limit
+        memory_hot = None if memory is None else memory >= memory_limit
+        slowed = None if mask is None else bool(mask & _HARDWARE_THERMAL_BIT)
+        if not (warm or hot or memory_hot or slowed or self.streaks or self.chronic):
+            return []
+
+        findings = []
+        for rule, breached, hold_seconds, what in (
+            (TEMPERATURE_WARNING, warm, limits.temperature_warning_seconds, _above(core, warning_limit)),
+            (TEMPERATURE_CRITICAL, hot, limits.temperature_critical_seconds, _above(core, critical_limit)),
+            (
+                MEMORY_TEMPERATURE,
+                memory_hot,
+                limits.memory_temperature_seconds,
+                f"memory {_above(memory, memory_limit)}",
+            ),
+            (HARDWARE_SLOWDOWN, slowed, limits.hardware_slowdown_seconds, "in hardware thermal slowdown"),
+        ):
+            if streak := follow_streak(self.streaks, rule.name, breached, time_ms):
+                text = f"{what} for {span((streak.latest_ms - streak.since_ms) / 1000)}"
+                findings.append(Finding(rule, streak.since_ms, text, streak.lasted(hold_seconds)))
+        return findings + self._check_chronic(warm, time_ms, limits)
+
+    def interrupt(self) -> None:
+        self.streaks.clear()
+        if self.chronic:
+            self.chronic.ongoing = False
+
+    def _check_chronic(self, warm: bool | None, time_ms: int, limits: Thresholds) -> list[Finding]:
+        chronic = self.chronic or Share()
+        percent = chronic.follow(warm, time_ms, limits.chronic_heat_window_seconds)
+        self.chronic = chronic if chronic.spans else None
+        chronic.raised = percent >= limits.chronic_heat_raise_percent or (
+            chronic.raised and percent >= limits.chronic_heat_clear_percent
+        )
+        if not chronic.raised:
+            return []
+        window = span(limits.chronic_heat_window_seconds)
+        text = (
+            f"at or above {limits.temperature_warning_celsius:g} °C for {percent:.0f} % of the last {window}"
+        )
+        return [Finding(CHRONIC_HEAT, chronic.spans[0][0], text)]
+
+
+def _above(celsius: float | None, limit: float) -> str:
+    return ("" if celsius is None else f"{celsius:g} °C, ") + f"at or above {limit:g} °C"
+
+
+class Throttling(State):
+    thermal: Rise = field(default_factory=Rise)
+    power: Rise = field(default_factory=Rise)
+    reliability: Rise = field(default_factory=Rise)
+
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+        window = limits.violation_window_seconds
+        warning_ns = limits.thermal_violation_warning_seconds * 1e9
+        critical_ns = limits.thermal_violation_critical_seconds * 1e9
+        power_ns = limits.power_violation_warning_seconds * 1e9
+        reliability_ns = limits.reliability_violation_critical_seconds * 1e9
+        thermal = self.thermal.follow(
+            sample.thermal_violation_ns, time_ms, window, max(warning_ns, critical_ns), timer=True
+        )
+        power = self.power.follow(sample.power_violation_ns, time_ms, window, power_ns, timer=True)
+        reliability = self.reliability.follow(
+            sample.reliability_violation_ns, time_ms, window, reliability_ns, timer=True
+        )
+        if not (thermal or power or reliability):
+            return []
+        return [
+            Finding(
+                rule, rise.since_ms(), f"held back by {by} for {span(ns / 1e9)} of the last {span(window)}"
+            )
+            for rule, rise, ns, limit_ns, by in (
+                (THERMAL_WARNING, self.thermal, thermal, warning_ns, "heat"),
+                (THERMAL_CRITICAL, self.thermal, thermal, critical_ns, "heat"),
+                (POWER_VIOLATION, self.power, power, power_ns, "its power limit"),
+                (
+                    RELIABILITY_VIOLATION,
+                    self.reliability,
+                    reliability,
+                    reliability_ns,
+                    "its reliability limit",
+                ),
+            )
+            if ns >= limit_ns
+        ]
+
+
+class Memory(State):
+    sbe: Rise = field(default_factory=Rise)
+    dbe_count: int | None = None
+    # Lifetime counters serve only for a GPU that has never reported volatile ones.
+    sbe_is_volatile: bool = False
+    dbe_is_volatile: bool = False
+    dbe_since_ms: int | None = None
+    remap_failed_since_ms: int | None = None
+
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+        findings = []
+        if sample.ecc_sbe_volatile is not None and not self.sbe_is_volatile:
+            self.sbe_is_volatile, self.sbe.value = True, None
+        count = sample.ecc_sbe_volatile if self.sbe_is_volatile else sample.ecc_sbe_aggregate
+        enough = max(limits.sbe_warning_count, limits.sbe_incident_count)
+        if errors := self.sbe.follow(count, time_ms, limits.sbe_window_seconds, enough):
+            text = f"correctable ECC errors in the last {span(limits.sbe_window_seconds)}: {errors:.0f}"
+            levels = ((SBE, limits.sbe_warning_count), (SBE_STORM, limits.sbe_incident_count))
+            findings += [
+                Finding(rule, self.sbe.since_ms(), text) for rule, level in levels if errors >= level
+            ]
+
+        self._follow_dbe(sample, time_ms)
+        if self.dbe_since_ms is not None:
+            since = "since the driver loaded" if self.dbe_is_volatile else "in its life"
+            findings.append(
+                Finding(DBE, self.dbe_since_ms, f"uncorrectable ECC errors {since}: {self.dbe_count}")
+            )
+
+        if sample.row_remap_failed is not None:
+            self.remap_failed_since_ms = (
+                (self.remap_failed_since_ms or time_ms) if sample.row_remap_failed else None
+            )
+        if self.remap_failed_since_ms is not None:
+            findings.append(
+                Finding(ROW_REMAP_FAILED, self.remap_failed_since_ms, "a row remap failed", advice=_REPLACE)
+            )
+        return findings
+
+    def dismiss(self) -> None:
+        """The counters stay as baselines, so only a further error raises anything again."""
+        self.dbe_since_ms = self.sbe.steps = self.remap_failed_since_ms = None
+
+    def _follow_dbe(self, sample: GpuSample, time_ms: int) -> None:
+        if sample.ecc_dbe_volatile is not None and not self.dbe_is_volatile:
+            # Errors since the driver loaded count even if they came before our first sight.
+            self.dbe_is_volatile, self.dbe_count = True, 0
+        count = sample.ecc_dbe_volatile if self.dbe_is_volatile else sample.ecc_dbe_aggregate
+        if count is None:
+            return
+        if count == 0:
+            self.dbe_since_ms = None
+        elif self.dbe_count is not None and count > self.dbe_count:
+            self.dbe_since_ms = self.dbe_since_ms or time_ms
+        self.dbe_count = count

@@ -1,0 +1,76 @@
+"""Puts the reports of all detector partitions back into event-time order."""
+
+import heapq
+from collections.abc import Iterator
+
+from racksense.processors.state import State
+from racksense.schemas.control import Decision
+from racksense.schemas.findings import Report, Roster, Signal
+from racksense.schemas.telemetry import LIVE
+
+# A live partition is no longer waited for once another has sent this many marks since its last.
+STALLED_AFTER_MARKS = 20
+
+
+class Waiting(State, order=True):
+    # Time, then decisions before rosters before signals, then source, then arrival.
+    place: tuple[int, int, str, int]
+    decision: Decision | None = None
+    roster: Roster | None = None
+    signal: Signal | None = None
+
+
+class Origin(State):
+    sequence: int = -1
+    progress_ms: int = 0
+    marks: int = 0
+    # How many marks the busiest partition had sent when this one's last came.
+    heard_at_marks: int = 0
+    ended: bool = False
+
+
+class Ordering(State):
+    origins: list[Origin] = []
+    waiting: list[Waiting] = []  # a heap
+    arrivals: int = 0
+    marks: int = 0
+    # Everything before this time has been released.
+    watermark_ms: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return all(origin.ended for origin in self.origins)
+
+    def take(self, report: Report) -> None:
+        self.origins += [Origin() for _ in range(len(self.origins), report.partitions)]
+        origin = self.origins[report.partition]
+        if report.sequence <= origin.sequence:
+            return
+        origin.sequence = report.sequence
+        if report.decision:
+            self._hold(
+                Waiting((report.decision.command.time_ms, 0, "", self.arrivals), decision=report.decision)
+            )
+        for roster in report.rosters:
+            self._hold(Waiting((roster.time_ms, 1, roster.host, self.arrivals), roster=roster))
+        for signal in report.signals:
+            self._hold(Waiting((signal.time_ms, 2, signal.source, self.arrivals), signal=signal))
+        if report.progress_ms is not None:
+            origin.progress_ms, origin.ended = report.progress_ms, report.last
+            origin.marks = max(origin.marks, origin.heard_at_marks - 1) + 1
+            origin.heard_at_marks = self.marks = max(self.marks, origin.marks)
+            # A replay always ends, and must give one answer however its partitions race.
+            awaited = [
+                other.progress_ms
+                for other in self.origins
+                if report.run != LIVE or self.marks - other.heard_at_marks <= STALLED_AFTER_MARKS
+            ]
+            self.watermark_ms = max(self.watermark_ms, min(awaited))
+
+    def release(self) -> Iterator[Waiting]:
+        while self.waiting and (self.ended or self.waiting[0].place[0] < self.watermark_ms):
+            yield heapq.heappop(self.waiting)
+
+    def _hold(self, item: Waiting) -> None:
+        self.arrivals += 1
+        heapq.heappush(self.waiting, item)

@@ -1,0 +1,29 @@
+"""The rules in force, as processors look them up."""
+
+from functools import lru_cache
+
+from racksense.config.rules import Rules, Thresholds
+
+
+class Rulebook:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self._by_scope: dict[tuple[str, str | None, str | None], Thresholds] = {}
+        self._distinct: dict[tuple[bool, ...], Thresholds] = {}
+
+    def thresholds(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
+        if not self.rules.override:
+            return self.rules
+        scope = (cluster, host, model)
+        if scope not in self._by_scope:
+            # Thousands of hosts share a handful of combinations.
+            matches = tuple(override.covers(*scope) for override in self.rules.override)
+            if matches not in self._distinct:
+                self._distinct[matches] = self.rules.resolve(*scope)
+            self._by_scope[scope] = self._distinct[matches]
+        return self._by_scope[scope]
+
+
+@lru_cache(maxsize=16)
+def rulebook(rules_json: str) -> Rulebook:
+    return Rulebook(Rules.model_validate_json(rules_json))

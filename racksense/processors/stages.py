@@ -1,0 +1,166 @@
+"""A processor run over a topic's partitions, with its state checkpointed in Kafka.
+
+A partition's state is always the result of its log up to some offset. A batch is processed, its outputs
+are sent and awaited, and only then is it acknowledged. Checkpoints lag behind that, so whoever takes
+over a partition restores the last one and reads the log from there; the outputs that it repeats carry
+the revisions that they had.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import RacksenseError
+from racksense.kafka.checkpoints import Checkpoint, Checkpoints
+from racksense.kafka.reading import Reader
+from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.kafka.sending import Sender
+from racksense.processors.correlator import Correlator, CorrelatorState
+from racksense.processors.decider import Decider, DeciderState
+from racksense.processors.detector import Detector, DetectorState
+from racksense.processors.state import Processor, dump_state, load_state
+from racksense.schemas import topics
+from racksense.schemas.findings import DeadLetter, Report
+from racksense.schemas.topics import Topic
+
+log = logging.getLogger(__name__)
+
+# A checkpoint is due after this many times what the last one cost, so that they take 2 % of a core in all.
+_CHECKPOINT_SPACING = 50
+_QUIET_CHECKPOINT_SECONDS = 10
+_LATEST_CHECKPOINT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    topic: Topic
+    state_topic: Topic
+    state_type: type
+    start: Callable[[Any, int, int], Processor]  # from its state, its partition and their number
+
+
+DETECTORS = Stage("detectors", topics.TELEMETRY, topics.DETECTOR_STATE, DetectorState, Detector)
+CORRELATORS = Stage(
+    "correlators",
+    topics.SIGNALS,
+    topics.CORRELATOR_STATE,
+    CorrelatorState,
+    lambda state, *_: Correlator(state),
+)
+DECIDER = Stage(
+    "decider", topics.COMMANDS, topics.DECIDER_STATE, DeciderState, lambda state, *_: Decider(state)
+)
+STAGES = (DETECTORS, CORRELATORS, DECIDER)
+
+
+@dataclass
+class _Partition:
+    number: int
+    processor: Processor
+    next_offset: int
+    saved_offset: int
+    saved_at: float = 0
+    save_seconds: float = 0
+    has_news: bool = False  # outputs since the checkpoint that a restart would repeat
+
+
+class StageRunner:
+    def __init__(self, stage: Stage, kafka: KafkaConfig, stop: threading.Event) -> None:
+        self.stage = stage
+        self._kafka = kafka
+        self._stop = stop
+        self._sender = Sender(kafka, stop)
+        self._checkpoints = Checkpoints(kafka, stage.state_topic, self._sender, stop)
+        self._partitions: dict[int, _Partition] = {}
+
+    def apply(self, envelopes: Sequence[Envelope], assigned: Collection[int]) -> None:
+        """When this returns, the batch may be acknowledged. After an exception the runner is unusable."""
+        fresh: list[Envelope] = []
+        expected = {number: partition.next_offset for number, partition in self._partitions.items()}
+        for envelope in envelopes:
+            number = envelope.partition
+            if number not in expected:
+                self._partitions[number] = self._restore(number)
+                expected[number] = self._partitions[number].next_offset
+            if envelope.offset > expected[number]:
+                self._process(fresh)
+                fresh = []
+                self._catch_up(self._partitions[number], envelope.offset)
+            if envelope.offset >= expected[number]:
+                fresh.append(envelope)
+                expected[number] = envelope.offset + 1
+        self._process(fresh)
+        self._sender.flush()
+        for partition in list(self._partitions.values()):
+            if partition.number not in assigned:
+                del self._partitions[partition.number]
+            elif self._is_due(partition):
+                self._save(partition)
+
+    def close(self) -> None:
+        for partition in self._partitions.values():
+            self._save(partition)
+        self._sender.flush()
+
+    def _process(self, envelopes: Sequence[Envelope]) -> None:
+        sender = self._sender
+        records = sender.with_registry(lambda: open_envelopes(sender.codec, self.stage.topic, envelopes))
+        dead: list[DeadLetter] = []
+        for envelope, record in zip(envelopes, records, strict=True):
+            partition = self._partitions[envelope.partition]
+            if isinstance(record, DeadLetter):
+                dead.append(record)
+            for output in [record] if isinstance(record, DeadLetter) else partition.processor.process(record):
+                sender.send(output)
+                partition.has_news |= not (isinstance(output, Report) and output.progress_ms is not None)
+            partition.next_offset = envelope.offset + 1
+        if dead:
+            first = dead[0]
+            place = f"{first.topic} partition {first.partition} offset {first.offset}"
+            log.warning(
+                "unusable messages sent to the dead letters: %d. At %s: %s", len(dead), place, first.reason
+            )
+
+    def _restore(self, number: int) -> _Partition:
+        checkpoint = self._checkpoints.load(number)
+        state = load_state(checkpoint.state, self.stage.state_type) if checkpoint else self.stage.state_type()
+        offset = checkpoint.next_offset if checkpoint else 0
+        with Reader(self._kafka, self.stage.topic, self._stop) as reader:
+            if offset > reader.bounds(number)[1]:
+                names = self._kafka.name(self.stage.state_topic), self._kafka.name(self.stage.topic)
+                raise RacksenseError(
+                    "the state in {} is ahead of {}; if that was deleted, delete both".format(*names)
+                )
+        log.info("%s %d start at offset %d", self.stage.name, number, offset)
+        processor = self.stage.start(state, number, self._kafka.partitions(self.stage.topic))
+        return _Partition(number, processor, offset, offset, time.monotonic())
+
+    def _catch_up(self, partition: _Partition, end: int) -> None:
+        with Reader(self._kafka, self.stage.topic, self._stop) as reader:
+            oldest = reader.bounds(partition.number)[0]
+            if oldest > partition.next_offset:
+                lost = oldest - partition.next_offset
+                log.error(
+                    "%s %d: retention deleted %d unread messages", self.stage.name, partition.number, lost
+                )
+            for batch in reader.read(partition.number, max(oldest, partition.next_offset), end):
+                self._process(batch)
+
+    def _is_due(self, partition: _Partition) -> bool:
+        spacing = _CHECKPOINT_SPACING * sum(each.save_seconds for each in self._partitions.values())
+        if not partition.has_news:
+            spacing = max(spacing, _QUIET_CHECKPOINT_SECONDS)
+        return time.monotonic() - partition.saved_at >= min(spacing, _LATEST_CHECKPOINT_SECONDS)
+
+    def _save(self, partition: _Partition) -> None:
+        if partition.next_offset > partition.saved_offset:
+            started = time.thread_time()
+            state = dump_state(partition.processor.state)
+            self._checkpoints.save(partition.number, Checkpoint(partition.next_offset, state))
+            partition.saved_offset, partition.has_news = partition.next_offset, False
+            partition.saved_at, partition.save_seconds = time.monotonic(), time.thread_time() - started

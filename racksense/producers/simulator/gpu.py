@@ -1,0 +1,88 @@
+"""One simulated GPU, loosely an air-cooled H100: power follows load, and temperature follows power."""
+
+import math
+import uuid
+from collections.abc import Collection
+from random import Random
+
+from racksense.schemas.telemetry import GpuInfo, GpuSample
+
+_IDLE_WATTS = 70
+_BUSY_WATTS = 620
+_LIMIT_WATTS = 700
+_INLET_CELSIUS = 24
+_HEAT_LAG_SECONDS = 20
+_THROTTLE_CELSIUS = 93
+_MEMORY_BYTES = 80 * 2**30
+
+
+class SimulatedGpu:
+    def __init__(self, index: int, random: Random) -> None:
+        self.id = f"GPU-{uuid.UUID(int=random.getrandbits(128), version=4)}"
+        self.index = index
+        self.info = GpuInfo(
+            model="NVIDIA H100 80GB HBM3",
+            serial=str(random.randrange(10**12, 10**13)),
+            pci_address=f"0000:{0x18 + 0x10 * index:02x}:00.0",
+            driver_version="580.65.06",
+            vbios_version="96.00.99.00.01",
+        )
+        self._random = random
+        self._kelvin_per_watt = random.uniform(0.058, 0.072)
+        self._celsius: float | None = None
+        self.reload_driver()
+
+    def reload_driver(self) -> None:
+        self._energy_millijoules = self._thermal_ns = self._power_ns = self._dbe = 0
+
+    def sample(self, load: float, seconds: float, faults: Collection[str]) -> GpuSample:
+        """What it reports after `seconds` at a load between 0 and 1."""
+        if "off_the_bus" in faults:
+            return GpuSample(self.id, self.index, unreadable="lost")
+        noise = self._random.gauss
+        watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * load * noise(1, 0.03))
+        kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else self._kelvin_per_watt
+        settles_at = _INLET_CELSIUS + watts * kelvin_per_watt
+        previous = settles_at if self._celsius is None else self._celsius
+        unthrottled = settles_at + (previous - settles_at) * math.exp(-seconds / _HEAT_LAG_SECONDS)
+        self._celsius = min(unthrottled, _THROTTLE_CELSIUS)
+        throttled = unthrottled > _THROTTLE_CELSIUS
+        self._thermal_ns += int(seconds * 0.05e9) if throttled else 0
+        self._power_ns += int(seconds * self._random.uniform(0, 0.02e9) * load)
+        self._energy_millijoules += int(watts * seconds * 1000)
+        self._dbe = max(self._dbe, "double_bit_error" in faults)
+        utilization = min(100, max(0, round(load * noise(98, 2))))
+        return GpuSample(
+            self.id,
+            self.index,
+            temperature_celsius=float(round(self._celsius + noise(0, 0.4))),
+            memory_temperature_celsius=float(round(0.6 * self._celsius + 28 + noise(0, 0.4))),
+            utilization_percent=float(utilization),
+            memory_busy_percent=float(round(utilization * 0.45)),
+            memory_used_bytes=(68 if load else 0) * 2**30,
+            memory_total_bytes=_MEMORY_BYTES,
+            power_watts=round(watts, 2),
+            power_limit_watts=float(_LIMIT_WATTS),
+            energy_millijoules=self._energy_millijoules,
+            sm_clock_mhz=345 if not load else 1635 if throttled else 1980,
+            memory_clock_mhz=2619,
+            clock_event_reasons=0x1 if not load else 0x20 if throttled else 0,
+            ecc_sbe_volatile=0,
+            ecc_dbe_volatile=int(self._dbe),
+            ecc_sbe_aggregate=0,
+            ecc_dbe_aggregate=int(self._dbe),
+            power_violation_ns=self._power_ns,
+            thermal_violation_ns=self._thermal_ns,
+            reliability_violation_ns=0,
+            hardware_thermal_violation_ns=0,
+            power_brake_violation_ns=0,
+            remapped_rows_correctable=0,
+            remapped_rows_uncorrectable=0,
+            row_remap_pending=bool(self._dbe),
+            row_remap_failed=False,
+            recovery_action=0,
+            nvlinks=18,
+            nvlinks_up=18,
+            nvlink_errors=0,
+            nvlink_recoveries=0,
+        )

@@ -1,0 +1,85 @@
+"""What makes a single machine durable: the processors' state, and the records that sinks have yet to take.
+
+Both change in one synced transaction, so after a crash the state and what it has said always agree.
+"""
+
+import logging
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from racksense.errors import RacksenseError
+from racksense.schemas.framing import Codec, encode
+from racksense.schemas.topics import Record
+
+log = logging.getLogger(__name__)
+
+JOURNAL_FILE = "journal.sqlite"
+# About four months of one host at 10 s. Past it, history loses its oldest records; tickets lose nothing.
+MAX_RECORDS = 1_000_000
+
+_VERSION = 1
+
+
+class Journal:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path it lives in memory."""
+        self._path = path
+        self._lock = threading.Lock()
+        self._codec = Codec()
+        self._database = sqlite3.connect(path or ":memory:", timeout=1, check_same_thread=False)
+        with self._transaction() as database:
+            for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = FULL"):
+                database.execute(f"PRAGMA {pragma}")
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > _VERSION:
+                raise RacksenseError(f"{path} has version {version}, from a newer racksense; upgrade")
+            if version == 0:
+                database.execute("BEGIN")
+                database.execute("CREATE TABLE machine (id TEXT NOT NULL, state BLOB)")
+                database.execute("CREATE TABLE records (place INTEGER PRIMARY KEY AUTOINCREMENT, avro BLOB)")
+                database.execute("INSERT INTO machine VALUES (?, NULL)", [uuid.uuid4().hex])
+                database.execute(f"PRAGMA user_version = {_VERSION}")
+            (self.id,) = database.execute("SELECT id FROM machine").fetchone()
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def state(self) -> bytes | None:
+        with self._transaction() as database:
+            stored: bytes | None = database.execute("SELECT state FROM machine").fetchone()[0]
+            return stored
+
+    def append(self, records: Sequence[Record], state: bytes) -> None:
+        with self._transaction() as database:
+            database.executemany(
+                "INSERT INTO records (avro) VALUES (?)", [[encode(each)] for each in records]
+            )
+            database.execute("UPDATE machine SET state = ?", [state])
+
+    def read(self, first: int, last: int | None = None, limit: int = -1) -> list[tuple[int, Record]]:
+        with self._transaction() as database:
+            query = "SELECT place, avro FROM records WHERE place BETWEEN ? AND ? ORDER BY place LIMIT ?"
+            rows = database.execute(query, [first, 2**62 if last is None else last, limit]).fetchall()
+        return [(place, self._codec.decode(avro)) for place, avro in rows]
+
+    def trim(self, taken_before: int) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM records WHERE place < ?", [taken_before])
+            excess = "DELETE FROM records WHERE place <= (SELECT max(place) FROM records) - ?"
+            if dropped := database.execute(excess, [MAX_RECORDS]).rowcount:
+                log.error("the journal is full: %d records will never reach history", dropped)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._database:
+                yield self._database
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise RacksenseError(f"another racksense process is using {self._path}") from None
+            raise RacksenseError(f"can't use {self._path}: {error}") from None

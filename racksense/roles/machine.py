@@ -1,0 +1,163 @@
+"""Every role in one process, with a journal in place of the broker."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import msgspec
+
+from racksense import local_socket
+from racksense.config import Config
+from racksense.errors import InputError, RacksenseError
+from racksense.processors.in_process import Input, Pipeline, PipelineState
+from racksense.processors.state import dump_state, load_state
+from racksense.roles.commands import policy_commands
+from racksense.roles.journal import JOURNAL_FILE, Journal
+from racksense.schemas.control import Command, Decision
+from racksense.schemas.findings import Incident, Report
+from racksense.schemas.telemetry import LIVE, Telemetry
+from racksense.schemas.topics import Record
+from racksense.sinks.history import History, HistoryUnavailableError, history_handlers
+from racksense.sinks.servicenow import LEDGER_FILE, TicketChange, TicketDesk
+
+log = logging.getLogger(__name__)
+
+_HISTORY_BATCH = 2000
+_TICKET_SECONDS = 0.2
+
+
+class Machine:
+    def __init__(self, run: str, journal: Journal, desk: TicketDesk, show: Callable[[Record], None]) -> None:
+        self._journal = journal
+        self._desk = desk
+        self._show = show
+        stored = journal.state()
+        self._pipeline = Pipeline(load_state(stored, PipelineState) if stored else None, run)
+        self._lock = threading.Lock()
+        self._failure: RacksenseError | None = None
+        self._stream = f"journal/{journal.id}"
+        # A crash may have come between the journal and the ledger.
+        place = 0
+        while entries := journal.read(place, limit=_HISTORY_BATCH):
+            desk.accept([record for _, record in entries if isinstance(record, Incident)])
+            place = entries[-1][0] + 1
+
+    def feed(self, inputs: Sequence[Input]) -> list[Record]:
+        """Durable on return."""
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            outputs = [output for record in inputs for output in self._pipeline.feed(record)]
+            kept: list[Record] = [record for record in inputs if isinstance(record, Telemetry)]
+            kept += [record for record in outputs if not isinstance(record, Report) or record.signals]
+            try:
+                if kept:
+                    self._journal.append(kept, dump_state(self._pipeline.state))
+                if incidents := [record for record in outputs if isinstance(record, Incident)]:
+                    self._desk.accept(incidents)
+            except RacksenseError as error:
+                self._failure = error  # The state in memory is now ahead of what is stored.
+                raise
+            for record in outputs:
+                self._show(record)
+            return outputs
+
+    def decide(self, request: dict[str, Any]) -> object:
+        try:
+            commands = msgspec.convert(request.get("commands"), list[Command])
+        except msgspec.ValidationError as error:
+            raise InputError(f"not a list of commands: {error}") from None
+        return msgspec.to_builtins([record for record in self.feed(commands) if isinstance(record, Decision)])
+
+    def load_history(self, history: History) -> None:
+        """Move what the journal holds into history."""
+        first, unfinished_last = history.position(self._stream)
+        if unfinished_last is not None:
+            records = [record for _, record in self._journal.read(first, unfinished_last)]
+            history.load(self._stream, first, unfinished_last, records)
+            first = unfinished_last + 1
+        while entries := self._journal.read(first, limit=_HISTORY_BATCH):
+            history.load(self._stream, first, entries[-1][0], [record for _, record in entries])
+            first = entries[-1][0] + 1
+            self.trim(first)
+
+    def trim(self, taken_before: int = 0) -> None:
+        with self._lock:  # By then `feed` has given the ledger its incidents.
+            if self._failure is None:
+                self._journal.trim(taken_before)
+
+
+@contextmanager
+def open_machine(
+    config: Config,
+    stop: threading.Event,
+    show: Callable[[Record | TicketChange], None],
+    run: str = LIVE,
+) -> Iterator[Machine]:
+    """Only the live run keeps its state and tickets for the next start. A failing sink sets `stop`."""
+    config.data_dir.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        journal = stack.enter_context(
+            closing(Journal(config.data_dir / JOURNAL_FILE if run == LIVE else None))
+        )
+        desk = stack.enter_context(
+            TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE if run == LIVE else None)
+        )
+        machine = Machine(run, journal, desk, show)
+        machine.feed(policy_commands(config))
+        keeper = _HistoryKeeper(config, machine, stack)
+        stack.enter_context(
+            local_socket.serve(config.data_dir, {"decide": machine.decide, **keeper.handlers})
+        )
+
+        done = threading.Event()
+
+        def deliver() -> None:
+            while not done.wait(_TICKET_SECONDS):
+                for change in desk.reconcile(done.is_set):
+                    show(change)
+
+        def keep_history() -> None:
+            while not done.wait(config.history.batch_seconds):
+                keeper.load()
+            keeper.load()
+
+        with ThreadPoolExecutor(2) as pool:
+            sinks = [pool.submit(deliver), pool.submit(keep_history)]
+            for sink in sinks:
+                sink.add_done_callback(lambda _: stop.set())
+            try:
+                yield machine
+            finally:
+                done.set()
+        for sink in sinks:
+            sink.result()
+
+
+class _HistoryKeeper:
+    """Monitoring goes on while history is away: the journal holds the records until it is back."""
+
+    def __init__(self, config: Config, machine: Machine, stack: ExitStack) -> None:
+        self._config = config
+        self._stack = stack
+        self._machine = machine
+        self._trouble = ""
+        self._history = None if config.history.url else self._open()
+        self.handlers = history_handlers(self._history) if self._history else {}
+
+    def load(self) -> None:
+        try:
+            self._history = self._history or self._open()
+            self._machine.load_history(self._history)
+            self._trouble = ""
+        except HistoryUnavailableError as error:
+            if str(error) != self._trouble:
+                log.warning("%s; records wait in the journal", error)
+            self._trouble = str(error)
+            self._machine.trim()
+
+    def _open(self) -> History:
+        return self._stack.enter_context(History.open(self._config.history, self._config.data_dir))

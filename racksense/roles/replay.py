@@ -1,0 +1,119 @@
+"""A recording as a run of its own: with its rules, its ticks and its end."""
+
+import hashlib
+import heapq
+import time
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from msgspec.structs import replace
+
+from racksense.config import Config
+from racksense.processors.in_process import Pipeline
+from racksense.producers.files import Recording
+from racksense.schemas.control import Command, Decision
+from racksense.schemas.findings import Event, Incident, Report, Status
+from racksense.schemas.telemetry import Telemetry, Tick
+from racksense.schemas.topics import Record
+from racksense.sinks.history import History
+
+Change = Status | Event | Incident
+
+# Timers fire at their own exact times, so the spacing of ticks decides only how soon results come out.
+_TICK_MS = 10_000
+_TICKS_INTO_A_GAP = 30
+_HISTORY_BATCH_SAMPLES = 50_000
+
+
+class Replay:
+    def __init__(
+        self, recording: Recording, config: Config, name: str | None = None, deliver: bool = False
+    ) -> None:
+        self.recording = recording
+        # Rules in the config are an experiment, and replace those that were recorded.
+        self._own_rules = "rules" in config.model_fields_set
+        self._policy = [("rules", config.rules.to_json()), *([("deliver", "")] if deliver else [])]
+        inputs = repr([recording.digest, self._policy, self._own_rules]).encode()
+        self.digest = hashlib.blake2b(inputs, digest_size=6).hexdigest()
+        self.run = name or f"replay-{self.digest}"
+        self.stream = f"replay/{self.run}/{self.digest}"
+
+    def inputs(self) -> Iterator[Telemetry | Tick | Decision]:
+        sequence = count()
+        now_ms = self.recording.first_ms
+        for verb, value in self._policy:
+            yield Decision(
+                self.run, next(sequence), Command(f"replay {verb}", now_ms, "replay", verb, value=value)
+            )
+        yield Tick(self.run, now_ms)
+        for record in self.recording.records(self.run):
+            time_ms = record.command.time_ms if isinstance(record, Decision) else record.readings[0].time_ms
+            if time_ms - now_ms >= _TICK_MS:
+                for tick_ms in range(now_ms + _TICK_MS, time_ms, _TICK_MS)[:_TICKS_INTO_A_GAP]:
+                    yield Tick(self.run, tick_ms)
+                yield Tick(self.run, now_ms := time_ms)
+            if isinstance(record, Telemetry):
+                yield record
+            elif time_ms <= self.recording.last_ms and not (
+                record.command.verb == "rules" and self._own_rules
+            ):
+                # What was decided before the recording began applies from its start, in the same order.
+                command = record.command
+                if command.verb != "lifecycle":
+                    command = replace(command, time_ms=max(time_ms, self.recording.first_ms))
+                yield Decision(self.run, next(sequence), command)
+        yield Tick(self.run, self.recording.last_ms, last=True)
+
+
+def paced(
+    inputs: Iterable[Telemetry | Tick | Decision], speed: float
+) -> Iterator[Telemetry | Tick | Decision]:
+    """Hold each record back until its time has come, at `speed` times real time."""
+    start: tuple[float, int] | None = None
+    for record in inputs:
+        if not isinstance(record, Decision):
+            time_ms = record.time_ms if isinstance(record, Tick) else record.readings[0].time_ms
+            start = start or (time.monotonic(), time_ms)
+            time.sleep(max(0, start[0] + (time_ms - start[1]) / 1000 / speed - time.monotonic()))
+        yield record
+
+
+def changes(
+    inputs: Iterable[Telemetry | Tick | Decision], history: History | None = None, stream: str = ""
+) -> Iterator[Change]:
+    """Run the inputs through the processors, and give what changes in time order."""
+    pipeline = Pipeline()
+    loader = _Loader(history, stream) if history else None
+    waiting: list[tuple[int, int, Change]] = []
+    order = count()
+    for record in inputs:
+        outputs = pipeline.feed(record)
+        if loader:
+            loader.add(record, outputs)
+        for output in outputs:
+            if isinstance(output, Change):
+                heapq.heappush(waiting, (output.time_ms, next(order), output))
+        if isinstance(record, Tick):
+            while waiting and (record.last or waiting[0][0] < record.time_ms):
+                yield heapq.heappop(waiting)[2]
+
+
+class _Loader:
+    """Cuts the same batches every time, so an interrupted replay resumes and a second adds nothing."""
+
+    def __init__(self, history: History, stream: str) -> None:
+        self._history = history
+        self._stream = stream
+        self._records: list[Record] = []
+        self._samples = 0
+        self._batches = count()
+
+    def add(self, record: Telemetry | Tick | Decision, outputs: list[Record]) -> None:
+        self._records += [output for output in outputs if not isinstance(output, Report) or output.signals]
+        if not isinstance(record, Tick):
+            self._records.append(record)
+            self._samples += 1 + (len(record.readings[0].gpus) if isinstance(record, Telemetry) else 0)
+        if self._samples >= _HISTORY_BATCH_SAMPLES or (isinstance(record, Tick) and record.last):
+            number = next(self._batches)
+            self._history.load(self._stream, number, number, self._records)
+            self._records, self._samples = [], 0
