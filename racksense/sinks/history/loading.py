@@ -87,7 +87,8 @@ class Loader:
     def load(self, batches: Sequence[Batch]) -> None:
         if len({batch.stream for batch in batches}) < len(batches):
             raise ValueError("one batch for each stream at most")
-        new, finished = [], {}
+        new = []
+        finished: dict[str, Progress] = {}
         for batch in list(filter(self._is_due, batches)):
             progress = self._ledger.progress(batch.stream)
             if progress.unfinished_last_offset is None:

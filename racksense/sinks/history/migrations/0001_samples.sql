@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS ledger (
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (kind, run, name)
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 CREATE TABLE IF NOT EXISTS stored_gpu_samples (
     run                           LowCardinality(String) CODEC(ZSTD),
@@ -71,7 +71,7 @@ ENGINE = MergeTree
 PARTITION BY toDate(loaded)
 ORDER BY (run, toStartOfHour(time), host, gpu, time)
 TTL toDate(loaded) + INTERVAL 31 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 -- A column METRIC_min, _max, _sum, _count or _any (bits ORed) is filled from the sample's column METRIC.
 CREATE TABLE IF NOT EXISTS stored_gpu_samples_1m (
@@ -141,7 +141,7 @@ PARTITION BY loaded_on
 PRIMARY KEY (run, toStartOfHour(time), host, gpu, time)
 ORDER BY (run, toStartOfHour(time), host, gpu, time, cluster, `index`, stream, loaded_on)
 TTL loaded_on + INTERVAL 91 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
 
 CREATE TABLE IF NOT EXISTS stored_gpu_samples_1h AS stored_gpu_samples_1m
 ENGINE = AggregatingMergeTree
@@ -149,7 +149,7 @@ PARTITION BY toYYYYMM(loaded_on)
 PRIMARY KEY (run, toDate(time), host, gpu, time)
 ORDER BY (run, toDate(time), host, gpu, time, cluster, `index`, stream, loaded_on)
 TTL loaded_on + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
 
 CREATE TABLE IF NOT EXISTS stored_mig_samples (
     run                 LowCardinality(String) CODEC(ZSTD),
@@ -172,7 +172,7 @@ ENGINE = MergeTree
 PARTITION BY toDate(loaded)
 ORDER BY (run, toStartOfHour(time), host, gpu, instance, time)
 TTL toDate(loaded) + INTERVAL 31 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE TABLE IF NOT EXISTS stored_mig_samples_1m (
     run                       LowCardinality(String) CODEC(ZSTD),
@@ -204,7 +204,7 @@ PARTITION BY loaded_on
 PRIMARY KEY (run, toStartOfHour(time), host, gpu, time)
 ORDER BY (run, toStartOfHour(time), host, gpu, time, cluster, `index`, instance, profile, stream, loaded_on)
 TTL loaded_on + INTERVAL 91 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
 
 CREATE TABLE IF NOT EXISTS stored_mig_samples_1h AS stored_mig_samples_1m
 ENGINE = AggregatingMergeTree
@@ -212,7 +212,7 @@ PARTITION BY toYYYYMM(loaded_on)
 PRIMARY KEY (run, toDate(time), host, gpu, time)
 ORDER BY (run, toDate(time), host, gpu, time, cluster, `index`, instance, profile, stream, loaded_on)
 TTL loaded_on + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456, allow_nullable_key = 1;
 
 CREATE TABLE IF NOT EXISTS stored_host_samples (
     run                    LowCardinality(String) CODEC(ZSTD),
@@ -238,7 +238,7 @@ ENGINE = MergeTree
 PARTITION BY toDate(loaded)
 ORDER BY (run, toStartOfHour(time), host, time)
 TTL toDate(loaded) + INTERVAL 31 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE TABLE IF NOT EXISTS stored_host_samples_1m (
     run                        LowCardinality(String) CODEC(ZSTD),
@@ -271,7 +271,7 @@ PARTITION BY loaded_on
 PRIMARY KEY (run, toStartOfHour(time), host, time)
 ORDER BY (run, toStartOfHour(time), host, time, cluster, stream, loaded_on)
 TTL loaded_on + INTERVAL 91 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE TABLE IF NOT EXISTS stored_host_samples_1h AS stored_host_samples_1m
 ENGINE = AggregatingMergeTree
@@ -279,7 +279,7 @@ PARTITION BY toYYYYMM(loaded_on)
 PRIMARY KEY (run, toDate(time), host, time)
 ORDER BY (run, toDate(time), host, time, cluster, stream, loaded_on)
 TTL loaded_on + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE TABLE IF NOT EXISTS stored_gpu_info (
     run                            LowCardinality(String) CODEC(ZSTD),
@@ -313,7 +313,7 @@ ENGINE = MergeTree
 PARTITION BY toDate(loaded)
 ORDER BY (run, host, gpu, time)
 TTL toDate(loaded) + INTERVAL 91 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE TABLE IF NOT EXISTS stored_device_events (
     run             LowCardinality(String) CODEC(ZSTD),
@@ -338,4 +338,4 @@ ENGINE = MergeTree
 PARTITION BY toDate(loaded)
 ORDER BY (run, host, time)
 TTL toDate(loaded) + INTERVAL 31 DAY
-SETTINGS old_parts_lifetime = 30, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;
+SETTINGS old_parts_lifetime = 120, ttl_only_drop_parts = 1, min_bytes_for_wide_part = 268435456;

@@ -19,7 +19,7 @@ CREATE TABLE IF NOT EXISTS stored_statuses (
 ENGINE = ReplacingMergeTree
 ORDER BY (run, host, time, revision)
 TTL toDate(loaded) + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 CREATE TABLE IF NOT EXISTS stored_events (
     run      LowCardinality(String) CODEC(ZSTD),
@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS stored_events (
 ENGINE = ReplacingMergeTree
 ORDER BY (run, host, time, revision)
 TTL toDate(loaded) + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 -- `position` is the signal's place within its report.
 CREATE TABLE IF NOT EXISTS stored_signals (
@@ -63,7 +63,7 @@ CREATE TABLE IF NOT EXISTS stored_signals (
 ENGINE = ReplacingMergeTree
 ORDER BY (run, time, `partition`, sequence, position)
 TTL toDate(loaded) + INTERVAL 732 DAY
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 CREATE TABLE IF NOT EXISTS stored_decisions (
     run       LowCardinality(String) CODEC(ZSTD),
@@ -81,7 +81,7 @@ CREATE TABLE IF NOT EXISTS stored_decisions (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run, time, sequence)
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 CREATE TABLE IF NOT EXISTS stored_incident_revisions (
     run           LowCardinality(String) CODEC(ZSTD),
@@ -116,7 +116,7 @@ CREATE TABLE IF NOT EXISTS stored_incident_revisions (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run, id, revision)
-SETTINGS old_parts_lifetime = 30;
+SETTINGS old_parts_lifetime = 120;
 
 CREATE OR REPLACE VIEW incidents AS
 SELECT * EXCEPT (stream, loaded), toBool(action != 'resolve') AS open

@@ -1,0 +1,118 @@
+"""The history role as a process, on real Kafka."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import pytest
+from clickhouse_connect.driver.exceptions import OperationalError
+from confluent_kafka import TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from racksense.config.history import HistoryConfig
+from racksense.kafka.admin import Admin
+from racksense.kafka.clients import connection_settings, new_producer
+from racksense.local_socket import NobodyListensError, ask
+from racksense.schemas.framing import encode
+from racksense.schemas.topics import INCIDENTS, STATUS, TELEMETRY
+from racksense.sinks.history import History, HistoryUnavailableError
+from tests.sinks.history.fleet import counts, counts_of, incident, message, status
+
+
+@pytest.fixture
+def start_role(kafka, tmp_path):
+    config = tmp_path / "racksense.toml"
+    config.write_text(
+        f'data_dir = "."\n[history]\nbatch_seconds = 0.1\n[kafka]\nbrokers = {kafka.brokers}\n'
+        f'topic_prefix = "{kafka.topic_prefix}"\ndetector_partitions = {kafka.detector_partitions}\n'
+    )
+    Admin(kafka).ensure_topics()
+    started = []
+
+    def start():
+        command = [sys.executable, "-m", "racksense", "history", "--config", config]
+        started.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        print(process.communicate()[1])
+
+
+def publish(kafka, topic, records, partition=0):
+    producer = new_producer(kafka)
+    for record in records:
+        value = record if isinstance(record, bytes) else encode(record)
+        producer.produce(kafka.name(topic), value, partition=partition)
+    assert producer.flush(30) == 0
+
+
+def wait_for(data_dir, table, rows):
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        with suppress(NobodyListensError):
+            if ask(data_dir, "sql", {"query": f"SELECT count() FROM {table}"})["rows"][0][0] >= rows:
+                return
+        time.sleep(0.02)
+    pytest.fail(f"{table} never had {rows} rows")
+
+
+def stop(role):
+    role.terminate()
+    log = role.communicate(timeout=30)[1]
+    assert (role.returncode, "Traceback" in log) == (0, False), log
+
+
+def test_kill_9_loses_and_doubles_nothing(kafka, start_role, tmp_path):
+    for turn in range(2):
+        for partition in range(3):
+            records = [message(sequence, f"n{partition}") for sequence in range(50 * turn + 50)]
+            publish(kafka, TELEMETRY, [*records, b"not Avro"], partition)
+        publish(kafka, STATUS, [status(revision) for revision in range(turn + 1)])
+        publish(kafka, INCIDENTS, [incident(turn + 1)])
+        role = start_role()
+        wait_for(tmp_path, "gpu_samples", 300 * turn + 1)  # The batch has more tables to reach.
+        if turn == 0:
+            role.kill()
+            role.wait()
+    for table, rows in [("host_samples", 300), ("statuses", 2), ("incident_revisions", 2)]:
+        wait_for(tmp_path, table, rows)
+    stop(role)
+    with History.open(HistoryConfig(), tmp_path) as history:
+        assert counts(history) == counts_of(300)
+        assert history.query("SELECT revision, (SELECT count() FROM statuses) FROM incidents").rows == [
+            (2, 2)
+        ]
+
+
+def test_retention_and_a_recreated_topic(kafka, start_role, tmp_path, monkeypatch):
+    name, admin = kafka.name(TELEMETRY), AdminClient(connection_settings(kafka))
+    publish(kafka, TELEMETRY, map(message, range(10)))
+    topic_id = admin.describe_topics(TopicCollection([name]))[name].result().topic_id
+    # A batch of offsets 0 to 5 was begun, and Kafka has since dropped 0 to 2.
+    with History.open(HistoryConfig(), tmp_path) as history:
+        insert = history._writer.insert_arrow
+
+        def only_the_ledger(table, *arguments, **options):
+            if table != "ledger":
+                raise OperationalError("disk full")
+            insert(table, *arguments, **options)
+
+        monkeypatch.setattr(history._writer, "insert_arrow", only_the_ledger)
+        with pytest.raises(HistoryUnavailableError):
+            history.load(f"{name}/0@{topic_id}", 0, 5, [message(n) for n in range(6)])
+    for deletion in admin.delete_records([TopicPartition(name, 0, 3)]).values():
+        deletion.result()
+
+    role = start_role()
+    wait_for(tmp_path, "host_samples", 7)
+    admin.delete_topics([name])[name].result()
+    next(line for line in role.stderr if "trying again" in line)
+    next(line for line in role.stderr if "partitions into history" in line)  # It has created the topic anew.
+    publish(kafka, TELEMETRY, map(message, range(10, 30)))
+    wait_for(tmp_path, "host_samples", 27)
+    stop(role)
+    with History.open(HistoryConfig(), tmp_path) as history:
+        assert counts(history) == counts_of(27)

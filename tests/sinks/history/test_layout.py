@@ -1,0 +1,39 @@
+import pytest
+
+from racksense.config.history import HistoryConfig
+from racksense.errors import InputError
+from racksense.sinks.history import History
+from racksense.sinks.history.layout import migrations, stored_tables
+from racksense.sinks.history.rows import FINDING_TABLES, SAMPLE_TABLES
+from tests.sinks.history.fleet import counts, counts_of, message
+
+
+def test_columns_match_the_record_classes(history):
+    tables = stored_tables(history._writer)
+    computed = {"idle_percent", "throttled_percent"}
+    for name, shape in (SAMPLE_TABLES | FINDING_TABLES).items():
+        fields = {column: kind for column, kind in shape.fields() if column}
+        assert set(tables[name].columns) - computed == {*fields, *shape.context, "stream", "loaded"}, name
+        for column, kind in fields.items():
+            optional = "None" in str(kind) and column != "mig_enabled"
+            stored = tables[name].columns[column].removeprefix("LowCardinality(")
+            assert stored.startswith("Nullable") == optional, (name, column)
+
+
+def test_migrations_can_run_again_after_an_interruption(data_dir):
+    with History.open(HistoryConfig(), data_dir) as history:
+        history.load("s", 0, 0, [message(0)])
+        for statement in ("TRUNCATE migrations", "DROP VIEW gpu_samples", "DROP TABLE stored_events"):
+            history.free_sql(statement, write=True)
+    with History.open(HistoryConfig(), data_dir) as history:
+        assert counts(history) == counts_of(1)
+        assert history.query("SELECT count() FROM events").rows == [(0,)]
+        assert history.query("SELECT max(version) FROM migrations").rows == [(len(migrations()),)]
+
+
+def test_a_newer_database_is_refused(data_dir):
+    with History.open(HistoryConfig(), data_dir) as history:
+        history.free_sql("INSERT INTO migrations (version) SELECT 99", write=True)
+    for create in (True, False):
+        with pytest.raises(InputError, match=r"newer racksense.*version 99"):
+            History.open(HistoryConfig(), data_dir, create=create, wait_seconds=0)
