@@ -1,7 +1,7 @@
 """Units as people spell them, and their size in the unit that ends a field's name."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from operator import mul
 
 _BYTES = {"b byte bytes": 1} | {
@@ -46,6 +46,7 @@ def is_unit(word: str) -> bool:
     return any(plain_unit(word) in units for units in _CONVERTERS.values())
 
 
+@lru_cache(maxsize=1024)
 def converter(field: str, unit: str) -> Callable[[float], float] | None:
     """From `unit` to the field's own; None if the field can't be measured in it."""
     unit = plain_unit(unit)

@@ -52,6 +52,7 @@ _MISSING = re.compile(
     r"|not (supported|available|found)|unknown error|insufficient permissions|requested functionality.*",
     re.I,
 )
+_PLAIN_NUMBER = re.compile(r"([0-9]{1,9}\.[0-9]{1,2}) ?([A-Za-z%]{0,9})")  # Most are: a shortcut.
 _NUMBER = re.compile(r"([-+]?[.,]?\d[\d.,]*+)(e[-+]?\d{1,3})?\s*+(\D*)", re.I | re.A)
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)[ '’_](?=\d{3}(?!\d))")  # noqa: RUF001
 _GROUPED = {
@@ -78,7 +79,7 @@ def is_missing(text: str) -> bool:
 
 def tidy(cell: str) -> str:
     """Without the padding, or the ' and = that keep a spreadsheet from reformatting it."""
-    text = cell.translate(_LOOK_ALIKES).strip()
+    text = (cell if cell.isascii() else cell.translate(_LOOK_ALIKES)).strip()
     return text.lstrip("='").strip("\"'") if text.startswith(("'", '="')) else text
 
 
@@ -106,6 +107,9 @@ class Numbers:
 
     def readings(self, text: str) -> tuple[list[float], str]:
         """What it may mean (1,234 has two readings, the decimal one first), and the unit after it."""
+        if plain := _PLAIN_NUMBER.fullmatch(text):
+            self._decimal = self._decimal or "."
+            return [float(plain[1])], plain[2]
         if len(text) > 64:
             raise ValueError(text)
         if text[:2] in ("0x", "0X"):
@@ -204,6 +208,7 @@ class Cells(dict[str, Any]):
                 "sentinel or impossible values taken as unknown", f"{quoted(self.name)} is {quoted(text)}"
             )
             return None
+        # Nobody logs 8.192 MiB.
         whole = self._type is int and plain_unit(unit) in _WHOLE_UNITS
         if len(readings) > 1 and not (self._numbers.last_chance and (whole or len(possible) == 1)):
             raise UndecidedError(
