@@ -1,11 +1,16 @@
 """[kafka]: brokers, topics, TLS, SASL and the Schema Registry."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Secret, Section
 from racksense.schemas.topics import Topic
+
+MAX_DETECTOR_PARTITIONS = 1024
+
+_BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})")
 
 
 class Tls(Section):
@@ -23,7 +28,7 @@ class Tls(Section):
 
 class Sasl(Section):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: str
+    username: Annotated[str, Field(min_length=1)]
     password: Secret
 
 
@@ -33,14 +38,20 @@ class SchemaRegistry(Section):
     password: Secret | None = None
     ca_file: FilePath | None = None
 
+    @model_validator(mode="after")
+    def _whole_login(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("password needs username")
+        return self
+
 
 class KafkaConfig(Section):
     brokers: list[str] = []
     topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,100}$")] = "racksense."
-    detector_partitions: Annotated[int, Field(ge=1, le=1024)] = 8
-    correlator_partitions: Annotated[int, Field(ge=1, le=64)] = 2
+    detector_partitions: Annotated[int, Field(ge=1, le=MAX_DETECTOR_PARTITIONS, strict=True)] = 8
+    correlator_partitions: Annotated[int, Field(ge=1, le=64, strict=True)] = 2
     # None: three, or as many brokers as there are.
-    replication_factor: Annotated[int, Field(ge=1, le=9)] | None = None
+    replication_factor: Annotated[int, Field(ge=1, le=9, strict=True)] | None = None
     session_timeout_seconds: Annotated[float, Field(ge=6, le=60)] = 10
     tls: Tls | None = None
     sasl: Sasl | None = None
@@ -55,8 +66,7 @@ class KafkaConfig(Section):
     @classmethod
     def _hosts_and_ports(cls, brokers: list[str]) -> list[str]:
         for broker in brokers:
-            host, _, port = broker.rpartition(":")
-            if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65_536:
+            if not (match := _BROKER.fullmatch(broker)) or not 0 < int(match[1]) < 65_536:
                 raise ValueError("each broker must be HOST:PORT")
         return brokers
 

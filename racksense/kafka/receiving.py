@@ -6,9 +6,10 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from racksense import intake
+from racksense.config.kafka import MAX_DETECTOR_PARTITIONS
 from racksense.schemas.batches import decode_batch
 from racksense.schemas.control import Command
-from racksense.schemas.findings import DeadLetter
+from racksense.schemas.findings import DeadLetter, Report
 from racksense.schemas.framing import Codec, DecodeError
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
@@ -61,6 +62,11 @@ def _open(topic: Topic, envelope: Envelope, record: Record | DecodeError) -> Rec
         record.time_ms = envelope.timestamp_ms
     elif isinstance(record, Tick) and not TIME_RANGE_MS[0] <= record.time_ms <= TIME_RANGE_MS[1]:
         objection = f"time_ms {record.time_ms} is not between the years 2000 and 2100"
+    elif (
+        isinstance(record, Report)
+        and not 0 <= record.partition < record.partitions <= MAX_DETECTOR_PARTITIONS
+    ):
+        objection = f"there is no partition {record.partition} of {record.partitions}"
     return _dead_letter(envelope, objection) if objection else record
 
 

@@ -1,6 +1,9 @@
 """Decoding many messages at once, column by column: several times faster than one by one."""
 
+import json
+import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, get_args
@@ -16,6 +19,11 @@ from racksense.schemas.versions import Schema, newest
 
 # Below this, setting up the columns costs more than it saves.
 _WORTHWHILE_BYTES = 6000
+
+# pyruhvro ignores bytes after a record, which `decode_body` refuses. A message's fate must not depend on
+# its batch, so each body gets one more field, which reads back right only if the record ended before it.
+_SEAL = secrets.token_hex(8)
+_ENCODED_SEAL = bytes([2 * len(_SEAL)]) + _SEAL.encode()
 
 
 def decode_batch(codec: Codec, messages: Sequence[bytes | None]) -> list[Record | DecodeError]:
@@ -34,11 +42,12 @@ def decode_batch(codec: Codec, messages: Sequence[bytes | None]) -> list[Record 
 
 
 def _decode_all(schema: Schema, bodies: list[bytes]) -> list[Record | DecodeError]:
-    if schema.fingerprint == newest(Telemetry).fingerprint and sum(map(len, bodies)) >= _WORTHWHILE_BYTES:
-        try:
-            return _values(pyruhvro.deserialize_array(bodies, schema.text).to_struct_array(), Telemetry)
-        except ValueError:
-            pass  # One bad message fails the whole batch; find it the slow way.
+    if schema is newest(Telemetry) and sum(map(len, bodies)) >= _WORTHWHILE_BYTES:
+        # One bad message fails the whole batch; the slow way then finds it.
+        with suppress(ValueError):
+            columns = pyruhvro.deserialize_array([body + _ENCODED_SEAL for body in bodies], _sealed(schema))
+            if columns["_seal"].to_pylist() == [_SEAL] * len(bodies):
+                return _values(columns.to_struct_array(), Telemetry)
     results: list[Record | DecodeError] = []
     for body in bodies:
         try:
@@ -46,6 +55,13 @@ def _decode_all(schema: Schema, bodies: list[bytes]) -> list[Record | DecodeErro
         except DecodeError as error:
             results.append(error)
     return results
+
+
+@cache
+def _sealed(schema: Schema) -> str:
+    definition = json.loads(schema.text)
+    definition["fields"].append({"name": "_seal", "type": "string"})
+    return json.dumps(definition)
 
 
 def _values(column: Any, struct: type | None) -> list[Any]:

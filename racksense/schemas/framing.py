@@ -9,6 +9,9 @@ import msgspec
 from racksense.schemas.topics import Record
 from racksense.schemas.versions import Schema, all_versions, newest
 
+# Brokers limit only the compressed size.
+MAX_MESSAGE_BYTES = 8 * 2**20
+
 _SINGLE_OBJECT = b"\xc3\x01"
 _CONFLUENT = b"\x00"
 
@@ -56,6 +59,8 @@ class Codec:
         """The writer's schema and the Avro body."""
         if not message:
             raise DecodeError("the message is empty")
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise DecodeError(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
         length = 5 if message[:1] == _CONFLUENT else 10
         header = message[:length]
         return self._by_header.get(header) or self._look_up(header), message[length:]
@@ -64,7 +69,7 @@ class Codec:
         return decode_body(*self.split(message))
 
     def _look_up(self, header: bytes) -> Schema:
-        if header.startswith(_SINGLE_OBJECT):
+        if header.startswith(_SINGLE_OBJECT) and len(header) == 10:
             raise DecodeError(f"no known schema has the fingerprint {header[2:].hex()}; upgrade this reader")
         if not header.startswith(_CONFLUENT) or len(header) < 5:
             raise DecodeError("neither Avro single-object encoding nor Confluent framing")
@@ -75,9 +80,11 @@ class Codec:
         if text is None:
             raise DecodeError(f"the Schema Registry has no schema with the id {schema_id}")
         try:
-            schema = self._by_header[header] = Schema.parse(text)
+            schema = Schema.parse(text)
         except ValueError as error:
             raise DecodeError(f"schema id {schema_id}: {error}") from error
+        # Our own copy where we have one, so that annotations such as logical types change nothing.
+        schema = self._by_header[header] = self._by_header.get(_SINGLE_OBJECT + schema.fingerprint, schema)
         return schema
 
 
@@ -87,8 +94,9 @@ def decode_body(schema: Schema, body: bytes) -> Record:
         # Fields that the writer's version lacks take their defaults; those it adds are ignored.
         record = msgspec.convert(fastavro.schemaless_reader(buffer, schema.parsed), schema.record_type)
     except Exception as error:  # fastavro raises many kinds for damaged data
-        name = schema.record_type.__name__
-        raise DecodeError(f"not a valid {name}: {str(error) or type(error).__name__}") from error
+        # An EOFError's own text holds a memory address, and a dead letter must read the same each time.
+        cause = "it ends too soon" if isinstance(error, EOFError) else str(error) or type(error).__name__
+        raise DecodeError(f"not a valid {schema.record_type.__name__}: {cause}") from error
     if buffer.tell() < len(body):
         raise DecodeError(f"{len(body) - buffer.tell()} stray bytes follow the record")
     return record

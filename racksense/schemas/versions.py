@@ -28,10 +28,29 @@ class Schema:
         try:
             parsed: Any = fastavro.parse_schema(json.loads(text))
             record_type = RECORD_TYPES[parsed["name"]]
+            canonical = to_parsing_canonical_form(parsed)
         except Exception as error:  # fastavro raises many kinds for a malformed schema
             raise ValueError("the schema is not that of a racksense record") from error
-        digest = fingerprint(to_parsing_canonical_form(parsed), "CRC-64-AVRO")
-        return cls(record_type, text, parsed, bytes.fromhex(digest))
+        _check_bounded(json.loads(canonical))
+        return cls(record_type, text, parsed, bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO")))
+
+
+def _check_bounded(kind: Any, within: tuple[str, ...] = ()) -> None:
+    """Refuse the canonical types with which a short message could fill the memory or the stack."""
+    if kind in within:
+        raise ValueError(f"the record {kind} contains itself")
+    if isinstance(kind, list):
+        parts = [branch for branch in kind if branch != "null"]
+    elif not isinstance(kind, dict):
+        parts = []
+    elif "fields" in kind:
+        parts, within = [field["type"] for field in kind["fields"]] or ["null"], (*within, kind["name"])
+    else:
+        parts = [kind[key] for key in ("items", "values") if key in kind]
+    if kind == "null" or (isinstance(kind, dict) and kind.get("size") == 0):
+        raise ValueError("the schema has values that take no bytes")
+    for part in parts:
+        _check_bounded(part, within)
 
 
 @cache
