@@ -26,7 +26,7 @@ def load(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
     try:
         table = tomllib.loads(_text(content))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+    except ValueError as error:  # also for undecodable bytes and endless numbers
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
@@ -44,6 +44,8 @@ def validate(table: object, model: type[Model], origin: str, folder: Path = Path
 def _text(content: bytes) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16")
+    if b"\0" in content[:2]:  # UTF-16 without its mark
+        return content.decode("utf-16-le" if content[0] else "utf-16-be")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,13 +1,17 @@
 """What all sections of the config share."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from racksense.errors import InputError
 from racksense.schemas.names import MAX_NAME_CHARACTERS
+
+MAX_SECRET_BYTES = 65_536
 
 
 class Section(BaseModel):
@@ -16,7 +20,12 @@ class Section(BaseModel):
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("a path can't hold a null character")
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError("the path starts with ~, but no such home folder is known") from None
 
 
 def _http_url(url: str) -> str:
@@ -25,6 +34,13 @@ def _http_url(url: str) -> str:
         raise ValueError("must start with http:// or https://")
     if "@" in rest.partition("/")[0]:
         raise ValueError("must not hold a user name or password; use the keys meant for them")
+    try:
+        parts = urlsplit(url)
+        usable = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
+    except ValueError:  # Its message quotes the URL.
+        usable = False
+    if not usable:
+        raise ValueError("must look like https://HOST or https://HOST:PORT/PATH")
     return url.rstrip("/")
 
 
@@ -51,15 +67,31 @@ class Secret(Section):
     def _one_place(self) -> Self:
         if (self.env is None) == (self.file is None):
             raise ValueError("give either env or file")
+        # Errors name the variable, so catch what looks like the secret itself.
+        if self.env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.env, re.ASCII):
+            raise ValueError("env is the name of a variable: letters, digits and underscores")
         return self
 
     def reveal(self) -> str:
         if self.file is not None:
-            try:
-                return self.file.read_text("utf-8-sig").rstrip("\r\n")
-            except (OSError, UnicodeError) as error:
-                cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
-                raise InputError(f"can't read the secret in {self.file}: {cause}") from None
+            return _read_secret(self.file)
         if not (value := os.environ.get(self.env or "")):
             raise InputError(f"the environment variable {self.env} should hold a secret, but is not set")
         return value
+
+
+def _read_secret(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SECRET_BYTES + 1)
+        if len(content) > MAX_SECRET_BYTES:
+            cause = f"it is larger than {MAX_SECRET_BYTES >> 10} KiB"
+        elif secret := content.decode("utf-8-sig").rstrip("\r\n"):
+            return secret
+        else:
+            cause = "it is empty"
+    except OSError as error:
+        cause = str(error.strerror)
+    except UnicodeError:
+        cause = "it is not UTF-8 text"
+    raise InputError(f"can't read the secret in {path}: {cause}")

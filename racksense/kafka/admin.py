@@ -12,6 +12,8 @@ from racksense.kafka.clients import connection_settings, unusable_settings
 from racksense.schemas.topics import TOPICS, Topic
 
 _TIMEOUT_SECONDS = 10
+# Waiting longer mends neither.
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 # Other settings are the operator's to tune.
 _CHECKED_SETTINGS = ("message.timestamp.type", "cleanup.policy")
 
@@ -20,20 +22,25 @@ class Admin:
     def __init__(self, kafka: KafkaConfig) -> None:
         self._kafka = kafka
         self._last_error = "no answer"
+        self._refused = False
         settings = connection_settings(kafka)
         settings["error_cb"] = self._note_error
+        settings["log_level"] = 2  # It would log every failed attempt, where we name the cause once.
         try:
             self._client = AdminClient(settings)
         except KafkaException as error:
             raise unusable_settings(error) from None
 
     def metadata(self) -> ClusterMetadata:
-        try:
-            return self._client.list_topics(timeout=_TIMEOUT_SECONDS)
-        except KafkaException:
-            self._client.poll(0)
-            brokers = ", ".join(self._kafka.brokers)
-            raise RacksenseError(f"can't reach Kafka at {brokers}: {self._last_error}") from None
+        self._refused = False
+        for timeout in (2, _TIMEOUT_SECONDS - 2):
+            try:
+                return self._client.list_topics(timeout=timeout)
+            except KafkaException:
+                self._client.poll(0)
+                if self._refused:
+                    break
+        raise RacksenseError(f"can't reach Kafka at {', '.join(self._kafka.brokers)}: {self._last_error}")
 
     def missing_topics(self) -> list[Topic]:
         existing = self.metadata().topics
@@ -42,9 +49,10 @@ class Admin:
     def ensure_topics(self) -> list[Topic]:
         """Create the missing topics and return them. Raises InputError if an existing one is unfit."""
         missing = self.missing_topics()
+        # First, so that a wrong config creates nothing.
+        self.check(topic for topic in TOPICS if topic not in missing)
         if missing:
             self._create(missing)
-        self.check(topic for topic in TOPICS if topic not in missing)
         return missing
 
     def check(self, topics: Iterable[Topic]) -> None:
@@ -56,15 +64,15 @@ class Admin:
                     f"topic {name} has {found} partitions, but the config asks for {wanted}. State is kept "
                     "by partition, so their number can't change: correct the config or use a new topic_prefix"
                 )
-            if topic.settings:
-                self._check_settings(name, topic)
+            self._check_settings(name, topic)
 
     def _check_settings(self, name: str, topic: Topic) -> None:
         (answer,) = self._client.describe_configs([ConfigResource("topic", name)]).values()
         try:
             actual = answer.result(_TIMEOUT_SECONDS)
         except (KafkaException, TimeoutError) as error:
-            raise RacksenseError(f"can't read the settings of topic {name}: {error}") from None
+            cause = error.args[0].str() if isinstance(error, KafkaException) else "no answer"
+            raise RacksenseError(f"can't read the settings of topic {name}: {cause}") from None
         for key in _CHECKED_SETTINGS:
             if key in topic.settings and actual[key].value != topic.settings[key]:
                 raise InputError(f"topic {name} needs {key}={topic.settings[key]}, not {actual[key].value}")
@@ -96,5 +104,5 @@ class Admin:
             time.sleep(0.1)
 
     def _note_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = error.str()
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and not self._refused:
+            self._last_error, self._refused = error.str(), error.code() in _REFUSALS

@@ -13,6 +13,12 @@ from racksense.schemas.framing import Codec
 # waiting in the producer's queue is never taken for a wrong clock.
 DELIVERY_TIMEOUT_MS = 30_000
 
+_TLS_ADVICE = {
+    "ssl.ca.location": "kafka.tls.ca_file must be a readable PEM certificate",
+    "ssl.certificate.location": "kafka.tls.certificate_file must be a readable PEM certificate",
+    "ssl.key.location": "kafka.tls.key_file must be the certificate's PEM key, and key_password must open it",
+}
+
 
 def connection_settings(kafka: KafkaConfig) -> dict[str, Any]:
     if not kafka.brokers:
@@ -69,7 +75,12 @@ def new_consumer(kafka: KafkaConfig, **overrides: Any) -> Consumer:
 
 
 def unusable_settings(error: KafkaException) -> InputError:
-    return InputError(f"the [kafka] settings can't be used: {error.args[0].str()}")
+    cause = error.args[0].str()
+    # OpenSSL's own words for these are the likes of "BIO lib".
+    for setting, advice in _TLS_ADVICE.items():
+        if setting in cause:
+            return InputError(f"{advice} ({cause})")
+    return InputError(f"the [kafka] settings can't be used: {cause}")
 
 
 def new_codec(kafka: KafkaConfig) -> Codec:

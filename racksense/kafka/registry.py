@@ -5,7 +5,7 @@ import ssl
 import httpx
 
 from racksense.config.kafka import KafkaConfig, SchemaRegistry
-from racksense.errors import RacksenseError
+from racksense.errors import InputError, RacksenseError
 from racksense.schemas.topics import RECORD_TOPICS
 from racksense.schemas.versions import Schema
 
@@ -17,10 +17,14 @@ class RegistryError(RacksenseError):
 class RegistryClient:
     def __init__(self, kafka: KafkaConfig, registry: SchemaRegistry) -> None:
         password = registry.password.reveal() if registry.password else ""
+        try:
+            context = ssl.create_default_context(cafile=registry.ca_file)
+        except OSError as error:
+            raise InputError(f"can't use kafka.schema_registry.ca_file {registry.ca_file}: {error}") from None
         self._http = httpx.Client(
             base_url=registry.url,
             auth=(registry.username, password) if registry.username else None,
-            verify=ssl.create_default_context(cafile=registry.ca_file),
+            verify=context,
             headers={"Content-Type": "application/vnd.schemaregistry.v1+json"},
             timeout=10,
         )
@@ -38,8 +42,10 @@ class RegistryClient:
         return self._ids[topic, schema]
 
     def fetch(self, schema_id: int) -> str | None:
+        if schema_id >= 2**31:  # Its ids are signed, and it would answer with another error.
+            return None
         answer = self._ask("GET", f"/schemas/ids/{schema_id}")
-        if answer.get("error_code") == 40403 or schema_id >= 2**31:
+        if answer.get("error_code") == 40403:
             return None
         if not isinstance(text := answer.get("schema"), str):
             raise RegistryError(f"the Schema Registry withheld schema {schema_id}: {answer.get('message')}")
@@ -47,7 +53,10 @@ class RegistryClient:
 
     def _ask(self, method: str, path: str, body: dict[str, str] | None = None) -> dict[str, object]:
         try:
-            return dict(self._http.request(method, path, json=body).json())
-        except (httpx.HTTPError, ValueError, TypeError) as error:
-            url = self._http.base_url
-            raise RegistryError(f"no usable answer from the Schema Registry at {url}: {error}") from error
+            response = self._http.request(method, path, json=body)
+            return dict(response.json())
+        except httpx.HTTPError as error:
+            cause = str(error) or type(error).__name__
+        except (ValueError, TypeError):
+            cause = f"HTTP {response.status_code} {response.reason_phrase}, without a JSON object"
+        raise RegistryError(f"no usable answer from the Schema Registry at {self._http.base_url}: {cause}")

@@ -13,6 +13,9 @@ Record: TypeAlias = Telemetry | Tick | Command | Decision | Report | Status | Ev
 # timestamp it tells a wrong clock from a spool that is draining.
 SENT_HEADER = "sent_ms"
 
+# Compaction would keep only each key's last message, and a key is a whole host.
+_UNCOMPACTED = {"cleanup.policy": "delete"}
+
 
 @dataclass(frozen=True)
 class Topic:
@@ -21,11 +24,11 @@ class Topic:
     # How many partitions it has: as many as there are for detectors, for correlators, or one.
     spread: Literal["detectors", "correlators", "single"]
     retention_days: int | None
-    settings: dict[str, str] = field(default_factory=dict, compare=False)
+    settings: dict[str, str] = field(default_factory=_UNCOMPACTED.copy, compare=False)
 
 
 # The broker's clock is the one that every reader of the log agrees on.
-_BROKER_TIME = {"message.timestamp.type": "LogAppendTime"}
+_BROKER_TIME = _UNCOMPACTED | {"message.timestamp.type": "LogAppendTime"}
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": "600000", "delete.retention.ms": "3600000"}
 
 TELEMETRY = Topic("telemetry", (Telemetry, Tick, Decision), "detectors", 3, _BROKER_TIME)
