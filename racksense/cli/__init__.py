@@ -1,13 +1,13 @@
 """The `racksense` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from racksense.cli.logs import start_logging
 from racksense.errors import RacksenseError
 
 # Only the chosen module is imported, so the agent never loads the server's libraries.
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             subparser.add_argument("--verbose", action="store_true", help="log more")
             subparser.set_defaults(command=module.run)
     options = parser.parse_args(arguments)
-    _start_logging(options.verbose)
+    start_logging(options.verbose)
     try:
         status: int | None = options.command(options)
         sys.stdout.flush()
@@ -60,11 +60,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status or 0
-
-
-def _start_logging(verbose: bool) -> None:
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(name)s: %(message)s",
-        level=logging.INFO if verbose else logging.WARNING,
-    )
-    logging.getLogger("racksense").setLevel(logging.DEBUG if verbose else logging.INFO)

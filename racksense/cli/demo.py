@@ -3,7 +3,6 @@
 import argparse
 import logging
 import math
-import os
 import sys
 import tempfile
 import threading
@@ -17,8 +16,6 @@ from random import Random
 from racksense.cli.lines import Printer
 from racksense.cli.options import positive_number, stop_on_signal
 from racksense.config import Config
-from racksense.config.section import Secret
-from racksense.config.servicenow import Scope, ServiceNowConfig
 from racksense.errors import InputError
 from racksense.producers.simulator import Fleet, Injection
 from racksense.roles.machine import Machine, open_machine
@@ -36,7 +33,6 @@ _STORY = [
     Injection("off_the_bus", "n01", 7, 800, 950),
     Injection("host_down", "n06", None, 1000, 1130),
 ]
-_PASSWORD_VARIABLE = "RACKSENSE_DEMO_PASSWORD"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,14 +58,7 @@ def run(options: argparse.Namespace) -> None:
             stack.enter_context(tempfile.TemporaryDirectory(prefix="racksense-"))
         )
         standin = stack.enter_context(StandIn(port=options.port))
-        os.environ[_PASSWORD_VARIABLE] = standin.password
-        servicenow = ServiceNowConfig(
-            url=standin.url,
-            username=standin.username,
-            password=Secret(env=_PASSWORD_VARIABLE),
-            deliver=[Scope()],
-        )
-        config = Config(data_dir=data_dir, servicenow=servicenow)
+        config = Config(data_dir=data_dir, servicenow=standin.config())
         machine = stack.enter_context(open_machine(config, stop, Printer(as_json=False).show, fleet.run))
         print(
             f"A simulated fleet of {_HOSTS * 8} GPUs. Its last {_STORY_SECONDS // 60} minutes "

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(options: argparse.Namespace) -> ReadOptions:
-    zone = _zone(options.timezone) if options.timezone is not None else UTC
+    zone = parse_zone(options.timezone) if options.timezone is not None else UTC
     for flag, name in (("--host", options.host), ("--cluster", options.cluster)):
         if name is not None and not (name.isprintable() and 0 < len(name) <= MAX_NAME_CHARACTERS):
             raise InputError(f"{flag} must be 1 to {MAX_NAME_CHARACTERS} printable characters")
@@ -58,7 +58,7 @@ def read_options(options: argparse.Namespace) -> ReadOptions:
     )
 
 
-def _zone(name: str) -> tzinfo:
+def parse_zone(name: str) -> tzinfo:
     if name.upper() in ("UTC", "Z"):
         return UTC
     try:

@@ -26,6 +26,8 @@ def run(options: argparse.Namespace) -> None:
             "`racksense run` uses no broker, but the config names some. "
             "With Kafka, start `racksense agent`, `worker`, `history` and `tickets`"
         )
+    if not options.json:  # The printer tells of tickets.
+        logging.getLogger("racksense.sinks.servicenow").setLevel(logging.WARNING)
     stop = stop_on_signal()
     with open_machine(config, stop, Printer(options.json).show) as machine, open_sampler(config) as sampler:
         mode = "tickets go to ServiceNow" if config.servicenow.deliver else "tickets are in shadow mode"

@@ -1,19 +1,20 @@
 """The runner for a fleet: a Faust agent for each stage, and the ticks of this worker's partitions."""
 
 import asyncio
+import gc
 import logging
 import ssl
 import threading
 from typing import Any, cast
 
 import faust
-from faust.types import EventT, StreamT
+from faust.types import StreamT
 from faust.types.auth import CredentialsT
 
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.kafka.receiving import Envelope
 from racksense.kafka.sending import Sender
+from racksense.processors.faust_driver import FETCH_MESSAGES, FetchSchema, FetchTransport
 from racksense.processors.stages import STAGES, StageRunner
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.schemas.topics import TELEMETRY, Topic
@@ -21,14 +22,16 @@ from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-_BATCH_MESSAGES = 1000
-_BATCH_SECONDS = 0.1
+_BATCH_FETCHES = 8
+_BATCH_SECONDS = 0.05
 _TICK_SECONDS = 1
 _STOP_SECONDS = 20
 
 
 def run_worker(kafka: KafkaConfig, stop: threading.Event) -> None:
     """Until `stop` is set. Any failure ends the process: state in memory may be ahead of what was sent."""
+    # A fleet's state is millions of objects with no cycles, which the collector would walk again and again.
+    gc.set_threshold(50_000, 20, 100)
     asyncio.run(_Worker(kafka, stop).run())
 
 
@@ -41,6 +44,7 @@ class _Worker:
 
     async def run(self) -> None:
         self._app = app = _new_app(self._kafka)
+        app.transport = FetchTransport(app.conf.broker_consumer, app)
         for runner in self._runners:
             self._add_agent(runner)
         app.finalize()
@@ -72,9 +76,9 @@ class _Worker:
         topic = runner.stage.topic
 
         async def agent(stream: StreamT[Any]) -> None:
-            async for batch in cast(faust.Stream[Any], stream).noack_take(_BATCH_MESSAGES, _BATCH_SECONDS):
+            async for batch in cast(faust.Stream[Any], stream).noack_take(_BATCH_FETCHES, _BATCH_SECONDS):
                 try:
-                    envelopes = [_envelope(event) for event in batch]
+                    envelopes = [envelope for event in batch for envelope in event.value]
                     await asyncio.to_thread(runner.apply, envelopes, self._assigned(topic))
                 except Exception as error:
                     # Faust would restart the agent and move on past the batch.
@@ -83,7 +87,7 @@ class _Worker:
                 for event in batch:
                     await stream.ack(event)
 
-        channel = self._app.topic(self._kafka.name(topic), key_type=bytes, value_type=bytes, allow_empty=True)
+        channel = self._app.topic(self._kafka.name(topic), schema=FetchSchema(key_serializer="raw"))
         self._app.agent(channel, name=runner.stage.name)(agent)
 
     def _assigned(self, topic: Topic) -> set[int]:
@@ -105,15 +109,6 @@ class _Worker:
                 log.debug("no tick: %s", error)
 
 
-def _envelope(event: EventT[Any]) -> Envelope:
-    message = event.message
-    timestamp_ms = round(message.timestamp * 1000)
-    headers = cast(Any, message.headers)
-    return Envelope(
-        message.topic, message.partition, message.offset, timestamp_ms, message.key, message.value, headers
-    )
-
-
 def _new_app(kafka: KafkaConfig) -> faust.App:
     return faust.App(
         kafka.topic_prefix + "workers",
@@ -123,9 +118,9 @@ def _new_app(kafka: KafkaConfig) -> faust.App:
         broker_session_timeout=kafka.session_timeout_seconds,
         broker_heartbeat_interval=kafka.session_timeout_seconds / 5,
         broker_rebalance_timeout=30,
-        broker_max_poll_records=_BATCH_MESSAGES,
+        broker_max_poll_records=FETCH_MESSAGES,
         consumer_auto_offset_reset="earliest",
-        stream_buffer_maxsize=2 * _BATCH_MESSAGES,
+        stream_buffer_maxsize=_BATCH_FETCHES,
         # Our outputs are safe before a batch is acknowledged, and a batch that is cut off is read again.
         stream_wait_empty=False,
         key_serializer="raw",

@@ -116,7 +116,12 @@ class Throttling(State):
         reliability = self.reliability.follow(
             sample.reliability_violation_ns, time_ms, window, reliability_ns, timer=True
         )
-        if not (thermal or power or reliability):
+        if (
+            thermal < warning_ns
+            and thermal < critical_ns
+            and power < power_ns
+            and reliability < reliability_ns
+        ):
             return []
         return [
             Finding(
@@ -179,7 +184,8 @@ class Memory(State):
 
     def dismiss(self) -> None:
         """The counters stay as baselines, so only a further error raises anything again."""
-        self.dbe_since_ms = self.sbe.steps = self.remap_failed_since_ms = None
+        self.dbe_since_ms = self.remap_failed_since_ms = None
+        self.sbe.forget()
 
     def _follow_dbe(self, sample: GpuSample, time_ms: int) -> None:
         if sample.ecc_dbe_volatile is not None and not self.dbe_is_volatile:

@@ -1,5 +1,7 @@
 """The three ways in which a rule looks back: a streak, a rise within a window, a share of a window."""
 
+import struct
+
 from racksense.processors.state import State
 
 
@@ -24,15 +26,20 @@ def follow_streak(
     return streaks.get(name)
 
 
+# A time and an amount. Packed, because a power-capped GPU adds one with every sample.
+_STEP = struct.Struct("<qd")
+
+
 class Rise(State):
     """How much a counter has gone up within a window."""
 
     value: int | float | None = None
     read_ms: int = 0
-    steps: list[tuple[int, int | float]] | None = None
+    steps: bytearray | None = None
+    total: float = 0
 
     def follow(
-        self, value: float | None, time_ms: int, window_seconds: float, enough: float, *, timer: bool = False
+        self, value: float | None, time_ms: int, window_seconds: float, enough: float, timer: bool = False
     ) -> float:
         """Apply one reading and return the rise, which is exact up to `enough`.
 
@@ -43,24 +50,28 @@ class Rise(State):
                 step = value - self.value
                 if timer:
                     step = _time_within(step, time_ms - self.read_ms, window_seconds * 1000)
-                if step:
-                    self.steps = [*(self.steps or ()), (time_ms, step)]
+                self.steps = self.steps or bytearray()
+                self.steps += _STEP.pack(time_ms, step)
+                self.total += step
             self.value, self.read_ms = value, time_ms
         if self.steps is None:
             return 0
-        total: float = 0
-        kept = 0
-        for step_ms, step in reversed(self.steps):
-            # Once the newer steps suffice, older ones can never matter again.
-            if total >= enough or time_ms - step_ms >= window_seconds * 1000:
-                break
-            total += step
-            kept += 1
-        self.steps = self.steps[-kept:] if kept else None
-        return total
+        while self.steps:
+            step_ms, step = _STEP.unpack_from(self.steps)
+            # Once the newer steps suffice, an older one can never matter again.
+            if time_ms - step_ms < window_seconds * 1000 and self.total - step < enough:
+                return self.total
+            del self.steps[: _STEP.size]
+            self.total -= step
+        self.forget()
+        return 0
+
+    def forget(self) -> None:
+        """Drop the rise so far, and keep the counter's value as the baseline."""
+        self.steps, self.total = None, 0
 
     def since_ms(self) -> int:
-        return self.steps[0][0] if self.steps else self.read_ms
+        return _STEP.unpack_from(self.steps)[0] if self.steps else self.read_ms
 
 
 # Exporters refresh counters late and in bursts, so only a jump far beyond the elapsed time is false.
@@ -70,7 +81,7 @@ _TIMER_SLACK_MS = 600_000
 def _time_within(step_ns: float, elapsed_ms: int, window_ms: float) -> float:
     if step_ns > (elapsed_ms + _TIMER_SLACK_MS) * 1_000_000:
         return 0
-    return step_ns if elapsed_ms <= window_ms else step_ns * window_ms / elapsed_ms
+    return step_ns if elapsed_ms <= window_ms else round(step_ns * window_ms / elapsed_ms)
 
 
 class Share(State):

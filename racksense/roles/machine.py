@@ -83,6 +83,7 @@ class Machine:
             history.load(self._stream, first, entries[-1][0], [record for _, record in entries])
             first = entries[-1][0] + 1
             self.trim(first)
+        history.load_together([])  # Lets the rollups catch up.
 
     def trim(self, taken_before: int = 0) -> None:
         with self._lock:  # By then `feed` has given the ledger its incidents.

@@ -1,5 +1,8 @@
 """Which values a device can physically report. Anything else is unknown, and so null."""
 
+from collections.abc import Callable
+from typing import Any, cast
+
 from racksense.schemas.telemetry import GpuSample, HostSample, MigSample
 
 # DCGM's "blank" values for int32, int64 and double, each followed by three more reasons; then
@@ -12,8 +15,8 @@ SENTINELS = frozenset(
 # 2000-01-01 to 2100-01-01.
 TIME_RANGE_MS = (946_684_800_000, 4_102_444_800_000)
 
-_TEMPERATURE = (1, 150)  # Sensors that are absent read 0.
-_PERCENT = (0, 100)
+_TEMPERATURE = (1.0, 150.0)  # Sensors that are absent read 0.
+_PERCENT = (0.0, 100.0)
 _MEMORY = (0, 2**46)
 _COUNT = (0, 0x7FFFFFEF)
 _COUNTER = (0, 2**62)
@@ -26,8 +29,8 @@ _GPU: dict[str, tuple[float, float]] = {
     "memory_busy_percent": _PERCENT,
     "memory_used_bytes": _MEMORY,
     "memory_total_bytes": (1, _MEMORY[1]),
-    "power_watts": (0, 10_000),
-    "power_limit_watts": (1, 10_000),
+    "power_watts": (0.0, 10_000.0),
+    "power_limit_watts": (1.0, 10_000.0),
     "energy_millijoules": _COUNTER,
     "sm_clock_mhz": (0, 30_000),
     "memory_clock_mhz": (0, 30_000),
@@ -64,10 +67,23 @@ RANGES: dict[type, dict[str, tuple[float, float]]] = {
 
 def scrub(sample: object) -> int:
     """Null the sample's impossible values in place, and return how many there were."""
-    impossible = 0
-    for name, (lowest, highest) in RANGES[type(sample)].items():
-        value = getattr(sample, name)
-        if value is not None and (not lowest <= value <= highest or value in SENTINELS):
-            setattr(sample, name, None)
-            impossible += 1
-    return impossible
+    return _SCRUBBERS[type(sample)](sample)
+
+
+def _scrubber(kind: type) -> Callable[[object], int]:
+    # Unrolled, as dataclasses do it: a loop over the table took longer than all the rules together.
+    lines = ["def scrub(sample):", "  impossible = 0"]
+    for name, (lowest, highest) in RANGES[kind].items():
+        sentinel = " or value in SENTINELS" if highest >= min(SENTINELS) else ""
+        lines += [
+            f"  value = sample.{name}",
+            f"  if value is not None and (not {lowest} <= value <= {highest}{sentinel}):",
+            f"    sample.{name} = None",
+            "    impossible += 1",
+        ]
+    namespace: dict[str, Any] = {"SENTINELS": SENTINELS}
+    exec("\n".join([*lines, "  return impossible"]), namespace)
+    return cast(Callable[[object], int], namespace["scrub"])
+
+
+_SCRUBBERS = {kind: _scrubber(kind) for kind in RANGES}

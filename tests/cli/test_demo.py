@@ -1,0 +1,20 @@
+import re
+import subprocess
+
+import httpx
+
+from tests.processes import eventually, json_lines, running
+
+
+def test_the_demo_opens_and_closes_a_ticket_for_each_fault(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with running("demo", "--duration", 12, "--data-dir", tmp_path / "demo", cwd=tmp_path, **pipes) as demo:
+        url = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+", demo.stderr.readline()))[0]
+        assert httpx.get(f"{url}/healthz").status_code == 200
+        output, errors = demo.communicate(timeout=90)
+    assert demo.returncode == 0, errors
+    opened, resolved = (set(re.findall(rf"(INC\d+) {action}", output)) for action in ("opened", "resolved"))
+    assert len(opened) >= 4
+    assert resolved == opened
+    causes = json_lines("sql", "--data-dir", tmp_path / "demo", "SELECT DISTINCT cause FROM incidents")
+    assert {row["cause"] for row in causes} >= {"gpu_overheat", "gpu_memory", "gpu_lost", "host_silent"}
