@@ -10,12 +10,15 @@ from racksense.roles import agent
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True, data_dir=True)
-    parser.add_argument("--once", action="store_true", help="print one reading as JSON; needs no Kafka")
+    parser.add_argument(
+        "--once", action="store_true", help="print each host's reading as JSON; needs no Kafka"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     config = config_from(options)
     if options.once:
-        print(msgspec.json.encode(agent.read_once(config)).decode())
+        for telemetry in agent.read_once(config):
+            print(msgspec.json.encode(telemetry).decode())
     else:
         agent.run(config, stop_on_signal())

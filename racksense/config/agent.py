@@ -1,10 +1,34 @@
-"""[agent]: what runs on each GPU host."""
+"""[agent]: what is read on a GPU host, or on a machine that scrapes others."""
 
-from typing import Annotated
+import socket
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from racksense.config.section import Name, Section
+from racksense.config.section import FilePath, HttpUrl, Name, Section
+
+MAX_EXPORTERS = 1000
+
+
+class ExporterConfig(Section):
+    """[[agent.dcgm]]: one dcgm-exporter."""
+
+    url: HttpUrl
+    host: Name | None = None  # None: as its labels say
+    timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
+    max_mebibytes: Annotated[int, Field(ge=1, le=256)] = 8
+
+    @field_validator("url")
+    @classmethod
+    def _with_path(cls, url: str) -> str:
+        parts = urlsplit(url)
+        return url if parts.path else parts._replace(path="/metrics").geturl()
+
+    @property
+    def is_local(self) -> bool:
+        return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 class AgentConfig(Section):
@@ -14,3 +38,40 @@ class AgentConfig(Section):
     # A GPU that takes longer than this to answer is reported as hanging.
     hang_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
     spool_mebibytes: Annotated[int, Field(ge=1, le=16_384)] = 256
+    nvml: bool = True
+    host_metrics: bool = True
+    kernel_log: bool = True
+    kernel_log_path: FilePath = Path("/dev/kmsg")
+    dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
+
+    @property
+    def host_name(self) -> str:
+        return self.host or socket.gethostname()
+
+    @property
+    def reports_itself(self) -> bool:
+        return self.nvml or self.host_metrics or self.kernel_log
+
+    def host_behind(self, exporter: ExporterConfig) -> str | None:
+        """None leaves it to the exporter's labels."""
+        return exporter.host or (self.host_name if exporter.is_local and self.reports_itself else None)
+
+    @model_validator(mode="after")
+    def _reads_each_gpu_once(self) -> Self:
+        """Two readers' counters, one a little behind, would seem to fall and rise again."""
+        if not self.reports_itself and not self.dcgm:
+            raise ValueError(
+                "nvml, host_metrics and kernel_log are off and there is no dcgm: nothing is read"
+            )
+        seen: dict[str, int] = {}
+        for number, exporter in enumerate(self.dcgm, 1):
+            host = self.host_behind(exporter)
+            if self.nvml and host == self.host_name:
+                raise ValueError(
+                    f"dcgm[{number}] is this host's exporter, so its GPUs would be read twice; "
+                    "set nvml = false, or give it the name of another host"
+                )
+            for key in filter(None, (exporter.url, host)):
+                if seen.setdefault(key, number) != number:
+                    raise ValueError(f"dcgm[{seen[key]}] and dcgm[{number}] have the same url or host")
+        return self

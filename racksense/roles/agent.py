@@ -1,31 +1,45 @@
-"""The edge agent: this host's collectors, published to Kafka. It imports nothing of the server side."""
+"""The edge agent: its collectors, published to Kafka. It imports nothing of the server side."""
 
 import logging
-import socket
 import threading
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from racksense.config import Config
+from racksense.config.agent import AgentConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import connection_settings
 from racksense.producers.host import HostCollector
+from racksense.producers.kernel_log.collector import KernelLogCollector
 from racksense.producers.nvml import NvmlCollector
 from racksense.producers.publisher import Publisher
 from racksense.producers.sampler import Collector, Sampler
 from racksense.producers.spool import Spool
-from racksense.schemas.telemetry import Telemetry
+from racksense.schemas.telemetry import LIVE, Telemetry
+
+if TYPE_CHECKING:
+    from racksense.producers.dcgm.collector import ExporterCollector
 
 log = logging.getLogger(__name__)
 
 # Without persistence mode, NVML takes a second or more for each GPU to start.
 _ONCE_START_SECONDS = 20
+_ONCE_SCRAPES_AT_A_TIME = 32
+_KERNEL_LOG_CURSOR_FILE = "kernel-log.json"
 
 
 def open_sampler(config: Config) -> Sampler:
     """Sampling starts when the `with` block is entered."""
-    return Sampler(_collectors(config), config.agent.cluster, config.agent.interval_seconds)
+    agent = config.agent
+    collectors = [*_own_collectors(agent), *_exporters(agent)]
+    if agent.kernel_log:
+        cursor_path = config.data_dir / _KERNEL_LOG_CURSOR_FILE
+        collectors.append(KernelLogCollector(agent.host_name, agent.kernel_log_path, cursor_path))
+    return Sampler(collectors, agent.cluster, agent.interval_seconds)
 
 
 def run(config: Config, stop: threading.Event) -> None:
@@ -35,7 +49,7 @@ def run(config: Config, stop: threading.Event) -> None:
         Spool(config.data_dir / "spool", config.agent.spool_mebibytes * 2**20) as spool,
         Publisher(config.kafka, spool) as publisher,
     ):
-        log.info("publishing %s every %g s", _host(config), config.agent.interval_seconds)
+        log.info("publishing %s every %g s", _sources(config.agent), config.agent.interval_seconds)
         with sampler:
             while not stop.is_set():
                 for telemetry in sampler.poll(timeout_seconds=1):
@@ -44,24 +58,53 @@ def run(config: Config, stop: threading.Event) -> None:
             publisher.publish(telemetry)
 
 
-def read_once(config: Config) -> Telemetry:
-    """One reading, waiting longer than usual so that it is whole."""
+def read_once(config: Config) -> Iterator[Telemetry]:
+    """One reading of this host and of each exporter. The kernel log is left alone, and so is its cursor."""
     agent = config.agent
+    if collectors := _own_collectors(agent):
+        yield _read_own(agent, collectors)
+    failures = []
+    with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
+        for scrape in [pool.submit(exporter.scrape) for exporter in _exporters(agent)]:
+            try:
+                for host, reading in scrape.result().items():
+                    interval_ms = round(agent.interval_seconds * 1000)
+                    yield Telemetry(LIVE, agent.cluster, host, 0, 0, [reading], interval_ms)
+            except RacksenseError as error:
+                failures.append(str(error))
+    if failures:
+        raise RacksenseError("\n".join(failures))
+
+
+def _read_own(agent: AgentConfig, collectors: list[Collector]) -> Telemetry:
+    """Waits longer than usual, so that the reading is whole."""
     patience_seconds = _ONCE_START_SECONDS + 2 * agent.hang_seconds
-    with Sampler(_collectors(config), agent.cluster, agent.interval_seconds, patience_seconds) as sampler:
+    with Sampler(collectors, agent.cluster, agent.interval_seconds, patience_seconds) as sampler:
         deadline = time.monotonic() + patience_seconds + 1
         while time.monotonic() < deadline:
             for message in sampler.poll(timeout_seconds=1):
                 # An Xid may come first, in a reading of its own.
-                if whole := [reading for reading in message.readings if reading.host is not None]:
+                if whole := [reading for reading in message.readings if reading.host or reading.gpus]:
                     return replace(message, readings=whole[:1])
     raise RacksenseError(f"this host's metrics could not be read within {patience_seconds:g} s")
 
 
-def _collectors(config: Config) -> list[Collector]:
-    host = _host(config)
-    return [HostCollector(host), NvmlCollector(host, config.agent.hang_seconds)]
+def _own_collectors(agent: AgentConfig) -> list[Collector]:
+    collectors: list[Collector] = [HostCollector(agent.host_name)] if agent.host_metrics else []
+    if agent.nvml:
+        collectors.append(NvmlCollector(agent.host_name, agent.hang_seconds))
+    return collectors
 
 
-def _host(config: Config) -> str:
-    return config.agent.host or socket.gethostname()
+def _exporters(agent: AgentConfig) -> list["ExporterCollector"]:
+    if not agent.dcgm:
+        return []
+    # Most agents scrape nothing, and are spared the memory.
+    from racksense.producers.dcgm.collector import ExporterCollector
+
+    return [ExporterCollector(exporter, agent.host_behind(exporter)) for exporter in agent.dcgm]
+
+
+def _sources(agent: AgentConfig) -> str:
+    own = [agent.host_name] if agent.reports_itself else []
+    return " and ".join([*own, f"the hosts of {len(agent.dcgm)} dcgm-exporters"] if agent.dcgm else own)

@@ -31,7 +31,10 @@ def main():
     Admin(KafkaConfig(brokers=options.brokers, topic_prefix=prefix, detector_partitions=1)).ensure_topics()
     with tempfile.TemporaryDirectory() as folder:
         nvml = FakeNvml(folder, options.gpus)
-        Path(folder, "agent.toml").write_text(f'data_dir = "data"\n[kafka]\ntopic_prefix = "{prefix}"\n')
+        Path(folder, "kern.log").touch()
+        Path(folder, "agent.toml").write_text(
+            f'data_dir = "data"\n[agent]\nkernel_log_path = "kern.log"\n[kafka]\ntopic_prefix = "{prefix}"\n'
+        )
         # With bytecode, as after `pip install`: compiling pynvml leaves its mark on memory.
         env = nvml.env | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
         command = [

@@ -35,7 +35,7 @@ def start_agent(tmp_path, nvml):
 
     def start(kafka, extra=""):
         (tmp_path / "agent.toml").write_text(
-            '[agent]\nhost = "n01"\ninterval_seconds = 0.2\n'
+            '[agent]\nhost = "n01"\ninterval_seconds = 0.2\nkernel_log = false\n'
             f'[kafka]\ntopic_prefix = "{kafka.topic_prefix}"\n{extra}'
         )
         options = ["--config", tmp_path / "agent.toml", "--kafka", kafka.brokers[0], "--data-dir", tmp_path]
@@ -138,6 +138,7 @@ def test_once_prints_a_reading_and_loads_nothing_of_the_server(nvml):
         "faust aiokafka pyarrow pyruhvro chdb clickhouse_connect httpx racksense.processors racksense.sinks"
     )
     assert not modules & set(server.split())
+    assert not modules & {"racksense.producers.dcgm", "racksense.producers.files"}
 
 
 def test_without_brokers_it_says_so_and_makes_nothing(tmp_path):
@@ -149,7 +150,7 @@ def test_without_brokers_it_says_so_and_makes_nothing(tmp_path):
 def test_host_metrics_go_out_while_nvml_hangs_at_its_start(nvml, monkeypatch):
     nvml.install(monkeypatch)
     nvml.init_hangs = True
-    with open_sampler(Config(agent=AgentConfig(interval_seconds=0.1))) as sampler:
+    with open_sampler(Config(agent=AgentConfig(interval_seconds=0.1, kernel_log=False))) as sampler:
         readings = [reading for _ in range(2) for message in sampler.poll(5) for reading in message.readings]
         assert len(readings) > 2
         assert all(reading.host and not reading.gpus for reading in readings)

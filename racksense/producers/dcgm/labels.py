@@ -1,0 +1,78 @@
+"""What a series' name and labels say: which field, of which GPU, on which host.
+
+Pod and job labels say nothing of that, so a GPU stays one GPU while they change or repeat.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from racksense.producers.dcgm_fields import DcgmField, dcgm_field
+from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
+
+# The exporter's own labels, then those that Prometheus's service discovery is usually told to add.
+_HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "node_name", "nodename", "host")
+# In a container the host's name is the pod's, or Docker's id for it.
+_CONTAINER = re.compile(r".*dcgm.?exporter.*|[0-9a-f]{12}")
+_PORT = re.compile(r":[0-9]+$")
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_NUMBER = re.compile(r"[0-9]{1,4}")
+
+
+class Subject(NamedTuple):
+    """The GPU or MIG instance that a series is about."""
+
+    host: str | None
+    container: str | None  # the exporter's, where that is all there is for a host; it changes at a restart
+    cluster: str | None
+    uuid: str | None
+    gpu_index: int | None
+    instance: int | None
+    profile: str | None
+    facts: dict[str, str]  # fields of GpuInfo
+
+
+def field_of(metric: str) -> DcgmField | None:
+    """OpenMetrics ends the name of every counter with _total."""
+    return dcgm_field(metric) or dcgm_field(metric.removesuffix("_total"))
+
+
+def subject_of(labels: Mapping[str, str], host_label: str | None = None) -> Subject:
+    """Raises ValueError with the reason."""
+
+    def text(*names: str) -> str | None:
+        for name in names:
+            if value := labels.get(name, "").strip():
+                if len(value) > MAX_NAME_CHARACTERS or not value.isprintable():
+                    raise ValueError(f"a label is unprintable or over {MAX_NAME_CHARACTERS} characters")
+                return None if value.startswith("<<<") else value  # DCGM's blank string
+        return None
+
+    def number(name: str) -> int | None:
+        return int(value) if _NUMBER.fullmatch(value := text(name) or "") else None
+
+    uuid, index = text("UUID", "uuid"), number("gpu")
+    if uuid is None and index is None:
+        raise ValueError("it has neither a UUID nor a gpu label")
+    names = list(filter(None, map(text, _HOST_LABELS)))
+    host = text(host_label) if host_label else None
+    host = host or next((name for name in names if not _CONTAINER.fullmatch(name)), None)
+    if host is None and not names and (address := _PORT.sub("", text("instance") or "")) not in _LOOPBACK:
+        host = address or None
+    facts = {
+        "model": text("modelName"),
+        "pci_address": pci_address(text("pci_bus_id") or ""),
+        "driver_version": text("DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"),
+        "serial": text("DCGM_FI_DEV_SERIAL"),
+        "vbios_version": text("DCGM_FI_DEV_VBIOS_VERSION"),
+    }
+    return Subject(
+        host,
+        names[0] if names and host is None else None,
+        text("cluster"),
+        uuid,
+        index,
+        number("GPU_I_ID"),
+        text("GPU_I_PROFILE"),
+        {field: fact for field, fact in facts.items() if fact},
+    )
