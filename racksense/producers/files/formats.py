@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from racksense.errors import InputError
-from racksense.producers.files import avro, smi_xml, tables
+from racksense.producers.files import avro, dcgm_exporter, kernel_log, smi_xml, tables
 from racksense.producers.files.inputs import Input
 from racksense.producers.files.observations import Observation
 
@@ -42,6 +42,13 @@ FORMATS = [
         "it is compressed with something other than one layer of gzip; unpack it, or pipe it to /dev/stdin",
     ),
     _declined(_bytes(b"PAR1"), "it is Parquet; export it as CSV"),
+    Format(dcgm_exporter.recognise_json, dcgm_exporter.read_json),
+    Format(dcgm_exporter.recognise_text, dcgm_exporter.read_text),
+    Format(kernel_log.recognise, kernel_log.read),
+    _declined(
+        kernel_log.recognise_fabric_manager,
+        "it is Fabric Manager's log, which is not read; the kernel log has the NVSwitches' errors",
+    ),
     _declined(_text(r"\A\s*<[?!\w]"), "it is XML or HTML, but not the output of nvidia-smi -q -x"),
     _declined(_text(r'\A\s*(\[\s*)?\{\s*"'), "it is JSON, but not in a form that holds GPU telemetry"),
     Format(lambda _: True, tables.read),
