@@ -9,6 +9,7 @@ from racksense.schemas.telemetry import LIVE, Telemetry
 # Longer than a producer may hold a message before the broker has it (kafka.clients).
 CLOCK_TOLERANCE_MS = 45_000
 MAX_GPUS_PER_READING = 1024
+MAX_DEVICES_PER_READING = 4096
 
 _EPOCHS_KEPT = 8
 _GAPS_KEPT = 32
@@ -73,6 +74,13 @@ def objection(telemetry: Telemetry) -> str | None:
             names.append(gpu.id)
             if gpu.info:
                 names += filter(None, (gpu.info.model, gpu.info.serial, gpu.info.pci_address))
+        for devices in (reading.nics, reading.ports, reading.bgp_sessions, reading.banks, reading.parts):
+            if len(devices) > MAX_DEVICES_PER_READING:
+                return (
+                    f"a reading has {len(devices)} devices of a kind; the limit is {MAX_DEVICES_PER_READING}"
+                )
+        for named in (reading.nics, reading.ports, reading.banks, reading.parts):
+            names += [device.name for device in named]
         for event in reading.events:
             names += filter(None, (event.kind, event.gpu, event.pci_address))
     if not 0 <= (telemetry.interval_ms or 0) <= TIME_RANGE_MS[1]:
@@ -86,8 +94,13 @@ def scrub_telemetry(telemetry: Telemetry) -> int:
     """Null every impossible value in place, and return how many there were."""
     impossible = 0
     for reading in telemetry.readings:
-        if reading.host is not None:
-            impossible += scrub(reading.host)
+        for sample in (reading.host, reading.switch, reading.pdu, *reading.banks, *reading.parts):
+            if sample is not None:
+                impossible += scrub(sample)
+        for nic in reading.nics:
+            impossible += scrub(nic) + sum(map(scrub, nic.priorities or ()))
+        for port in reading.ports:
+            impossible += scrub(port) + sum(map(scrub, port.queues or ()))
         for gpu in reading.gpus:
             impossible += scrub(gpu) + sum(map(scrub, gpu.instances or ()))
     return impossible

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from racksense.schemas.control import Decision
+from racksense.schemas.facility import Firmware
 
 
 class Status(Struct, gc=False):
@@ -81,6 +82,10 @@ class Signal(Struct, gc=False):
     """The evidence, in words."""
     advice: str = ""
     """What to do, where the rule knows better than its cause's general advice."""
+    slowdown_percent: float | None = None
+    """How much of its usual pace the device has lost, where that can be told."""
+    also_affects: list[str] = []
+    """Other devices that the same trouble touches, such as the other end of a swapped cable."""
 
 
 class GpuSlot(Struct, gc=False):
@@ -100,8 +105,17 @@ class GpuSlot(Struct, gc=False):
     """Its product name."""
 
 
+class NicSlot(Struct, gc=False):
+    """A NIC, and the GPUs that PCI topology puts nearest to it."""
+
+    name: str
+    """The NIC's name."""
+    gpus: list[str] = []
+    """The ids of those GPUs."""
+
+
 class Roster(Struct):
-    """The GPUs that a host has, sent when that changes."""
+    """What a host has, sent when that changes."""
 
     time_ms: int
     """Since when it holds."""
@@ -111,6 +125,12 @@ class Roster(Struct):
     """The host's name."""
     gpus: list[GpuSlot] | None
     """Null once the host is retired or has left the cluster."""
+    nics: list[NicSlot] = []
+    """Its NICs."""
+    nvlink_domain: str | None = None
+    """The NVLink domain that its GPUs say they are in, as CLUSTER_UUID:CLIQUE."""
+    firmware: list[Firmware] = []
+    """Of its GPUs, its NICs, and what its controller lists."""
 
 
 class Report(Struct):
@@ -200,6 +220,8 @@ class Incident(Struct):
     """The incident that it was merged into."""
     deliverable: bool = True
     """False in a replay that was not asked to open tickets."""
+    slowdown_percent: float | None = None
+    """The median loss of pace among its devices, where that can be told."""
 
 
 class DeadLetter(Struct):

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import msgspec
+
+from racksense.schemas.fabric import NicSample, PauseSample, PortSample, QueueSample, SwitchSample
+from racksense.schemas.facility import BankSample, PartSample, PduSample
 from racksense.schemas.telemetry import GpuSample, HostSample, MigSample
 
 # DCGM's "blank" values for int32, int64 and double, each followed by three more reasons; then
@@ -56,12 +60,35 @@ _GPU: dict[str, tuple[float, float]] = {
     "fabric_health": (1, 255),
 }
 
+# Other devices' fields go by their unit. An integer with none of these is a counter.
+_BY_UNIT = {
+    "percent": _PERCENT,
+    "celsius": (-30.0, 150.0),
+    "amps": (0.0, 10_000.0),
+    "volts": (0.0, 2000.0),
+    "watts": (0.0, 2_000_000.0),
+    "gigabits": (0.0, 100_000.0),
+    "rpm": (0.0, 100_000.0),
+    "minute": (0.0, 100_000.0),
+}
+
+
+def _by_unit(kind: type) -> dict[str, tuple[float, float]]:
+    return {
+        field.name: _BY_UNIT.get(field.name.rpartition("_")[2], _COUNTER)
+        for field in msgspec.structs.fields(kind)
+        if field.type in (int | None, float | None)
+    }
+
+
 # For each kind of sample: field -> lowest and highest possible value.
 RANGES: dict[type, dict[str, tuple[float, float]]] = {
     GpuSample: _GPU,
     MigSample: {name: _GPU[name] for name in MigSample.__struct_fields__ if name in _GPU},
     HostSample: dict.fromkeys(HostSample.__struct_fields__, _COUNTER)
     | {"cpu_percent": _PERCENT, "boot_time_ms": TIME_RANGE_MS},
+    **{kind: _by_unit(kind) for kind in (NicSample, PauseSample, SwitchSample, PortSample, QueueSample)},
+    **{kind: _by_unit(kind) for kind in (PduSample, BankSample, PartSample)},
 }
 
 

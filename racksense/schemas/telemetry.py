@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSample
+from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
+
 LIVE = "live"
 
 
@@ -197,6 +200,22 @@ class Reading(Struct, gc=False):
     """The host's own metrics."""
     events: list[DeviceEvent] = []
     """Events. A reading with nothing else does not count as a sign of life."""
+    nics: list[NicSample] = []
+    """A host's RDMA NICs."""
+    switch: SwitchSample | None = None
+    """A switch's own metrics."""
+    ports: list[PortSample] = []
+    """A switch's ports."""
+    bgp_sessions: list[BgpSample] = []
+    """A switch's BGP sessions."""
+    pdu: PduSample | None = None
+    """A PDU's own metrics."""
+    banks: list[BankSample] = []
+    """A PDU's banks."""
+    parts: list[PartSample] = []
+    """What the controller of a host, tray or rack sees. It answers even while its host is down."""
+    firmware: list[Firmware] = []
+    """What that controller lists; sent at first, on change and every few minutes."""
 
 
 class Telemetry(Struct, gc=False):
@@ -207,7 +226,7 @@ class Telemetry(Struct, gc=False):
     cluster: str
     """The cluster that the source belongs to."""
     source: str
-    """The host's name. Also the message's key."""
+    """The name of the host, switch, PDU, tray or rack. Also the message's key."""
     epoch: int
     """Differs for each start of a producer."""
     sequence: int

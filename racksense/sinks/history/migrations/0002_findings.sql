@@ -54,6 +54,8 @@ CREATE TABLE IF NOT EXISTS stored_signals (
     onset       DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
     text        String CODEC(ZSTD),
     advice      String CODEC(ZSTD),
+    slowdown_percent Nullable(Float64) CODEC(ZSTD),
+    also_affects Array(String) CODEC(ZSTD),
     `partition` Int64 CODEC(ZSTD),
     sequence    Int64 CODEC(ZSTD),
     position    Int64 CODEC(ZSTD),
@@ -111,6 +113,7 @@ CREATE TABLE IF NOT EXISTS stored_incident_revisions (
     resolution    LowCardinality(Nullable(String)) CODEC(ZSTD),
     duplicate_of  Nullable(String) CODEC(ZSTD),
     deliverable   Bool CODEC(ZSTD),
+    slowdown_percent Nullable(Float64) CODEC(ZSTD),
     stream        LowCardinality(String) CODEC(ZSTD),
     loaded        DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
 )

@@ -1,0 +1,109 @@
+"""The inventory as a typed graph, with look-ups in both directions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec import Struct
+
+Item = TypeVar("Item")
+
+
+class Nic(Struct, frozen=True, omit_defaults=True):
+    host: str
+    name: str
+    gpus: tuple[int, ...] = ()  # indexes of the GPUs that it serves
+    stripe: str | None = None
+    rail: str | None = None
+    leaf: str | None = None
+    leaf_port: str | None = None
+    interface: str | None = None  # what LLDP calls its port, where that is not its name
+
+    @property
+    def node(self) -> str:
+        return f"nic/{self.host}/{self.name}"
+
+
+class Host(Struct, frozen=True, omit_defaults=True):
+    name: str
+    cluster: str | None = None  # None: the one that its agent names
+    rack: str | None = None
+    nvlink_domain: str | None = None
+    gpus: tuple[int, ...] = ()
+    nics: tuple[Nic, ...] = ()
+    feeds: tuple[str, ...] = ()  # each PDU/BANK
+
+
+class Link(Struct, frozen=True, omit_defaults=True):
+    """A cable from a leaf up to a spine."""
+
+    leaf: str
+    spine: str
+    leaf_port: str | None = None
+    spine_port: str | None = None
+
+
+class SwitchTray(Struct, frozen=True, omit_defaults=True):
+    """An NVLink switch tray. Its name is that of its controller as a source."""
+
+    name: str
+    rack: str
+    nvlink_domain: str | None = None  # None: it serves every domain of its rack
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """All that an inventory file says."""
+
+    hosts: tuple[Host, ...] = ()
+    links: tuple[Link, ...] = ()
+    switch_trays: tuple[SwitchTray, ...] = ()
+
+
+class Inventory:
+    """Hosts, switches, PDUs, racks and trays share one set of names, as sources do."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.hosts = {host.name: host for host in plan.hosts}
+        self.nics = {(nic.host, nic.name): nic for host in plan.hosts for nic in host.nics}
+        self.switch_trays = {tray.name: tray for tray in plan.switch_trays}
+        self.hosts_in_rack = _index(plan.hosts, lambda host: [host.rack])
+        self.hosts_in_domain = _index(plan.hosts, lambda host: [host.nvlink_domain])
+        self.hosts_on_feed = _index(plan.hosts, lambda host: host.feeds)
+        self.hosts_on_pdu = _index(plan.hosts, lambda host: {feed.rpartition("/")[0] for feed in host.feeds})
+        self.nics_on_leaf = _index(self.nics.values(), lambda nic: [nic.leaf])
+        self.links_of_leaf = _index(plan.links, lambda link: [link.leaf])
+        self.links_of_spine = _index(plan.links, lambda link: [link.spine])
+        # (switch, port) -> what is meant to be plugged into it
+        self.cables: dict[tuple[str | None, str | None], Nic | Link] = {
+            **{(nic.leaf, nic.leaf_port): nic for nic in self.nics.values() if nic.leaf_port},
+            **{(link.leaf, link.leaf_port): link for link in plan.links if link.leaf_port},
+            **{(link.spine, link.spine_port): link for link in plan.links if link.spine_port},
+        }
+
+    def is_leaf(self, name: str) -> bool:
+        return name in self.nics_on_leaf or name in self.links_of_leaf
+
+    def cluster_of(self, name: str) -> str | None:
+        """The cluster of a host; for anything else, that of the first host that it serves."""
+        if host := self.hosts.get(name):
+            return host.cluster
+        if tray := self.switch_trays.get(name):
+            name = tray.rack
+        for leaf in (name, *(link.leaf for link in self.links_of_spine.get(name, ()))):
+            if nics := self.nics_on_leaf.get(leaf):
+                return self.hosts[nics[0].host].cluster
+        hosts = self.hosts_on_pdu.get(name) or self.hosts_in_rack.get(name)
+        return hosts[0].cluster if hosts else None
+
+
+def _index(items: Iterable[Item], keys: Callable[[Item], Iterable[str | None]]) -> dict[str, list[Item]]:
+    index = defaultdict(list)
+    for item in items:
+        for key in keys(item):
+            if key is not None:
+                index[key].append(item)
+    return dict(index)
+
+
+EMPTY = Inventory(Plan())
