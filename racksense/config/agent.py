@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Section
+from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
 MAX_EXPORTERS = 1000
 
@@ -43,6 +44,7 @@ class AgentConfig(Section):
     kernel_log: bool = True
     kernel_log_path: FilePath = Path("/dev/kmsg")
     dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
+    switch: Annotated[list[SwitchConfig], Field(max_length=MAX_SWITCHES)] = []
 
     @property
     def host_name(self) -> str:
@@ -56,10 +58,18 @@ class AgentConfig(Section):
         """None leaves it to the exporter's labels."""
         return exporter.host or (self.host_name if exporter.is_local and self.reports_itself else None)
 
+    @field_validator("switch")
+    @classmethod
+    def _each_switch_once(cls, switches: list[SwitchConfig]) -> list[SwitchConfig]:
+        for key in ("name", "address"):
+            if len({getattr(switch, key) for switch in switches}) < len(switches):
+                raise ValueError(f"two switches have the same {key}")
+        return switches
+
     @model_validator(mode="after")
     def _reads_each_gpu_once(self) -> Self:
         """Two readers' counters, one a little behind, would seem to fall and rise again."""
-        if not self.reports_itself and not self.dcgm:
+        if not self.reports_itself and not self.dcgm and not self.switch:
             raise ValueError(
                 "nvml, host_metrics and kernel_log are off and there is no dcgm: nothing is read"
             )

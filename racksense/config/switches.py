@@ -1,0 +1,58 @@
+"""[[agent.switch]]: a switch that speaks gNMI."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from racksense.config.section import FilePath, Name, Secret, Section
+
+MAX_SWITCHES = 256
+
+_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", re.ASCII)
+
+Paths = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=32)]
+
+
+class SwitchTls(Section):
+    ca_file: FilePath | None = None  # None: the public authorities that gRPC knows
+    certificate_file: FilePath | None = None
+    key_file: FilePath | None = None
+    server_name: Name | None = None  # None: the host of the address
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("certificate_file and key_file go together")
+        return self
+
+
+class SwitchConfig(Section):
+    name: Name
+    address: str
+    username: Annotated[str, Field(pattern=r"^[ -~]{1,253}$")] | None = None
+    password: Secret | None = None
+    tls: SwitchTls = SwitchTls()
+    plaintext: bool = False
+    timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 10
+    preset: Literal["openconfig", "junos", "none"] = "openconfig"
+    encoding: Literal["proto", "json_ietf", "json"] = "proto"
+    paths: Paths = []  # subscribed to beside the preset's
+    leaves: dict[str, Paths] = {}  # for a field such as queue.ecn_marks, the leaves that add up to it
+
+    @field_validator("address")
+    @classmethod
+    def _host_and_port(cls, address: str) -> str:
+        if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[1]) < 65_536:
+            raise ValueError("must be HOST:PORT")
+        return address
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("password needs username")
+        if self.plaintext and self.tls != SwitchTls():
+            raise ValueError("give either tls or plaintext")
+        if self.preset == "none" and not self.paths:
+            raise ValueError('preset = "none" needs paths')
+        return self

@@ -1,0 +1,192 @@
+"""Get, Set and Subscribe over gRPC."""
+
+import json
+import ssl
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import grpc
+from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+
+from racksense.config.switches import SwitchConfig, SwitchTls
+from racksense.errors import InputError, RacksenseError
+from racksense.gnmi.messages import Notification, path_message, read_notification
+from racksense.gnmi.paths import path_text
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+_MAX_PEM_BYTES = 2**20
+_MAX_DETAIL_CHARACTERS = 400
+
+# Switches refuse a path with all sorts of codes, so these are the ones that mean something else.
+_NOT_THE_REQUEST = {
+    grpc.StatusCode.UNAVAILABLE: "can't be reached",
+    grpc.StatusCode.DEADLINE_EXCEEDED: "did not answer in time",
+    grpc.StatusCode.UNAUTHENTICATED: "did not accept the login",
+    grpc.StatusCode.CANCELLED: "broke off the call",
+}
+
+
+class GnmiError(RacksenseError):
+    """A call failed. After a time-out or a lost connection, a Set may still have taken effect."""
+
+
+class RefusedError(GnmiError):
+    """The switch answered, and turned the request down."""
+
+
+def get_values(switch: SwitchConfig, paths: Iterable[str]) -> dict[str, object]:
+    with Connection(switch) as connection:
+        return connection.get(paths)
+
+
+def set_values(switch: SwitchConfig, updates: Mapping[str, object]) -> None:
+    """One transaction: the switch applies all or none. Values travel as JSON_IETF."""
+    with Connection(switch) as connection:
+        connection.set(updates)
+
+
+class Connection:
+    """Reads the secret and certificates at once, and connects at the first call."""
+
+    def __init__(self, switch: SwitchConfig) -> None:
+        self._switch = switch
+        self._login = _login(switch)
+        self._channel = _channel(switch)
+        self._stub = gnmi_pb2_grpc.gNMIStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._channel.close()
+
+    def get(self, paths: Iterable[str]) -> dict[str, object]:
+        """By path as it was asked for. What the switch answers under another path, such as the leaves
+        of a container, comes by that path, without origin and modules."""
+        asked = {text: path_message(text) for text in paths}
+        request = gnmi_pb2.GetRequest(path=asked.values(), encoding=gnmi_pb2.JSON_IETF)
+        response = self._call(self._stub.Get, request)
+        # Read as an answer would be, so that the two spellings agree.
+        plain = read_notification(gnmi_pb2.Notification(delete=asked.values())).deletes
+        as_asked = dict(zip(map(path_text, plain), asked, strict=True))
+        return {
+            as_asked.get(path_text(path), path_text(path)): value
+            for message in response.notification
+            for path, value in read_notification(message).updates
+        }
+
+    def set(self, updates: Mapping[str, object]) -> None:
+        request = gnmi_pb2.SetRequest()
+        for text, value in updates.items():
+            request.update.add(path=path_message(text), val={"json_ietf_val": json.dumps(value).encode()})
+        self._call(self._stub.Set, request)
+
+    def subscribe(self, paths: Iterable[str], interval_seconds: float) -> "Subscription":
+        """Asks for every leaf under the paths at each interval, changed or not."""
+        wanted = gnmi_pb2.SubscriptionList(mode="STREAM", encoding=self._switch.encoding.upper())
+        for text in paths:
+            interval_ns = round(interval_seconds * 1e9)
+            wanted.subscription.add(path=path_message(text), mode="SAMPLE", sample_interval=interval_ns)
+        ended = threading.Event()
+
+        def requests() -> Iterator[Any]:
+            yield gnmi_pb2.SubscribeRequest(subscribe=wanted)
+            ended.wait()  # Some servers end a subscription when the client closes its half.
+
+        call = self._stub.Subscribe(requests(), metadata=self._login)
+        if not call.add_callback(ended.set):
+            ended.set()
+        return Subscription(self, call)
+
+    def _call(self, method: Any, request: Any) -> Any:
+        with self.explaining():
+            return method(request, metadata=self._login, timeout=self._switch.timeout_seconds)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self.failure(error.code(), error.details() or "") from None
+
+    def failure(self, code: grpc.StatusCode, detail: str) -> GnmiError:
+        if password := dict(self._login).get("password"):
+            detail = detail.replace(password, "...")
+        detail = "".join(each if each.isprintable() else " " for each in detail[:_MAX_DETAIL_CHARACTERS])
+        what = _NOT_THE_REQUEST.get(code, "refused the request")
+        kind = GnmiError if code in _NOT_THE_REQUEST else RefusedError
+        return kind(f"switch {self._switch.name} at {self._switch.address} {what} ({code.name}: {detail})")
+
+
+class Subscription:
+    """Yields notifications, and None once the switch has sent everything a first time. It has no time-out:
+    whoever finds it too quiet cancels it, from another thread."""
+
+    def __init__(self, connection: Connection, call: Any) -> None:
+        self._connection = connection
+        self._call = call
+
+    def __iter__(self) -> Iterator[Notification | None]:
+        with self._connection.explaining():
+            for response in self._call:
+                match response.WhichOneof("response"):
+                    case "update":
+                        yield read_notification(response.update)
+                    case "sync_response":
+                        yield None
+                    case "error":  # How servers before gNMI 0.4 refuse.
+                        raise self._connection.failure(grpc.StatusCode.UNKNOWN, response.error.message)
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+
+def _login(switch: SwitchConfig) -> tuple[tuple[str, str], ...]:
+    login = {"username": switch.username, "password": switch.password and switch.password.reveal()}
+    # gRPC's own complaint would quote the password.
+    if not all(text.isascii() and text.isprintable() for text in login.values() if text):
+        raise InputError(f"the password of switch {switch.name} must be printable ASCII, as gRPC requires")
+    return tuple((key, text) for key, text in login.items() if text)
+
+
+def _channel(switch: SwitchConfig) -> grpc.Channel:
+    target = f"dns:///{switch.address}"  # Or gRPC would take a host called unix for a scheme.
+    options: list[tuple[str, int | str]] = [
+        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        ("grpc.enable_http_proxy", 0),
+        # A new connection must not inherit the back-off, or the dead socket, of an old one.
+        ("grpc.use_local_subchannel_pool", 1),
+    ]
+    if switch.plaintext:
+        return grpc.insecure_channel(target, options)
+    tls = switch.tls
+    if tls.server_name:
+        options.append(("grpc.ssl_target_name_override", tls.server_name))
+    credentials = grpc.ssl_channel_credentials(*map(_pem, (tls.ca_file, tls.key_file, tls.certificate_file)))
+    _check_identity(tls)
+    return grpc.secure_channel(target, credentials, options)
+
+
+def _pem(path: Path | None) -> bytes | None:
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_PEM_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}") from None
+    if len(content) > _MAX_PEM_BYTES or b"-----BEGIN " not in content:
+        raise InputError(f"{path} is not a PEM file of at most {_MAX_PEM_BYTES >> 20} MiB")
+    return content
+
+
+def _check_identity(tls: SwitchTls) -> None:
+    """gRPC would only say that the switch can't be reached."""
+    if tls.certificate_file:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(tls.certificate_file, tls.key_file, "")
+        except ssl.SSLError:
+            raise InputError(f"{tls.key_file} is not the unencrypted key of {tls.certificate_file}") from None
