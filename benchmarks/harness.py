@@ -18,7 +18,7 @@ from racksense.config.kafka import KafkaConfig
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_consumer
 from racksense.producers.simulator import Fleet, Injection
-from racksense.producers.simulator.faults import Kind
+from racksense.producers.simulator.faults import HostKind
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.topics import TELEMETRY
 
@@ -29,11 +29,9 @@ START_MS = 1_772_323_200_000
 def generated_fleet(gpus: int) -> Fleet:
     """Hosts of 8 GPUs every 10 s, with a lasting fault on 1 % of the GPUs."""
     fleet, random = Fleet(gpus // 8, START_MS, run=RUN), Random(0)
-    kinds = [
-        kind for kind in get_args(Kind) if kind in ("clogged_heat_sink", "double_bit_error", "off_the_bus")
-    ]
+    kinds = [kind for kind in get_args(HostKind) if kind != "host_down"]
     for host in random.sample(list(fleet.hosts), gpus // 100):
-        fleet.injections.append(Injection(random.choice(kinds), host, random.randrange(8), 10, 10**9))
+        fleet.injections.append(Injection(random.choice(kinds), f"{host}/{random.randrange(8)}", 10, 10**9))
     return fleet
 
 

@@ -28,10 +28,10 @@ _HOSTS = 8
 _STORY_SECONDS = 1500
 _FAST_FORWARD_SECONDS = 40
 _STORY = [
-    Injection("clogged_heat_sink", "n03", 5, 20, 320),
-    Injection("double_bit_error", "n05", 2, 520, 700),
-    Injection("off_the_bus", "n01", 7, 800, 950),
-    Injection("host_down", "n06", None, 1000, 1130),
+    Injection("clogged_heat_sink", "n03/5", 20, 320),
+    Injection("double_bit_error", "n05/2", 520, 700),
+    Injection("off_the_bus", "n01/7", 800, 950),
+    Injection("host_down", "n06", 1000, 1130),
 ]
 
 
@@ -89,5 +89,5 @@ def _later_faults(hosts: list[str]) -> Iterator[Injection]:
     random = Random(0)
     for start in count(_STORY_SECONDS + 120, 600):
         kind = random.choice(_STORY).kind
-        gpu = None if kind == "host_down" else random.randrange(8)
-        yield Injection(kind, random.choice(hosts[:-1]), gpu, start, start + 300)
+        gpu = "" if kind == "host_down" else f"/{random.randrange(8)}"
+        yield Injection(kind, random.choice(hosts[:-1]) + gpu, start, start + 300)

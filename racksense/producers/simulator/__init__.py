@@ -1,6 +1,6 @@
-"""A seeded, simulated GPU fleet with injected faults. It shares no thresholds with the detectors."""
+"""A seeded, simulated fleet and fabric with injected faults. It shares no thresholds with the detectors."""
 
-from racksense.producers.simulator.faults import Injection
+from racksense.producers.simulator.faults import EVERYTHING, Injection
 from racksense.producers.simulator.fleet import Fleet
 
-__all__ = ["Fleet", "Injection"]
+__all__ = ["EVERYTHING", "Fleet", "Injection"]

@@ -1,16 +1,48 @@
-"""What can be made to go wrong."""
+"""What can be made to go wrong, and where."""
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["clogged_heat_sink", "double_bit_error", "off_the_bus", "host_down"]
+HostKind = Literal["clogged_heat_sink", "double_bit_error", "off_the_bus", "host_down"]
+FabricKind = Literal[
+    "congestion",  # a NIC, leaf or spine, or every leaf
+    "reordering",  # a leaf, or every leaf
+    "link_errors",  # a NIC: CRC errors, and the reordering that they bring
+    "pause_flood",  # a NIC
+    "flapping_link",  # a NIC
+    "swapped_cable",  # a NIC, with `other`
+    "uneven_uplinks",  # a leaf
+    "bgp_down",  # a leaf: its session with its first spine
+]
+HarmlessKind = Literal[
+    "idle",  # a host, or every host: no job runs
+    "bursts",  # a leaf, or every leaf
+    "counter_reset",  # a host, NIC or switch, or all of them; once, at the start
+]
+
+EVERYTHING = "*"
 
 
 class Injection(NamedTuple):
-    kind: Kind
-    host: str
-    gpu: int | None
+    kind: HostKind | FabricKind | HarmlessKind
+    target: str  # a host or switch (`n01`, `leaf1-3`), a GPU (`n01/5`), a NIC (`n01/mlx5_3`), or EVERYTHING
     start_seconds: float  # from the fleet's start
     end_seconds: float
+    strength: float = 1  # scales congestion and reordering
+    other: str | None = None  # the second NIC of a swapped cable
 
     def holds(self, elapsed_seconds: float) -> bool:
         return self.start_seconds <= elapsed_seconds < self.end_seconds
+
+
+class Faults:
+    """The injections that hold at one moment, by what they name."""
+
+    def __init__(self, injections: list[Injection]) -> None:
+        self.all = injections
+        self._by_target: dict[str, list[Injection]] = {}
+        for injection in injections:
+            self._by_target.setdefault(injection.target, []).append(injection)
+
+    def on(self, *targets: str) -> dict[str, Injection]:
+        """By kind. Of two of one kind, that of the later target counts."""
+        return {each.kind: each for target in targets for each in self._by_target.get(target, ())}

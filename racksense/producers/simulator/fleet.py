@@ -1,10 +1,13 @@
-"""Hosts of simulated GPUs, stepped through time."""
+"""Hosts of simulated GPUs, and the fabric between them, stepped through time."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from racksense.producers.simulator.faults import Injection
+from racksense.inventory.graph import Host, Plan
+from racksense.producers.simulator.fabric import Fabric
+from racksense.producers.simulator.faults import EVERYTHING, Faults, Injection
 from racksense.producers.simulator.gpu import SimulatedGpu
+from racksense.producers.simulator.switches import Switches
 from racksense.schemas.telemetry import LIVE, HostSample, Reading, Telemetry
 
 _INFO_EVERY_SECONDS = 300
@@ -12,14 +15,22 @@ _NEEDS_DRIVER_RELOAD = ("double_bit_error", "off_the_bus", "host_down")
 
 
 class Fleet:
-    """Every eighth host is idle. The same arguments always give the same telemetry."""
+    """The same arguments always give the same telemetry.
+
+    With a `plan`, its hosts replace the number `hosts`, and report their NICs too. Each of `jobs` lists
+    hosts that work in step, and a host in none is idle. By default one job has all of a plan's hosts, or
+    seven in eight without a plan.
+    """
 
     def __init__(
         self,
-        hosts: int,
-        start_ms: int,
+        hosts: int = 0,
+        start_ms: int = 0,
         injections: Sequence[Injection] = (),
         *,
+        plan: Plan | None = None,
+        jobs: Sequence[Sequence[str]] | None = None,
+        switch_data: bool = False,
         gpus_per_host: int = 8,
         interval_seconds: float = 10,
         seed: int = 0,
@@ -34,44 +45,71 @@ class Fleet:
         self._random = Random(seed)
         self._steps = 0
         width = max(2, len(str(hosts)))
+        planned = plan.hosts if plan else tuple(Host(f"n{number:0{width}}") for number in range(1, hosts + 1))
         self.hosts = {
-            f"n{number:0{width}}": [SimulatedGpu(index, self._random) for index in range(gpus_per_host)]
-            for number in range(1, hosts + 1)
+            host.name: [SimulatedGpu(index, self._random) for index in host.gpus or range(gpus_per_host)]
+            for host in planned
         }
+        if jobs is None:
+            jobs = [[host for number, host in enumerate(self.hosts, 1) if plan or number % 8]]
+        self._in_jobs = {host for job in jobs for host in job}
+        # Each has its own random numbers, so that switch data changes nothing else.
+        self.fabric = Fabric(plan or Plan(planned), jobs, Random(f"fabric {seed}"))
+        self._switches = Switches(self.fabric, Random(f"switches {seed}")) if switch_data else None
 
     @property
     def next_ms(self) -> int:
         return self.start_ms + self._steps * self.interval_ms
 
     def step(self) -> Iterator[Telemetry]:
-        """One message from each host that is up, for the time `next_ms`."""
+        """One message from each source that is up, for the time `next_ms`."""
         time_ms, sequence, seconds = self.next_ms, self._steps, self.interval_ms / 1000
         self._steps += 1
-        elapsed = sequence * seconds
-        faults: dict[str, list[Injection]] = {}
+        for source, reading in self._readings(time_ms, sequence * seconds, seconds):
+            cluster = self.fabric.inventory.cluster_of(source) or self.cluster
+            yield Telemetry(self.run, cluster, source, self.start_ms, sequence, [reading], self.interval_ms)
+
+    def _readings(self, time_ms: int, elapsed: float, seconds: float) -> Iterator[tuple[str, Reading]]:
         for injection in self.injections:
-            if injection.holds(elapsed):
-                faults.setdefault(injection.host, []).append(injection)
-            elif injection.holds(elapsed - seconds) and injection.kind in _NEEDS_DRIVER_RELOAD:
-                for gpu in self.hosts[injection.host]:
-                    if injection.gpu in (None, gpu.index):
-                        gpu.reload_driver()
-        for number, (host, gpus) in enumerate(self.hosts.items(), 1):
-            own = faults.get(host, [])
-            if any(injection.kind == "host_down" for injection in own):
+            if injection.kind == "counter_reset" and 0 <= elapsed - injection.start_seconds < seconds:
+                self._reset_counters(injection.target)
+            ended = injection.holds(elapsed - seconds) and not injection.holds(elapsed)
+            if ended and injection.kind in _NEEDS_DRIVER_RELOAD:
+                self._reload_drivers(injection.target)
+        faults = Faults([injection for injection in self.injections if injection.holds(elapsed)])
+        on_host = {host: faults.on(EVERYTHING, host) for host in self.hosts}
+        busy = {host for host in self._in_jobs if not on_host[host].keys() & {"idle", "host_down"}}
+        self.fabric.step(faults, busy, elapsed, seconds)
+        with_info = elapsed % _INFO_EVERY_SECONDS < seconds
+        for host, gpus in self.hosts.items():
+            if "host_down" in on_host[host]:
                 continue
-            load = 0 if number % 8 == 0 else 1
+            load, pace = int(host in busy), self.fabric.pace.get(host, 1)
             samples = [
-                gpu.sample(load, seconds, [each.kind for each in own if each.gpu in (None, gpu.index)])
+                gpu.sample(load, seconds, on_host[host] | faults.on(f"{host}/{gpu.index}"), pace)
                 for gpu in gpus
             ]
-            if elapsed % _INFO_EVERY_SECONDS < seconds:
+            if with_info:
                 for sample, gpu in zip(samples, gpus, strict=True):
                     sample.info = gpu.info
-            reading = Reading(time_ms, samples, self._host_sample(load, elapsed))
-            yield Telemetry(
-                self.run, self.cluster, host, self.start_ms, sequence, [reading], self.interval_ms
-            )
+            nics = [nic.sample(with_info) for nic in self.fabric.nics_of_host[host]]
+            yield host, Reading(time_ms, samples, self._host_sample(load, elapsed), nics=nics)
+        if self._switches:
+            yield from self._switches.step(faults, time_ms, seconds)
+
+    def _reload_drivers(self, target: str) -> None:
+        for host, gpus in self.hosts.items():
+            for gpu in gpus:
+                if target in (EVERYTHING, host, f"{host}/{gpu.index}"):
+                    gpu.reload_driver()
+
+    def _reset_counters(self, target: str) -> None:
+        for nic in self.fabric.nics.values():
+            if target in (EVERYTHING, nic.planned.host, nic.target):
+                nic.counters.clear()
+        for switch in (*self.fabric.leaves, *self.fabric.inventory.links_of_spine):
+            if self._switches and target in (EVERYTHING, switch):
+                self._switches.reset_counters(switch)
 
     def _host_sample(self, load: float, elapsed_seconds: float) -> HostSample:
         moved_bytes = int(elapsed_seconds * (10_000 + load * 200e6))

@@ -35,12 +35,14 @@ class SimulatedGpu:
     def reload_driver(self) -> None:
         self._energy_millijoules = self._thermal_ns = self._power_ns = self._dbe = 0
 
-    def sample(self, load: float, seconds: float, faults: Collection[str]) -> GpuSample:
-        """What it reports after `seconds` at a load between 0 and 1."""
+    def sample(self, load: float, seconds: float, faults: Collection[str], pace: float = 1) -> GpuSample:
+        """What it reports after `seconds` at a load between 0 and 1, in a job that runs at `pace`."""
         if "off_the_bus" in faults:
             return GpuSample(self.id, self.index, unreadable="lost")
         noise = self._random.gauss
-        watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * load * noise(1, 0.03))
+        # A GPU that waits for the network spins in a kernel: it draws less, but looks as busy as ever.
+        effort = load * (0.15 + 0.85 * pace)
+        watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * effort * noise(1, 0.03))
         kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else self._kelvin_per_watt
         settles_at = _INLET_CELSIUS + watts * kelvin_per_watt
         previous = settles_at if self._celsius is None else self._celsius

@@ -1,0 +1,78 @@
+"""A simulated RoCE fabric: the leaves and NICs of a plan, and the synchronous jobs that load them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from random import Random
+
+from racksense.inventory.graph import Inventory, Nic, Plan
+from racksense.producers.simulator.faults import EVERYTHING, Faults
+from racksense.producers.simulator.leaf import Conditions, SimulatedLeaf, queueing
+from racksense.producers.simulator.nic import SimulatedNic, own_conditions
+
+_FLOODED = Conditions(marked=0.01, paused=0.3, buffer_percent=97, pace=0.55)
+
+
+class Fabric:
+    def __init__(self, plan: Plan, jobs: Sequence[Sequence[str]], random: Random) -> None:
+        self.inventory = Inventory(plan)
+        self.nics_of_host = {
+            host.name: [SimulatedNic(nic, number, random) for number, nic in enumerate(host.nics)]
+            for host in plan.hosts
+        }
+        self.nics = {nic.target: nic for nics in self.nics_of_host.values() for nic in nics}
+        names = dict.fromkeys(_leaf_of(nic.planned) for nic in self.nics.values())
+        self.leaves = {name: SimulatedLeaf(random) for name in names}
+        self._jobs = jobs
+        # The outcome of the latest step:
+        self.pace: dict[str, float] = {}  # by host
+        self.plugged: dict[str, list[tuple[Nic, SimulatedNic]]] = {}  # by leaf: who should be there, who is
+        self.at_leaf: dict[str, Conditions] = {}
+        self.at_spine: dict[str, Conditions] = {}
+
+    def step(self, faults: Faults, busy: Collection[str], elapsed_seconds: float, seconds: float) -> None:
+        self._plug(faults)
+        self.at_spine = {
+            spine: queueing(88 + 35 * congestion.strength)
+            for spine in self.inventory.links_of_spine
+            if (congestion := faults.on(spine).get("congestion"))
+        }
+        own_faults = {target: faults.on(target) for target in self.nics}
+        for name, leaf in self.leaves.items():
+            working = [nic for _, nic in self.plugged[name] if nic.planned.host in busy]
+            here = leaf.step(faults.on(EVERYTHING, name), elapsed_seconds, seconds)
+            if any("pause_flood" in own_faults[nic.target] for nic in working):
+                here |= _FLOODED
+            self.at_leaf[name] = here if working else Conditions()
+            met = self.at_leaf[name] | self._from_spines(name)
+            for _, nic in self.plugged[name]:
+                own = own_faults[nic.target]
+                nic.conditions = met | own_conditions(own) if nic.planned.host in busy else Conditions()
+                if "pause_flood" in own:
+                    nic.conditions.paused = 0  # it is the one that pauses the others
+        for job in self._jobs:
+            paces = [nic.conditions.pace for host in job for nic in self.nics_of_host[host]]
+            self.pace |= dict.fromkeys(job, min(paces, default=1))
+        for nic in self.nics.values():
+            host = nic.planned.host
+            nic.step(self.pace[host] if host in busy else 0, seconds, own_faults[nic.target])
+
+    def _plug(self, faults: Faults) -> None:
+        there = dict(self.nics)
+        for swap in faults.all:
+            if swap.kind == "swapped_cable" and swap.other:
+                there[swap.target], there[swap.other] = there[swap.other], there[swap.target]
+        self.plugged = defaultdict(list)
+        for target, nic in self.nics.items():
+            self.plugged[_leaf_of(nic.planned)].append((nic.planned, there[target]))
+
+    def _from_spines(self, leaf: str) -> Conditions:
+        """A spine's pauses reach a NIC thinned, since only part of its traffic goes that way."""
+        felt = Conditions()
+        for link in self.inventory.links_of_leaf.get(leaf, ()):
+            if spine := self.at_spine.get(link.spine):
+                felt |= Conditions(spine.marked / 2, spine.paused / 3, pace=(1 + spine.pace) / 2)
+        return felt
+
+
+def _leaf_of(nic: Nic) -> str:
+    return nic.leaf or f"rail {nic.stripe}/{nic.rail}"

@@ -1,0 +1,122 @@
+import pytest
+
+from racksense.inventory.graph import Host, Link, Nic, Plan
+from racksense.producers.simulator import Fleet, Injection
+
+PLAN = Plan(
+    tuple(
+        Host(
+            host,
+            gpus=(0, 1),
+            nics=tuple(Nic(host, f"nic{k}", (k,), "1", str(k), f"leaf{k}", host) for k in (0, 1)),
+        )
+        for host in ("n1", "n2", "n3")
+    ),
+    tuple(Link(f"leaf{k}", f"spine{s}", f"up{s}", f"down{k}") for k in (0, 1) for s in (0, 1)),
+)
+
+
+class Minute:
+    """What a fleet reports over its next minute."""
+
+    def __init__(self, fleet):
+        steps = [{message.source: message.readings[0] for message in fleet.step()} for _ in range(7)]
+        self.first, self.last = steps[0], steps[-1]
+
+    def rises(self, counter):
+        return {
+            f"{source}/{after.name}": getattr(after, counter) - getattr(before, counter)
+            for source, reading in self.last.items()
+            for before, after in zip(
+                self.first[source].nics + self.first[source].ports, reading.nics + reading.ports, strict=True
+            )
+            if hasattr(after, counter)
+        }
+
+    def risen(self, counter, by=0):
+        return {name for name, rise in self.rises(counter).items() if rise > by}
+
+
+def fleet_with(kind=None, target="*", **options):
+    injections = [Injection(kind, target, 0, 9999, other=options.pop("other", None))] if kind else []
+    return Fleet(plan=PLAN, injections=injections, **options)
+
+
+RAIL_1 = {"n1/nic1", "n2/nic1", "n3/nic1"}
+
+
+def test_the_same_seed_gives_the_same_telemetry_and_switch_data_only_adds_to_it():
+    plain, with_switches = fleet_with(seed=3), fleet_with(seed=3, switch_data=True)
+    for _ in range(3):
+        assert list(plain.step()) == list(with_switches.step())[:3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_healthy_fabric_marks_but_does_not_pause(seed):
+    minute = Minute(fleet_with(seed=seed))
+    assert len(minute.risen("ecn_marks")) == len(minute.risen("cnps_handled")) == 6
+    assert not minute.risen("pause_frames_received") | minute.risen("out_of_sequence", by=100)
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "counter", "expected"),
+    [
+        ("congestion", "leaf1", "pause_frames_received", RAIL_1),
+        ("congestion", "n2/nic0", "pause_frames_received", {"n2/nic0"}),
+        ("reordering", "leaf1", "out_of_sequence", RAIL_1),
+        ("link_errors", "n2/nic0", "out_of_sequence", {"n2/nic0"}),
+        ("link_errors", "n2/nic0", "link_errors", {"n2/nic0"}),
+        ("pause_flood", "n2/nic1", "pause_frames_sent", {"n2/nic1"}),
+        ("pause_flood", "n2/nic1", "pause_frames_received", RAIL_1 - {"n2/nic1"}),
+    ],
+)
+def test_a_fault_shows_where_it_should_and_slows_the_whole_job(kind, target, counter, expected):
+    healthy, minute = Minute(fleet_with()), Minute(fleet_with(kind, target))
+    assert minute.risen(counter, by=100) == expected
+    assert minute.rises("sent_bytes")["n1/nic0"] < 0.9 * healthy.rises("sent_bytes")["n1/nic0"]
+    gpu, healthy_gpu = minute.last["n1"].gpus[0], healthy.last["n1"].gpus[0]
+    assert gpu.power_watts < 0.9 * healthy_gpu.power_watts
+    assert gpu.utilization_percent == healthy_gpu.utilization_percent > 90
+
+
+def test_switches_show_a_congested_spine_and_a_swapped_cable():
+    minute = Minute(fleet_with("congestion", "spine1", switch_data=True))
+    assert {name for name in minute.risen("pause_frames_sent") if "spine" in name} == {
+        "spine1/down0",
+        "spine1/down1",
+    }
+    last = Minute(fleet_with("swapped_cable", "n1/nic0", other="n2/nic1", switch_data=True)).last
+    seen = {
+        (leaf, port.name): (port.neighbour, port.neighbour_port) for leaf in last for port in last[leaf].ports
+    }
+    assert (seen["leaf0", "n1"], seen["leaf1", "n2"]) == (("n2", "nic1"), ("n1", "nic0"))
+
+
+def test_flaps_idleness_and_resets():
+    assert Minute(fleet_with("flapping_link", "n3/nic0")).risen("link_downs") == {"n3/nic0"}
+    assert not Minute(fleet_with("idle")).risen("sent_bytes", by=10**7)
+    fleet = fleet_with()
+    Minute(fleet)
+    fleet.injections.append(Injection("counter_reset", "n2", 125, 125))
+    fleet.injections.append(Injection("counter_reset", "n3/nic0", 115, 115))
+    dropped = {name for name, rise in Minute(fleet).rises("sent_bytes").items() if rise < 0}
+    assert dropped == {"n2/nic0", "n2/nic1", "n3/nic0"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "counter", "setting", "cure", "too_much"),
+    [
+        ("congestion", "pause_frames_received", "ecn_window_percent", (10, 40), (1, 10)),
+        ("reordering", "out_of_sequence", "inactivity_us", 512, 60_000),
+    ],
+)
+def test_a_setting_cures_its_fault_and_too_much_costs_throughput(kind, counter, setting, cure, too_much):
+    fleet = fleet_with(kind, "leaf1")
+    before = Minute(fleet)
+    setattr(fleet.fabric.leaves["leaf1"], setting, cure)
+    cured = Minute(fleet)
+    setattr(fleet.fabric.leaves["leaf1"], setting, too_much)
+    overdone = Minute(fleet)
+    assert (before.risen(counter, by=100), cured.risen(counter, by=100)) == (RAIL_1, set())
+    sent = [minute.rises("sent_bytes")["n1/nic0"] for minute in (before, cured, overdone)]
+    assert sent[0] < sent[1] > sent[2]
