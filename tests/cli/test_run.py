@@ -10,6 +10,7 @@ SETTINGS = """
 [agent]
 host = "n01"
 interval_seconds = 0.2
+kernel_log = false
 [rules]
 temperature_warning_seconds = 1
 recovery_seconds = 1
