@@ -12,11 +12,11 @@ from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING, objection, scrub_telemetry
 from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
 from racksense.producers.files.identity import File, Place
-from racksense.producers.files.notes import quoted
 from racksense.producers.files.observations import FACTS, Kind
 from racksense.producers.files.pace import Pace
 from racksense.schemas.control import Decision
 from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading, Telemetry
+from racksense.text.quoting import quoted
 from racksense.times import iso
 
 EPOCH = 0

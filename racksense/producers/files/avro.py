@@ -17,13 +17,14 @@ from fastavro.write import Writer
 from racksense.errors import InputError
 from racksense.intake import Seen, objection
 from racksense.producers.files.inputs import Input, NoTelemetryError
-from racksense.producers.files.notes import Notes, listed, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Device, Kind, Observation
 from racksense.schemas.control import Decision
 from racksense.schemas.framing import to_plain
 from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
 from racksense.schemas.versions import NAMESPACE, RECORD_TYPES, all_versions, newest
+from racksense.text.quoting import listed, quoted
 
 FORMAT_KEY = "racksense.format"
 FORMAT_VERSION = "1"

@@ -12,10 +12,10 @@ from racksense.producers.dcgm.exposition import Sample, parse_sample
 from racksense.producers.dcgm.labels import field_of
 from racksense.producers.files.dcgm_series import Metrics
 from racksense.producers.files.inputs import Input
-from racksense.producers.files.notes import quoted
 from racksense.producers.files.observations import Device, Observation
 from racksense.producers.files.timestamps import Clock
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.quoting import quoted
 from racksense.times import iso
 
 SCRAPE_INTERVAL_MS = 30_000  # How often the exporter refreshes, unless it is told otherwise.
@@ -25,7 +25,7 @@ _NAMELESS = "value"  # What --map calls the result of an expression, which has n
 _TEXT = re.compile(r'^[ \t]*+(?:# (?:HELP|TYPE) \w|[\w:]*+ ?\{\w++=")', re.M)
 _ANSWER = re.compile(r'"resultType"\s*+:|"errorType"\s*+:|\{\s*+"metric"\s*+:\s*+\{')
 _ERROR = re.compile(r'"error"\s*+:\s*+"((?:[^"\\]|\\.){0,200})')
-_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+_JSON = re.compile(r'(?:[#/`$].*+\n){0,5}\s*+(?:\[\s*+)?\{\s*+"')  # perhaps under a comment or a command
 
 
 def recognise_text(file: Input) -> bool:

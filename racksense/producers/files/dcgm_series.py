@@ -12,12 +12,12 @@ from racksense.producers.dcgm.xid_gauge import XidGauge
 from racksense.producers.files.columns import ROLES, mapped_meaning
 from racksense.producers.files.gpus import LOAD_FIELDS
 from racksense.producers.files.inputs import Input
-from racksense.producers.files.notes import listed, quoted
 from racksense.producers.files.observations import Device, Observation
 from racksense.producers.files.spool import Sorter
 from racksense.producers.files.values import Cells, Numbers, settled
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.quoting import listed, quoted
 
 _SERIES_BYTES_KEPT = 2**26
 _BYTES_PER_SERIES = 1000  # beside the text of its labels

@@ -1,32 +1,15 @@
 """Finding a table's header, and choosing a column for each field."""
 
-import csv
-import re
 from dataclasses import dataclass
 
 from racksense.errors import InputError
 from racksense.producers.files.columns import ROLES, Meaning, mapped_meaning, meaning_of
-from racksense.producers.files.notes import listed, quoted
 from racksense.producers.files.observations import FACTS
 from racksense.producers.files.options import ReadOptions
+from racksense.text.cells import splits
+from racksense.text.quoting import listed, quoted
 
-MAX_COLUMNS = 4096
-_SPACES = " "
-_DELIMITERS = (",", ";", "\t", "|", _SPACES)
-_GAP = re.compile(r"\s{2,}")
 _TIME_ROLES = {"time", "date", "elapsed"}
-
-
-def split(line: str, delimiter: str) -> list[str]:
-    if delimiter == _SPACES:
-        return _GAP.split(line.strip())
-    if '"' not in line:
-        return line.split(delimiter)
-    try:
-        # Line by line, so that a stray quote spoils one row only.
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return line.split(delimiter)
 
 
 @dataclass
@@ -55,11 +38,10 @@ class Header:
     def best_in(cls, line: str, options: ReadOptions) -> "Header | None":
         """The line as a header, with the delimiter that makes most sense of it."""
         best = None
-        for delimiter in _DELIMITERS:
-            if delimiter in line and 2 <= len(names := split(line, delimiter)) <= MAX_COLUMNS:
-                header = cls.of(names, delimiter, options)
-                if len(header.meanings) > (len(best.meanings) if best else 0):
-                    best = header
+        for delimiter, names in splits(line):
+            header = cls.of(names, delimiter, options)
+            if len(header.meanings) > (len(best.meanings) if best else 0):
+                best = header
         return best
 
     @property

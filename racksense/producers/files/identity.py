@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from racksense.errors import InputError
-from racksense.producers.files.notes import Notes, listed, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Device, Kind
 from racksense.producers.files.options import ReadOptions
 from racksense.schemas.names import MAX_NAME_CHARACTERS, gpu_id
+from racksense.text.quoting import listed, quoted
 
 DEFAULT_HOST = "unnamed-host"
 DEFAULT_CLUSTER = "default"

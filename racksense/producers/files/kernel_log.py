@@ -10,12 +10,12 @@ from msgspec.structs import asdict
 
 from racksense.errors import InputError
 from racksense.producers.files.inputs import Input, NoTelemetryError
-from racksense.producers.files.notes import quoted
 from racksense.producers.files.observations import Device, Kind, Observation
 from racksense.producers.files.timestamps import Clock
 from racksense.producers.kernel_log.events import Messages, Repeats, may_tell
 from racksense.producers.kernel_log.lines import Line, parse_line
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.quoting import quoted
 from racksense.times import iso, now_ms
 
 MAX_HOSTS = 100_000

@@ -1,21 +1,12 @@
 """What the operator should know about how a file was read, in bounded space."""
 
 from collections import Counter
-from collections.abc import Iterable
+
+from racksense.text.quoting import listed, quoted
 
 _EXAMPLES = 3
 _NAMES_KEPT = 1000
-_NAMES_SHOWN = 20
-
-
-def quoted(text: str) -> str:
-    """Text from a file, short and harmless on a terminal."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(names: Iterable[str], shown: int = _NAMES_SHOWN) -> str:
-    names = list(names)
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+_REMARKS_KEPT = 20
 
 
 class Notes:
@@ -29,7 +20,7 @@ class Notes:
 
     def say(self, remark: str) -> None:
         """Once, however often it is said."""
-        if len(self._remarks) < _NAMES_SHOWN:
+        if len(self._remarks) < _REMARKS_KEPT:
             self._remarks[remark] = None
 
     def count(self, what: str, example: str = "", times: int = 1) -> None:

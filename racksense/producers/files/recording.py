@@ -14,12 +14,12 @@ from racksense.producers.files import formats
 from racksense.producers.files.assembly import Assembly
 from racksense.producers.files.identity import File, settle
 from racksense.producers.files.inputs import Input, NoTelemetryError
-from racksense.producers.files.notes import listed
 from racksense.producers.files.observations import FACTS
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.spool import Sorter, Spool
 from racksense.schemas.control import Decision
 from racksense.schemas.telemetry import Telemetry
+from racksense.text.quoting import listed
 
 MAX_DEVICES = 1_000_000
 

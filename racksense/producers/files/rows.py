@@ -7,12 +7,13 @@ from typing import Any
 from racksense.errors import InputError
 from racksense.producers.files.columns import ROLES, Meaning, meaning_of
 from racksense.producers.files.headers import Header
-from racksense.producers.files.notes import Notes, listed, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Device, Observation
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.timestamps import Clock
 from racksense.producers.files.values import REASON_BITS, Cells, Numbers, is_missing, settled, tidy
 from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
+from racksense.text.quoting import listed, quoted
 
 _NAMING = ("host", "cluster", "uuid", "gpu", "mig_instance", "pci_address", "serial")
 _INDEX = re.compile(r"(?:(?:gpu|nvidia|cuda|card|device)[ _:#-]?)?([0-9]{1,4})(?:[.,]0+)?", re.I)

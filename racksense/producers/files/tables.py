@@ -5,16 +5,17 @@ from contextlib import closing
 from itertools import chain, islice, pairwise
 
 from racksense.errors import InputError
-from racksense.producers.files.headers import Header, split
+from racksense.producers.files.headers import Header
 from racksense.producers.files.inputs import Input
-from racksense.producers.files.notes import Notes, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Observation
 from racksense.producers.files.rows import Rows
 from racksense.producers.files.spool import Spool
 from racksense.producers.files.units import is_unit
 from racksense.producers.files.values import Numbers, UndecidedError
+from racksense.text.cells import MAX_TITLE_LINES, split
+from racksense.text.quoting import quoted
 
-MAX_TITLE_LINES = 100
 MAX_HEADERS = 100
 MAX_BAD_FIRST_LINES = 10_000
 _LONGEST_JOINED_ROW = 10_000

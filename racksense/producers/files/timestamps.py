@@ -4,11 +4,12 @@ import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 
-from racksense.producers.files.notes import Notes, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.units import converter, plain_unit
 from racksense.producers.files.values import UndecidedError, tidy
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.quoting import quoted
 from racksense.times import iso, to_ms
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")

@@ -7,11 +7,12 @@ from typing import Any, get_args
 import msgspec
 
 from racksense.errors import InputError
-from racksense.producers.files.notes import Notes, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.units import converter, plain_unit
 from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
 from racksense.schemas.plausible import RANGES, SENTINELS
 from racksense.schemas.telemetry import GpuInfo, GpuSample
+from racksense.text.quoting import quoted
 
 # nvidia-smi can print each bit of clock_event_reasons as a column of its own.
 REASON_BITS = {

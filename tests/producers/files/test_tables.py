@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from racksense.producers.files.inputs import MAX_LINE_CHARACTERS
+from racksense.text.decoding import MAX_LINE_CHARACTERS
 
 HEADER = "timestamp, index, name, temperature.gpu, power.draw [W], memory.used [MiB]\n"
 ROWS = [

@@ -1,0 +1,1 @@
+"""Text as people really save it, whatever it is about."""

@@ -1,0 +1,13 @@
+"""Text from a file, as it appears in a message."""
+
+from collections.abc import Iterable
+
+
+def quoted(text: str) -> str:
+    """Text from a file, short and harmless on a terminal."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[str], shown: int = 20) -> str:
+    names = list(names)
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
