@@ -117,6 +117,7 @@ def test_every_form_gives_the_same_recording(read):
         "".join(line(field, value) for field, _, value in by_time),
         "".join(f"# {T0 + at}\n" + line(field, value) for field, at, value in by_time),
         answer(*both),
+        f"```json\n{answer(*both)}\n```",
         answer(*both, indent=4).encode("utf-16"),
         answer(both[0]) + answer(dict(reversed(both[1].items()))),
         "".join(
