@@ -1,0 +1,146 @@
+"""The inventory as TOML: spreadsheets, patterns, hosts, links and switch trays."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictInt
+
+from racksense.config.section import FilePath, Name, Section
+from racksense.errors import InputError
+from racksense.inventory.draft import Draft, Place, Slot
+from racksense.inventory.graph import Link, SwitchTray
+from racksense.inventory.limits import MAX_GPUS_PER_HOST, MAX_INCLUDES
+from racksense.inventory.patterns import expand, generate
+from racksense.text.quoting import quoted
+
+GpuIndex = Annotated[StrictInt, Field(ge=0, lt=MAX_GPUS_PER_HOST)]
+
+
+class Pattern(Section):
+    """The arguments of `generate`."""
+
+    stripes: StrictInt = Field(2, description="groups of hosts that share their leaves")
+    hosts_per_stripe: StrictInt = 8
+    rails: StrictInt = Field(8, description="NICs in a host, and leaves in a stripe")
+    spines: StrictInt = 4
+    hosts_per_rack: StrictInt = 4
+    feeds: StrictInt = Field(2, description="PDUs in a rack; each host is on all of them")
+    cluster: Name = "c1"
+    gpus_per_host: StrictInt | None = Field(None, description="if not one for each rail")
+    hosts_per_bank: StrictInt = 2
+    switch_trays_per_rack: StrictInt = Field(0, description="with any, each rack is an NVLink domain")
+    prefix: str = Field("", max_length=64, description="put before the names")
+
+
+class _Table(Section, coerce_numbers_to_str=True):
+    pass
+
+
+class NicTable(_Table):
+    name: Name
+    gpus: list[GpuIndex] = []
+    stripe: Name | None = None
+    rail: Name | None = None
+    leaf: Name | None = None
+    leaf_port: Name | None = None
+    interface: Name | None = None
+
+
+class HostTable(_Table):
+    name: Name
+    cluster: Name | None = None
+    rack: Name | None = None
+    nvlink_domain: Name | None = None
+    gpu_count: StrictInt = Field(0, ge=0, le=MAX_GPUS_PER_HOST)
+    feeds: list[str] = []
+    nics: list[NicTable] = []
+
+
+class LinkTable(_Table):
+    leaf: Name
+    spine: Name
+    leaf_port: Name | None = None
+    spine_port: Name | None = None
+
+
+class SwitchTrayTable(_Table):
+    name: Name
+    rack: Name
+    nvlink_domain: Name | None = None
+
+
+class Document(Section):
+    version: Literal[1] = 1
+    include: list[FilePath] = Field([], max_length=MAX_INCLUDES)
+    patterns: list[Pattern] = []
+    hosts: list[HostTable] = []
+    links: list[LinkTable] = []
+    switch_trays: list[SwitchTrayTable] = []
+
+
+def read(document: Document, file: str, draft: Draft) -> None:
+    """All but what it includes."""
+    adders: dict[str, Callable[[Any, Place, Draft], None]] = {
+        "patterns": _add_pattern,
+        "hosts": _add_hosts,
+        "links": _add_links,
+        "switch_trays": _add_switch_trays,
+    }
+    for key, add in adders.items():
+        for number, table in enumerate(getattr(document, key), 1):
+            place = Place(file, f"{key}[{number}]")
+            try:
+                add(table, place, draft)
+            except ValueError as error:
+                draft.problem(place, str(error))
+
+
+def _add_pattern(pattern: Pattern, place: Place, draft: Draft) -> None:
+    try:
+        plan = generate(**pattern.model_dump())
+    except InputError as error:
+        raise ValueError(error) from None
+    draft.add_plan(plan, place)
+
+
+def _add_hosts(table: HostTable, place: Place, draft: Draft) -> None:
+    hosts, gpus = _names(table.name), tuple(range(table.gpu_count))
+    unserved = tuple(sorted(set(gpus).difference(*(nic.gpus for nic in table.nics))))
+    for host in hosts:
+        slot = Slot(host, table.cluster, table.rack, table.nvlink_domain, tuple(table.feeds), unserved)
+        draft.add_slot(slot, place)
+    for nic in table.nics:
+        facts = nic.model_dump(exclude={"name", "gpus", "leaf_port"})
+        for host, port in zip(hosts, _one_each(nic.leaf_port, hosts, "hosts"), strict=True):
+            draft.add_slot(Slot(host, gpus=tuple(nic.gpus), nic=nic.name, leaf_port=port, **facts), place)
+
+
+def _add_links(table: LinkTable, place: Place, draft: Draft) -> None:
+    """From every leaf to every spine."""
+    leaves, spines = _names(table.leaf), _names(table.spine)
+    leaf_ports = _one_each(table.leaf_port, spines, "spines")
+    for leaf, spine_port in zip(leaves, _one_each(table.spine_port, leaves, "leaves"), strict=True):
+        for spine, leaf_port in zip(spines, leaf_ports, strict=True):
+            draft.add_link(Link(leaf, spine, leaf_port, spine_port), place)
+
+
+def _add_switch_trays(table: SwitchTrayTable, place: Place, draft: Draft) -> None:
+    for name in _names(table.name):
+        draft.add_switch_tray(SwitchTray(name, table.rack, table.nvlink_domain), place)
+
+
+def _names(pattern: str) -> list[str]:
+    try:
+        return expand(pattern)
+    except ValueError as error:
+        raise ValueError(f"{quoted(pattern)} {error}") from None
+
+
+def _one_each(ports: str | None, far_ends: list[str], kind: str) -> list[str] | list[None]:
+    if ports is None:
+        return [None] * len(far_ends)
+    if len(names := _names(ports)) != len(far_ends):
+        raise ValueError(
+            f"{quoted(ports)} should name a port for each of {len(far_ends):,} {kind}, not {len(names):,}"
+        )
+    return names
