@@ -21,6 +21,7 @@ COMMANDS = {
     "tickets": "keep ServiceNow in step with the incidents topic",
     "topics": "create and check the Kafka topics",
     "record": "write topics to Avro files",
+    "apply": "put the config's rules and inventory into force, without a restart",
     "lifecycle": "declare that hosts are rebooting, stopped or running again",
     "clear": "dismiss a GPU's or host's faults",
     "retire": "forget a GPU or host that is gone for good",

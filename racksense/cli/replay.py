@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object for each change")
     add_config(parser)
+    parser.add_argument("--inventory", type=Path, metavar="FILE", help="in place of a recorded one")
     parser.add_argument(
         "--data-dir", type=Path, metavar="DIR", help="keep the history here, for `racksense sql`"
     )
@@ -49,13 +50,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--speed", type=positive_number, metavar="FACTOR", help="pace it: 1 is real time")
     parser.add_argument(
-        "--name", type=_run_name, help="name the run (default: a hash of the input and rules)"
+        "--name", type=_run_name, help="name the run (default: a hash of the input, rules and inventory)"
     )
     reading.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     config = config_from(options)
+    if options.inventory:
+        config = config.model_copy(update={"inventory": options.inventory})
     if options.kafka and options.data_dir:
         raise InputError(
             "with --kafka the running `racksense history` keeps the history; leave out --data-dir"

@@ -14,6 +14,7 @@ from racksense.config.servicenow import ServiceNowConfig
 class Config(Section):
     version: Literal[1] = 1
     data_dir: FilePath = Path("racksense-data")
+    inventory: FilePath | None = None
     agent: AgentConfig = AgentConfig()
     kafka: KafkaConfig = KafkaConfig()
     rules: Rules = Rules()

@@ -252,7 +252,7 @@ class Draft:
         self.entries += entries
         if self.entries > MAX_ENTRIES:
             raise DraftError(
-                f"{place.file}: {place.part}: an inventory may have {MAX_ENTRIES:,} GPU slots, links and trays"
+                f"{place.file}: {place.part}: more than {MAX_ENTRIES:,} GPU slots, links and trays"
             )
 
 

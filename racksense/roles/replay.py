@@ -1,4 +1,4 @@
-"""A recording as a run of its own: with its rules, its ticks and its end."""
+"""A recording as a run of its own: with its rules and inventory, its ticks and its end."""
 
 import hashlib
 import heapq
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from racksense.config import Config
 from racksense.processors.in_process import Pipeline
 from racksense.producers.files import Recording
+from racksense.roles.commands import policy
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
 from racksense.schemas.telemetry import Telemetry, Tick
@@ -30,10 +31,11 @@ class Replay:
         self, recording: Recording, config: Config, name: str | None = None, deliver: bool = False
     ) -> None:
         self.recording = recording
-        # Rules in the config are an experiment, and replace those that were recorded.
-        self._own_rules = "rules" in config.model_fields_set
-        self._policy = [("rules", config.rules.to_json()), *([("deliver", "")] if deliver else [])]
-        inputs = repr([recording.digest, self._policy, self._own_rules]).encode()
+        # Rules or an inventory in the config are an experiment, and replace those that were recorded.
+        own = {"rules": "rules" in config.model_fields_set, "inventory": config.inventory is not None}
+        self._replaced = [verb for verb, is_own in own.items() if is_own]
+        self._policy = [*policy(config), *([("deliver", "")] if deliver else [])]
+        inputs = repr([recording.digest, self._policy, self._replaced]).encode()
         self.digest = hashlib.blake2b(inputs, digest_size=6).hexdigest()
         self.run = name or f"replay-{self.digest}"
         self.stream = f"replay/{self.run}/{self.digest}"
@@ -42,9 +44,8 @@ class Replay:
         sequence = count()
         now_ms = self.recording.first_ms
         for verb, value in self._policy:
-            yield Decision(
-                self.run, next(sequence), Command(f"replay {verb}", now_ms, "replay", verb, value=value)
-            )
+            number = next(sequence)
+            yield Decision(self.run, number, Command(f"replay {number}", now_ms, "replay", verb, value=value))
         yield Tick(self.run, now_ms)
         for record in self.recording.records(self.run):
             time_ms = record.command.time_ms if isinstance(record, Decision) else record.readings[0].time_ms
@@ -54,9 +55,7 @@ class Replay:
                 yield Tick(self.run, now_ms := time_ms)
             if isinstance(record, Telemetry):
                 yield record
-            elif time_ms <= self.recording.last_ms and not (
-                record.command.verb == "rules" and self._own_rules
-            ):
+            elif time_ms <= self.recording.last_ms and record.command.verb not in self._replaced:
                 # What was decided before the recording began applies from its start, in the same order.
                 command = record.command
                 if command.verb != "lifecycle":
