@@ -12,10 +12,11 @@ from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING, objection, scrub_telemetry
 from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
 from racksense.producers.files.identity import File, Place
-from racksense.producers.files.observations import FACTS, Kind
+from racksense.producers.files.observations import FACTS, Kind, merge
 from racksense.producers.files.pace import Pace
+from racksense.producers.files.samples import Samples
 from racksense.schemas.control import Decision
-from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading, Telemetry
+from racksense.schemas.telemetry import DeviceEvent, Reading, Telemetry
 from racksense.text.quoting import quoted
 from racksense.times import iso
 
@@ -26,23 +27,32 @@ _NO_RUN = "-"  # Named when the recording is played.
 
 
 class Source:
-    """Gathers what one host reported at the present moment. Each kind of device has an `_add_` method."""
+    """Gathers what one source reported at the present moment."""
 
     def __init__(self, place: Place) -> None:
         self.pace = Pace()
-        self.stated_interval_ms: int | None = None
+        self._stated_interval_ms: int | None = None
         self._place = place
         self._sequence = 0
         self._gpus: dict[str, Gpu] = {}
         self._gpu_values: dict[str, dict[str, Any]] = {}
         self._instance_values: dict[str, dict[int, dict[str, Any]]] = {}
-        self._host_values: dict[str, Any] = {}
+        self._samples = Samples()
         self._events: dict[File, list[bytes]] = {}
 
     def add(self, time_ms: int, place: Place, values: dict[str, Any]) -> None:
         self._place = place
-        self.stated_interval_ms = place.device.interval_ms or self.stated_interval_ms
-        _ADD[place.device.kind](self, time_ms, place, values)
+        self._stated_interval_ms = place.device.interval_ms or self._stated_interval_ms
+        if place.device.kind is Kind.GPU:
+            self._add_gpu(time_ms, place, values)
+        elif place.device.kind is Kind.EVENT:
+            self._add_event(place, values)
+        else:
+            self._samples.add(time_ms, place, values)
+
+    def interval_ms(self) -> int | None:
+        """That of its GPUs if it has any, or quicker NICs would make them seem silent."""
+        return self._stated_interval_ms or self.pace.interval_ms() or self._samples.pace.interval_ms()
 
     def message(self, time_ms: int) -> Telemetry:
         """All that was added since the last one."""
@@ -55,9 +65,7 @@ class Source:
         self._gpu_values.clear()
         if len(reading.gpus) > 1:
             reading.gpus.sort(key=lambda gpu: (gpu.index or 0, gpu.id))
-        if self._host_values:
-            reading.host = msgspec.convert(self._host_values, HostSample)
-            self._host_values = {}
+        self._samples.move_into(reading)
         if self._events:
             reading.events += self._take_events()
         telemetry = Telemetry(_NO_RUN, place.cluster, place.source, EPOCH, self._sequence, [reading])
@@ -87,9 +95,9 @@ class Source:
             own |= load
             # Each instance repeats the board's values, not always alike.
             differs = False
-            _merge(known, values)
+            merge(known, values)
         else:
-            differs = _merge(known, values)
+            differs = merge(known, values)
         if place.index is not None:
             known["index"] = place.index
         if differs:
@@ -98,12 +106,7 @@ class Source:
         if self.pace.wanted and (first or differs):
             self.pace.note(place.gpu, metric, time_ms)
 
-    def _add_host(self, time_ms: int, place: Place, values: dict[str, Any]) -> None:
-        if self.pace.wanted and not self._host_values:
-            self.pace.note("", "host", time_ms)
-        _merge(self._host_values, values)
-
-    def _add_event(self, time_ms: int, place: Place, values: dict[str, Any]) -> None:
+    def _add_event(self, place: Place, values: dict[str, Any]) -> None:
         events = self._events.setdefault(place.file, [])
         if len(events) < MAX_EVENTS_PER_READING:
             events.append(msgspec.msgpack.encode(msgspec.convert(values, DeviceEvent)))
@@ -117,24 +120,6 @@ class Source:
             events |= Counter(told)
         self._events.clear()
         return [msgspec.msgpack.decode(event, type=DeviceEvent) for event in events.elements()]
-
-
-_ADD = {Kind.GPU: Source._add_gpu, Kind.HOST: Source._add_host, Kind.EVENT: Source._add_event}
-
-
-def _merge(known: dict[str, Any], values: dict[str, Any]) -> bool:
-    """A value replaces an unknown, never the reverse. True if one replaced another value."""
-    if not known:
-        known |= values
-        return False
-    differs = False
-    for field, value in values.items():
-        old = known.get(field)
-        if old is None:
-            known[field] = value
-        elif value is not None and value != old:
-            known[field], differs = value, True
-    return differs
 
 
 class Assembly:
@@ -168,10 +153,7 @@ class Assembly:
                 )
 
     def intervals_ms(self) -> dict[str, int | None]:
-        return {
-            name: source.stated_interval_ms or source.pace.interval_ms()
-            for name, source in sorted(self._sources.items())
-        }
+        return {name: source.interval_ms() for name, source in sorted(self._sources.items())}
 
     def _decision(self, decision: Decision) -> Iterator[Decision]:
         if (decision.run, decision.sequence) not in self._decided:

@@ -18,7 +18,7 @@ from racksense.errors import InputError
 from racksense.intake import Seen, objection
 from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.notes import Notes
-from racksense.producers.files.observations import Device, Kind, Observation
+from racksense.producers.files.observations import Device, Kind, Observation, observations_of
 from racksense.schemas.control import Decision
 from racksense.schemas.framing import to_plain
 from racksense.schemas.telemetry import Telemetry
@@ -103,7 +103,8 @@ def read(file: Input) -> Iterator[Observation]:
         elif reason := objection(record):
             notes.count("bad records skipped", f"from {quoted(record.source)}: {reason}")
         elif seen[record.source].admit(record.epoch, record.sequence):
-            yield from _observations(record)
+            for reading in record.readings:
+                yield from observations_of(reading, record.source, record.cluster, record.interval_ms)
         else:
             notes.count("repeated messages dropped")
     names = listed(map(quoted, runs))
@@ -113,25 +114,6 @@ def read(file: Input) -> Iterator[Observation]:
         raise NoTelemetryError(f"it has no run {quoted(wanted)}, only {names}")
     if not (seen or decided or notes.problems):
         raise NoTelemetryError("it is a recording with no telemetry in it")
-
-
-def _observations(telemetry: Telemetry) -> Iterator[Observation]:
-    source, cluster, interval_ms = telemetry.source, telemetry.cluster, telemetry.interval_ms
-    for reading in telemetry.readings:
-        for gpu in reading.gpus:
-            values = msgspec.to_builtins(gpu)
-            values |= values.pop("info") or {}
-            device = Device(source, gpu.id, gpu.index, None, None, cluster, Kind.GPU, interval_ms)
-            yield reading.time_ms, device, values
-        if reading.host is not None:
-            device = Device(source, cluster=cluster, kind=Kind.HOST, interval_ms=interval_ms)
-            yield reading.time_ms, device, msgspec.to_builtins(reading.host)
-        for event in reading.events:
-            yield (
-                reading.time_ms,
-                Device(source, cluster=cluster, kind=Kind.EVENT),
-                msgspec.to_builtins(event),
-            )
 
 
 def _records(file: Input) -> Iterator[Telemetry | Decision]:

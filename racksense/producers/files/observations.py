@@ -1,9 +1,14 @@
 """What every format is read into."""
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
-from racksense.schemas.telemetry import GpuInfo
+import msgspec
+
+from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSample
+from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
+from racksense.schemas.telemetry import GpuInfo, HostSample, Reading
 
 FACTS = frozenset(GpuInfo.__struct_fields__)  # A GPU's values that are not measurements.
 
@@ -12,15 +17,49 @@ class Kind(Enum):
     """What an observation is about, and so what its values are."""
 
     GPU = "gpu"  # any fields of GpuSample and GpuInfo, and dcgm_fields.INGREDIENTS
-    HOST = "host"  # fields of HostSample
     EVENT = "event"  # the fields of one DeviceEvent
     DECISION = "decision"  # the fields of one Decision
+    NIC_COUNTERS = "nic counters"  # raw values, as nic.tally takes them
+    # The rest have any fields of their record in SAMPLES.
+    HOST = "host"
+    NIC = "nic"
+    SWITCH = "switch"
+    PORT = "port"
+    BGP_SESSION = "bgp session"
+    PDU = "pdu"
+    BANK = "bank"
+    PART = "part"
+    FIRMWARE = "firmware"
+
+
+class Slot(NamedTuple):
+    """Where a kind's samples go in a Reading."""
+
+    field: str
+    record: type[msgspec.Struct]
+    # The fields that tell one from the others, if a source has several. Every observation has them among
+    # its values, though its device's label may stand for the last.
+    naming: tuple[str, ...] = ()
+
+
+SAMPLES = {
+    Kind.HOST: Slot("host", HostSample),
+    Kind.NIC: Slot("nics", NicSample, ("name",)),
+    Kind.NIC_COUNTERS: Slot("nics", NicSample, ("name",)),
+    Kind.SWITCH: Slot("switch", SwitchSample),
+    Kind.PORT: Slot("ports", PortSample, ("name",)),
+    Kind.BGP_SESSION: Slot("bgp_sessions", BgpSample, ("peer",)),
+    Kind.PDU: Slot("pdu", PduSample),
+    Kind.BANK: Slot("banks", BankSample, ("name",)),
+    Kind.PART: Slot("parts", PartSample, ("kind", "name")),
+    Kind.FIRMWARE: Slot("firmware", Firmware, ("component",)),
+}
 
 
 class Device(NamedTuple):
     """As far as the file tells. The rest is settled once all files are read."""
 
-    host: str | None = None
+    host: str | None = None  # or whatever else its source is
     uuid: str | None = None
     gpu_index: int | None = None
     label: str | None = None  # whatever else tells it from its neighbours, such as a PCI address
@@ -33,3 +72,36 @@ class Device(NamedTuple):
 # A time in milliseconds, a device, and values in the fields' own units. A value of None was reported as
 # unknown, which is not the same as being left out.
 Observation: TypeAlias = tuple[int, Device, dict[str, Any]]
+
+
+def observations_of(
+    reading: Reading, source: str | None, cluster: str | None = None, interval_ms: int | None = None
+) -> Iterator[Observation]:
+    """For a format that is read into whole readings. Those of one source and time are merged."""
+    time_ms = reading.time_ms
+    for gpu in reading.gpus:
+        values = msgspec.to_builtins(gpu)
+        values |= values.pop("info") or {}
+        yield time_ms, Device(source, gpu.id, gpu.index, None, None, cluster, Kind.GPU, interval_ms), values
+    for kind, slot in SAMPLES.items():
+        if kind is not Kind.NIC_COUNTERS and (found := getattr(reading, slot.field)):
+            device = Device(source, cluster=cluster, kind=kind, interval_ms=interval_ms)
+            for sample in found if slot.naming else [found]:
+                yield time_ms, device, msgspec.to_builtins(sample)
+    for event in reading.events:
+        yield time_ms, Device(source, cluster=cluster, kind=Kind.EVENT), msgspec.to_builtins(event)
+
+
+def merge(known: dict[str, Any], values: dict[str, Any]) -> bool:
+    """A value replaces an unknown, never the reverse. True if one replaced another value."""
+    if not known:
+        known |= values
+        return False
+    differs = False
+    for field, value in values.items():
+        old = known.get(field)
+        if old is None:
+            known[field] = value
+        elif value is not None and value != old:
+            known[field], differs = value, True
+    return differs

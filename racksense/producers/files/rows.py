@@ -7,8 +7,9 @@ from typing import Any
 from racksense.errors import InputError
 from racksense.producers.files.columns import ROLES, Meaning, meaning_of
 from racksense.producers.files.headers import Header
+from racksense.producers.files.metrics import Metric, metric_of
 from racksense.producers.files.notes import Notes
-from racksense.producers.files.observations import Device, Observation
+from racksense.producers.files.observations import Device, Kind, Observation
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.timestamps import Clock
 from racksense.producers.files.values import REASON_BITS, Cells, Numbers, is_missing, settled, tidy
@@ -44,7 +45,9 @@ class Rows:
         self._naming = [field for field in _NAMING if field in at]
         self._names_in = itemgetter(*(at[field] for field in self._naming)) if self._naming else len
         self._devices: dict[Any, Device] = {}
-        self._metrics: dict[tuple[str, str], tuple[str, Cells] | None] = {}
+        self._metrics: dict[tuple[str, str], Metric | None] = {}
+        self._metric_cells: list[Cells] = []
+        self._others: dict[Any, Device] = {}
         self._long = header.is_long
         self._devices_are_gpus = any(chosen[at[role]].certain for role in ("gpu", "uuid") if role in at)
         self._row_count = 0
@@ -99,8 +102,8 @@ class Rows:
         if "gpu" in self._at and len(indexes) == self._row_count > _GPUS_IN_A_LARGE_HOST:
             name = quoted(self.header.names[self._at["gpu"]])
             raise InputError(f"{name} differs on every row, like a row number; pass --map {name}=ignore")
-        metrics = [metric[1] for metric in self._metrics.values() if metric]
-        for cells in metrics + [cells for columns in self._columns.values() for _, _, cells in columns]:
+        columns = [cells for columns in self._columns.values() for _, _, cells in columns]
+        for cells in self._metric_cells + columns:
             if cells.may_be_ratios:
                 raise InputError(
                     f"{quoted(cells.name)} stays between 0 and 1, so it may be a ratio or a percentage; pass "
@@ -119,21 +122,40 @@ class Rows:
         if metric is None:
             self._notes.unknown_metric(key[0].strip()[:MAX_NAME_CHARACTERS])
             return []
+        if metric.of_device is not Kind.GPU:
+            return self._read_other(time_ms, metric, row)
         device = self._device(row)
-        values = {metric[0]: metric[1][row[at["value"]]]}
+        values = {metric.field: metric.read(row[at["value"]])}
         for field, position, cells in self._columns.get(None, ()):
             values.setdefault(field, cells[row[position]])
         return [(time_ms, device, settled(values))]
 
-    def _metric(self, name: str, unit: str) -> tuple[str, Cells] | None:
+    def _read_other(self, time_ms: int, metric: Metric, row: list[str]) -> list[Observation]:
+        key = metric.of_device, metric.of_source, self._names_in(row)
+        device = self._others.get(key)
+        if device is None:
+            if len(self._others) >= _NAMES_KEPT:
+                self._others.clear()
+            device = self._others[key] = _other_device(metric, self._naming_cells(row))
+        return [(time_ms, device, settled({metric.field: metric.read(row[self._at["value"]])}))]
+
+    def _metric(self, name: str, unit: str) -> Metric | None:
+        unit = "" if is_missing(unit) else unit
         meaning = meaning_of(name, self._options.mapping)
-        if meaning is None or meaning.field in ROLES or meaning.field in REASON_BITS:
+        if meaning and meaning.field == "ignore":
             return None
+        if meaning is None or meaning.field in ROLES or meaning.field in REASON_BITS:
+            return metric_of(name, unit, self._numbers, self._notes)
         # A PDU has a `temperature_celsius` and a `power_watts` too.
         if not meaning.certain and not self._devices_are_gpus:
-            return None
-        unit = meaning.unit if is_missing(unit) else unit
-        return meaning.field, Cells(name, meaning.field, unit, self._numbers, self._notes)
+            return metric_of(name, unit, self._numbers, self._notes)
+        cells = Cells(name, meaning.field, unit or meaning.unit, self._numbers, self._notes)
+        if len(self._metric_cells) < _METRICS_KEPT:
+            self._metric_cells.append(cells)
+        return Metric(meaning.field, cells.__getitem__, Kind.GPU)
+
+    def _naming_cells(self, row: list[str]) -> dict[str, str]:
+        return {field: row[self._at[field]] for field in self._naming}
 
     def _device(self, row: list[str]) -> Device:
         key = self._names_in(row)
@@ -141,11 +163,11 @@ class Rows:
         if device is None:
             if len(self._devices) >= _NAMES_KEPT:
                 self._devices.clear()
-            device = self._devices[key] = _device({field: row[self._at[field]] for field in self._naming})
+            device = self._devices[key] = _device(self._naming_cells(row))
         return device
 
 
-def _device(cells: dict[str, str]) -> Device:
+def _names(cells: dict[str, str]) -> dict[str, str]:
     if any(
         len(cell) > 2 * MAX_NAME_CHARACTERS or len(cell.strip()) > MAX_NAME_CHARACTERS
         for cell in cells.values()
@@ -154,6 +176,20 @@ def _device(cells: dict[str, str]) -> Device:
     names = {field: name for field, cell in cells.items() if not is_missing(name := tidy(cell))}
     if not all(name.isprintable() for name in names.values()):
         raise ValueError("a name has control characters")
+    return names
+
+
+def _other_device(metric: Metric, cells: dict[str, str]) -> Device:
+    names = _names(cells)
+    kind = metric.of_device if "gpu" in names else metric.of_source
+    if kind is None:
+        raise ValueError(f"it doesn't say which device its {metric.field} is about")
+    label = None if kind is Kind.PDU else names["gpu"]
+    return Device(names.get("host"), label=label, cluster=names.get("cluster"), kind=kind)
+
+
+def _device(cells: dict[str, str]) -> Device:
+    names = _names(cells)
     uuid, gpu, index = names.get("uuid"), names.get("gpu", ""), None
     label = pci_address(names.get("pci_address", "")) or names.get("serial")
     if _UUID.fullmatch(gpu):

@@ -50,7 +50,8 @@ _WORDS = {
 }
 _MISSING = re.compile(
     r"|[-–—?.]+|#?n/?a|n\.a\.|nan|null|none|nil|unknown|<<<.*>>>|err!|\[[a-z /]*\]"  # noqa: RUF001
-    r"|not (supported|available|found)|unknown error|insufficient permissions|requested functionality.*",
+    r"|not (supported|available|found)|unknown error|insufficient permissions|requested functionality.*"
+    r"|n/a \(no pma\)",
     re.I,
 )
 _PLAIN_NUMBER = re.compile(r"([0-9]{1,9}\.[0-9]{1,2}) ?([A-Za-z%]{0,9})")  # Most are: a shortcut.
@@ -72,6 +73,10 @@ _LOST = "lost"  # In place of a value, where nvidia-smi says that the GPU is gon
 
 class UndecidedError(InputError):
     """A cell has two readings. The rest of the file may yet show which is meant."""
+
+
+def _gpu_range(field: str) -> tuple[float, float]:
+    return _GPU_RANGES.get(field) or _RANGES_BY_UNIT.get(field.rpartition("_")[2], (0, 2**31))
 
 
 def is_missing(text: str) -> bool:
@@ -145,15 +150,23 @@ class Cells(dict[str, Any]):
     Telemetry repeats itself, so most cells cost one look-up.
     """
 
-    def __init__(self, name: str, field: str, unit: str, numbers: Numbers, notes: Notes) -> None:
+    def __init__(
+        self,
+        name: str,
+        field: str,
+        unit: str,
+        numbers: Numbers,
+        notes: Notes,
+        possible: tuple[type, tuple[float, float]] | None = None,
+    ) -> None:
+        """`possible` is the type and range of a field that is not a GPU's."""
         self.name = name
         self._field = field
         self._unit = unit
         self._numbers = numbers
         self._notes = notes
-        self._type = FIELD_TYPES[field]
+        self._type, self._range = possible or (FIELD_TYPES[field], _gpu_range(field))
         self._words = _FLAGS if self._type is bool else _WORDS.get(field, {})
-        self._range = _GPU_RANGES.get(field) or _RANGES_BY_UNIT.get(field.rpartition("_")[2], (0, 2**31))
         self._fractions = self._above_one = False
 
     @property

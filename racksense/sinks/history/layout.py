@@ -58,8 +58,9 @@ def migrate(database: Database, client: Client, *, create: bool) -> None:
     for number, text in enumerate(known[version:], version + 1):
         for statement in filter(str.strip, re.sub(r"--.*", "", text).split(";")):
             client.command(statement)
-        for name, table in stored_tables(client).items():
-            client.command(f"CREATE OR REPLACE VIEW {name} AS {_view(name, table)}")
+        if number == len(known):  # Only the last layout is ever read.
+            for name, table in stored_tables(client).items():
+                client.command(f"CREATE OR REPLACE VIEW {name} AS {_view(name, table)}")
         client.command(f"INSERT INTO migrations (version) SELECT {number}")
 
 

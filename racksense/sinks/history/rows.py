@@ -1,7 +1,6 @@
 """Records to Arrow tables, column by column.
 
-To keep a new kind of sample: add its table in a migration, name it in SAMPLE_TABLES, and collect it in
-`Rows._add_telemetry`.
+To keep a new kind of sample: add its table in a migration, and name it in SAMPLE_TABLES and in _PARTS.
 """
 
 from collections import defaultdict
@@ -16,6 +15,16 @@ import pyarrow.compute as pc
 from msgspec.structs import astuple
 
 from racksense.schemas.control import Command, Decision
+from racksense.schemas.fabric import (
+    BgpSample,
+    NicInfo,
+    NicSample,
+    PauseSample,
+    PortSample,
+    QueueSample,
+    SwitchSample,
+)
+from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, HostSample, MigSample, Telemetry
 from racksense.schemas.topics import Record
@@ -43,15 +52,46 @@ class Shape(NamedTuple):
         ]
 
 
-_READING = {"run": str, "cluster": str, "host": str, "time": int, "interval_ms": int, "clock_error_ms": int}
+def _reading(source: str, **devices: type) -> dict[str, Any]:
+    """A sample's context. `source` names the column of what reported it."""
+    moment = {"time": int, "interval_ms": int, "clock_error_ms": int}
+    return {"run": str, "cluster": str, source: str} | moment | devices
+
 
 # Their rows are told apart by the batch that brought them.
 SAMPLE_TABLES = {
-    "gpu_samples": Shape(GpuSample, _READING, {"id": "gpu", "instances": "mig_enabled", "info": None}),
-    "mig_samples": Shape(MigSample, _READING | {"gpu": str, "index": int}),
-    "host_samples": Shape(HostSample, _READING),
-    "gpu_info": Shape(GpuInfo, _READING | {"gpu": str, "index": int}),
-    "device_events": Shape(DeviceEvent, _READING),
+    "gpu_samples": Shape(
+        GpuSample, _reading("host"), {"id": "gpu", "instances": "mig_enabled", "info": None}
+    ),
+    "mig_samples": Shape(MigSample, _reading("host", gpu=str, index=int)),
+    "host_samples": Shape(HostSample, _reading("host")),
+    "gpu_info": Shape(GpuInfo, _reading("host", gpu=str, index=int)),
+    "device_events": Shape(DeviceEvent, _reading("host")),
+    "nic_samples": Shape(NicSample, _reading("host"), {"name": "nic", "priorities": None, "info": None}),
+    "pause_samples": Shape(PauseSample, _reading("host", nic=str)),
+    "nic_info": Shape(NicInfo, _reading("host", nic=str)),
+    "switch_samples": Shape(SwitchSample, _reading("switch")),
+    "port_samples": Shape(PortSample, _reading("switch"), {"name": "port", "queues": None}),
+    "queue_samples": Shape(QueueSample, _reading("switch", port=str)),
+    "bgp_samples": Shape(BgpSample, _reading("switch")),
+    "pdu_samples": Shape(PduSample, _reading("pdu")),
+    "bank_samples": Shape(BankSample, _reading("pdu"), {"name": "bank"}),
+    "part_samples": Shape(PartSample, _reading("source"), {"name": "part"}),
+    "firmware": Shape(Firmware, _reading("source")),
+}
+# The table for each field of a Reading.
+_PARTS = {
+    "gpus": "gpu_samples",
+    "host": "host_samples",
+    "events": "device_events",
+    "nics": "nic_samples",
+    "switch": "switch_samples",
+    "ports": "port_samples",
+    "bgp_sessions": "bgp_samples",
+    "pdu": "pdu_samples",
+    "banks": "bank_samples",
+    "parts": "part_samples",
+    "firmware": "firmware",
 }
 # Their rows carry an identity, so a second copy replaces the first.
 FINDING_TABLES = {
@@ -91,17 +131,22 @@ class Rows:
         groups, source = self._groups, (telemetry.run, telemetry.cluster, telemetry.source)
         for reading in telemetry.readings:
             context = (*source, reading.time_ms, telemetry.interval_ms, telemetry.clock_error_ms)
-            if reading.gpus:
-                groups["gpu_samples"].append((stream, context, reading.gpus))
-            if reading.host:
-                groups["host_samples"].append((stream, context, [reading.host]))
-            if reading.events:
-                groups["device_events"].append((stream, context, reading.events))
+            for field, name in _PARTS.items():
+                if part := getattr(reading, field):
+                    groups[name].append((stream, context, part if isinstance(part, list) else [part]))
             for gpu in reading.gpus:
                 if gpu.instances:
                     groups["mig_samples"].append((stream, (*context, gpu.id, gpu.index), gpu.instances))
                 if gpu.info:
                     groups["gpu_info"].append((stream, (*context, gpu.id, gpu.index), [gpu.info]))
+            for nic in reading.nics:
+                if nic.priorities:
+                    groups["pause_samples"].append((stream, (*context, nic.name), nic.priorities))
+                if nic.info:
+                    groups["nic_info"].append((stream, (*context, nic.name), [nic.info]))
+            for port in reading.ports:
+                if port.queues:
+                    groups["queue_samples"].append((stream, (*context, port.name), port.queues))
 
     def arrow(self, name: str, table: Table, loaded_ms: int) -> Any:
         shape = (SAMPLE_TABLES | FINDING_TABLES)[name]

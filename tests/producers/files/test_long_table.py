@@ -67,16 +67,12 @@ def test_sentinels_are_found_before_scaling(read):
     assert "impossible values taken as unknown: 1" in result.notes
 
 
-def test_nic_and_pdu_metrics_are_counted_and_named_once(read, refusal):
-    others = [
-        (0, "mlx5_0", "np_cnp_sent", 1),
-        (9, "mlx5_0", "np_cnp_sent", 2),
-        (0, 1, "temperature_celsius", 24),
-    ]
+def test_unknown_metrics_are_counted_and_named_once(read, refusal):
+    others = [(0, "mlx5_0", "lifespan", 1), (9, "mlx5_0", "lifespan", 2), (0, 1, "wind", 24)]
     result = read(table((0, 0, "GPU_TEMP", 61), *others))
     assert [gpu.id for gpu in result.gpus] == ["n01/0"]
-    assert "unknown metrics skipped: 3, of 'np_cnp_sent' (2), 'temperature_celsius' (1)" in result.notes
-    assert "'np_cnp_sent' (2)" in refusal(table(*others))
+    assert "unknown metrics skipped: 3, of 'lifespan' (2), 'wind' (1)" in result.notes
+    assert "'lifespan' (2)" in refusal(table(*others))
 
 
 def test_map_names_a_metric(read):

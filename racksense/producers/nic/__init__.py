@@ -1,0 +1,1 @@
+"""RDMA NICs: what their counters mean, and reading them on a host."""

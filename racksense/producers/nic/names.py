@@ -1,0 +1,132 @@
+"""What the counters of sysfs and `ethtool -S` mean, for Mellanox's drivers and Broadcom's."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# a + b   count different things, and are added up
+# a | b   count the same things, so the one that has risen most is believed
+# a > b   b is a poorer stand-in, used only on a NIC that has no a
+# {p}     is each of the eight priorities
+_NIC = {
+    "sent_bytes": "port_xmit_data_64 | port_xmit_data"
+    " > tx_vport_rdma_unicast_bytes > tx_bytes_phy > tx_bytes",
+    "received_bytes": "port_rcv_data_64 | port_rcv_data"
+    " > rx_vport_rdma_unicast_bytes > rx_bytes_phy > rx_bytes",
+    "sent_packets": "port_xmit_packets_64 | port_xmit_packets"
+    " > tx_vport_rdma_unicast_packets > tx_packets_phy > tx_pkts > tx_packets",
+    "received_packets": "port_rcv_packets_64 | port_rcv_packets"
+    " > rx_vport_rdma_unicast_packets > rx_packets_phy > rx_pkts > rx_packets",
+    "out_of_sequence": "out_of_sequence | oos_drop_count",
+    "sequence_errors": "packet_seq_err | seq_err_naks_rcvd",
+    "ack_timeouts": "local_ack_timeout_err | to_retransmits",
+    "ecn_marks": "np_ecn_marked_roce_packets | rx_ecn_marked_pkts",
+    "cnps_sent": "np_cnp_sent | np_cnp_pkts | tx_cnp_pkts",
+    "cnps_handled": "rp_cnp_handled | rx_cnp_pkts",
+    "pause_frames_received": "rx_prio{p}_pause + rx_global_pause | rx_pfc_ena_frames_pri{p} + rx_pause_frames"
+    " | rx_pfc_frames + rx_pause_frames | rx_pause_ctrl_phy | pfc_pri{p}_rx_transitions"
+    " | rx_prio{p}_pause_transition",
+    "pause_frames_sent": "tx_prio{p}_pause + tx_global_pause | tx_pfc_ena_frames_pri{p} + tx_pause_frames"
+    " | tx_pfc_frames + tx_pause_frames | tx_pause_ctrl_phy | pfc_pri{p}_tx_transitions",
+    "pause_received_us": "rx_prio{p}_pause_duration + rx_global_pause_duration | pfc_pri{p}_rx_duration_us",
+    "send_wait_ticks": "port_xmit_wait",
+    "drops": "port_xmit_discards + port_rcv_discards | rx_discards_phy + tx_discards_phy"
+    " | rx_prio{p}_discards | rx_roce_discards + tx_roce_discards"
+    " | rx_total_discard_pkts + tx_total_discard_pkts",
+    # In ethtool, mlx5 has a counter of the Ethernet queues by the second name.
+    "out_of_buffer": "out_of_buffer > rx_out_of_buffer",
+    "link_errors": "symbol_error + port_rcv_errors + local_link_integrity_errors"
+    " | rx_crc_errors_phy + rx_symbol_err_phy | rx_fcs_err_frames + rx_fec_uncorrectable_blocks"
+    " | rx_icrc_encapsulated",
+    "link_downs": "link_downed | link_down_events_phy | link_down_events",
+}
+_PRIORITY = {
+    "frames_received": "rx_prio{p}_pause | rx_pfc_ena_frames_pri{p} | pfc_pri{p}_rx_transitions"
+    " | rx_prio{p}_pause_transition",
+    "frames_sent": "tx_prio{p}_pause | tx_pfc_ena_frames_pri{p} | pfc_pri{p}_tx_transitions",
+    "received_us": "rx_prio{p}_pause_duration | pfc_pri{p}_rx_duration_us",
+    "sent_us": "tx_prio{p}_pause_duration | pfc_pri{p}_tx_duration_us",
+}
+_PRIORITIES = range(8)
+_WORDS_OF_FOUR_BYTES = {"port_xmit_data", "port_rcv_data", "port_xmit_data_64", "port_rcv_data_64"}
+
+# InfiniBand's counters stay at their highest value until somebody clears them.
+CEILINGS = {
+    name: 2**bits - 1
+    for bits, names in {
+        4: "local_link_integrity_errors",
+        8: "link_downed",
+        16: "symbol_error port_rcv_errors port_xmit_discards port_rcv_discards",
+        32: "port_xmit_wait port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets",
+    }.items()
+    for name in names.split()
+}
+
+# What says whether the link is up, best first, and the numbers and words that mean it is.
+LINK_STATES = {
+    "state": {"4", "5", "active", "active_defer", "up"},
+    "phys_state": {"5", "linkup", "up"},
+    "link_up": {"1", "true", "yes", "up"},
+    "carrier": {"1", "true", "yes", "up"},
+    "operstate": {"6", "up"},
+}
+_DOWN = {"nop", "down", "init", "armed", "sleep", "polling", "disabled", "lowerlayerdown", "false", "no"}
+RATE = "rate"
+
+_STATE = re.compile(r"[0-9]+|[a-z_]+")
+_RATE = re.compile(r"([0-9]{1,5}(?:\.[0-9]+)?) *(?:Gb.*)?")
+
+
+class Target(NamedTuple):
+    """A field of NicSample, or of one priority's PauseSample."""
+
+    field: str
+    priority: int | None
+
+
+class Sum(NamedTuple):
+    """One way to count a target."""
+
+    target: Target
+    rank: int  # 0 is the best
+    names: tuple[str, ...]
+    scale: int
+
+
+def link_up(name: str, text: str) -> bool | None:
+    """From one of LINK_STATES, as `4: ACTIVE`, `4` or `active`."""
+    match = _STATE.match(text.strip().lower())
+    if match is None:
+        return None
+    if match[0] in LINK_STATES[name]:
+        return True
+    return False if match[0].isdigit() or match[0] in _DOWN else None
+
+
+def rate_gigabits(text: str) -> float | None:
+    """From `400 Gb/sec (4X NDR)`, or the number alone."""
+    match = _RATE.fullmatch(text.strip())
+    return float(match[1]) if match else None
+
+
+def _sums(target: Target, formula: str) -> Iterator[Sum]:
+    priorities = _PRIORITIES if target.priority is None else [target.priority]
+    for rank, equals in enumerate(formula.split(" > ")):
+        for terms in equals.split(" | "):
+            names = tuple(dict.fromkeys(term.format(p=p) for term in terms.split(" + ") for p in priorities))
+            yield Sum(target, rank, names, 4 if names[0] in _WORDS_OF_FOUR_BYTES else 1)
+
+
+def _by_counter() -> dict[str, list[Sum]]:
+    formulas = {Target(field, None): formula for field, formula in _NIC.items()}
+    formulas |= {Target(field, p): formula for field, formula in _PRIORITY.items() for p in _PRIORITIES}
+    counters: dict[str, list[Sum]] = {}
+    for target, formula in formulas.items():
+        for total in _sums(target, formula):
+            for name in total.names:
+                counters.setdefault(name, []).append(total)
+    return counters
+
+
+# Every counter that is read, with the sums that it is part of.
+COUNTERS = _by_counter()

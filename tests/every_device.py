@@ -1,0 +1,28 @@
+"""A reading with every field of every sample but a GPU's."""
+
+from itertools import count
+from typing import get_args, get_origin
+
+import msgspec
+
+from racksense.schemas.telemetry import Reading
+
+PARTS = [name for name in Reading.__struct_fields__ if name not in ("time_ms", "gpus", "host", "events")]
+
+
+def reading_of_every_device(time_ms):
+    numbers = count()
+
+    def filled(kind):
+        if get_origin(kind) is list:
+            return [filled(get_args(kind)[0]) for _ in range(2)]
+        if get_args(kind):
+            return filled(get_args(kind)[0])
+        if issubclass(kind, msgspec.Struct):
+            return kind(*(filled(field.type) for field in msgspec.structs.fields(kind)))
+        n = next(numbers)
+        # Names fall, so that sorting them would show.
+        return {str: f"name{999 - n}", int: 2**40 + n, float: n % 99 + 0.125, bool: n % 2 == 0}[kind]
+
+    kinds = {field.name: field.type for field in msgspec.structs.fields(Reading)}
+    return Reading(time_ms, **{name: filled(kinds[name]) for name in PARTS})
