@@ -43,6 +43,8 @@ class AgentConfig(Section):
     host_metrics: bool = True
     kernel_log: bool = True
     kernel_log_path: FilePath = Path("/dev/kmsg")
+    nics: bool | None = None  # None: if nvml or host_metrics is on
+    sysfs_path: FilePath = Path("/sys")
     dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
     switch: Annotated[list[SwitchConfig], Field(max_length=MAX_SWITCHES)] = []
 
@@ -51,8 +53,12 @@ class AgentConfig(Section):
         return self.host or socket.gethostname()
 
     @property
+    def reads_nics(self) -> bool:
+        return (self.nvml or self.host_metrics) if self.nics is None else self.nics
+
+    @property
     def reports_itself(self) -> bool:
-        return self.nvml or self.host_metrics or self.kernel_log
+        return self.nvml or self.host_metrics or self.kernel_log or self.reads_nics
 
     def host_behind(self, exporter: ExporterConfig) -> str | None:
         """None leaves it to the exporter's labels."""

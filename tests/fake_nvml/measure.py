@@ -13,7 +13,9 @@ import psutil
 
 from racksense.config.kafka import KafkaConfig
 from racksense.kafka.admin import Admin
+from racksense.producers.nic.names import COUNTERS
 from tests.fake_nvml import FakeNvml
+from tests.producers.nic.machine import Machine
 
 
 def cpu_seconds(process):
@@ -25,6 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("brokers")
     parser.add_argument("--gpus", type=int, default=8)
+    parser.add_argument("--nics", type=int, default=8)
     parser.add_argument("--seconds", type=int, default=120)
     options = parser.parse_args()
     prefix = f"measure-{uuid.uuid4().hex[:8]}."
@@ -32,8 +35,13 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         nvml = FakeNvml(folder, options.gpus)
         Path(folder, "kern.log").touch()
+        machine = Machine(Path(folder, "sys"))
+        counters = {f"counters/{name}": 1000 for name in list(COUNTERS)[:24]}  # about as many as mlx5 has
+        for number in range(options.nics):
+            machine.nic(f"mlx5_{number}", machine.pci(f"pci0000:00/0000:{number:02x}:00.0"), counters)
         Path(folder, "agent.toml").write_text(
-            f'data_dir = "data"\n[agent]\nkernel_log_path = "kern.log"\n[kafka]\ntopic_prefix = "{prefix}"\n'
+            f'data_dir = "data"\n[agent]\nkernel_log_path = "kern.log"\nsysfs_path = "sys"\n'
+            f'[kafka]\ntopic_prefix = "{prefix}"\n'
         )
         # With bytecode, as after `pip install`: compiling pynvml leaves its mark on memory.
         env = nvml.env | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}

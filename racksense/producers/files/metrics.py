@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from racksense.producers.files.notes import Notes, quoted
+from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Kind
 from racksense.producers.files.values import Cells, Numbers, is_missing, tidy
 from racksense.producers.nic import names
 from racksense.schemas.fabric import NicSample
 from racksense.schemas.facility import BankSample, PduSample
 from racksense.schemas.plausible import RANGES
+from racksense.text.quoting import quoted
 
 _COUNTER = int, RANGES[NicSample]["sent_bytes"]
 _FLAG = bool, (0, 1)

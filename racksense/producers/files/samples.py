@@ -7,11 +7,11 @@ import msgspec
 from racksense.errors import InputError
 from racksense.intake import MAX_DEVICES_PER_READING
 from racksense.producers.files.identity import Place
-from racksense.producers.files.notes import quoted
 from racksense.producers.files.observations import SAMPLES, Kind, merge
 from racksense.producers.files.pace import Pace
 from racksense.producers.nic.tally import Tally
 from racksense.schemas.telemetry import Reading
+from racksense.text.quoting import quoted
 from racksense.times import iso
 
 _MEMBERS = {"queues": "queue", "priorities": "priority"}  # Lists in a sample, and what names their members.
