@@ -84,7 +84,9 @@ class Connection:
             request.update.add(path=path_message(text), val={"json_ietf_val": json.dumps(value).encode()})
         self._call(self._stub.Set, request)
 
-    def subscribe(self, paths: Iterable[str], interval_seconds: float) -> "Subscription":
+    def subscribe(
+        self, paths: Iterable[str], interval_seconds: float, timeout_seconds: float | None = None
+    ) -> "Subscription":
         """Asks for every leaf under the paths at each interval, changed or not."""
         wanted = gnmi_pb2.SubscriptionList(mode="STREAM", encoding=self._switch.encoding.upper())
         for text in paths:
@@ -96,7 +98,7 @@ class Connection:
             yield gnmi_pb2.SubscribeRequest(subscribe=wanted)
             ended.wait()  # Some servers end a subscription when the client closes its half.
 
-        call = self._stub.Subscribe(requests(), metadata=self._login)
+        call = self._stub.Subscribe(requests(), metadata=self._login, timeout=timeout_seconds)
         if not call.add_callback(ended.set):
             ended.set()
         return Subscription(self, call)
@@ -122,8 +124,8 @@ class Connection:
 
 
 class Subscription:
-    """Yields notifications, and None once the switch has sent everything a first time. It has no time-out:
-    whoever finds it too quiet cancels it, from another thread."""
+    """Yields notifications, and None once the switch has sent everything a first time. Whoever finds it
+    too quiet may cancel it from another thread."""
 
     def __init__(self, connection: Connection, call: Any) -> None:
         self._connection = connection

@@ -15,6 +15,7 @@ from racksense.errors import RacksenseError
 from racksense.kafka.clients import connection_settings
 from racksense.producers.host import HostCollector
 from racksense.producers.kernel_log.collector import KernelLogCollector
+from racksense.producers.nic.collector import NicCollector
 from racksense.producers.nvml import NvmlCollector
 from racksense.producers.publisher import Publisher
 from racksense.producers.sampler import Collector, Sampler
@@ -23,6 +24,7 @@ from racksense.schemas.telemetry import LIVE, Telemetry
 
 if TYPE_CHECKING:
     from racksense.producers.dcgm.collector import ExporterCollector
+    from racksense.producers.switches.collector import SwitchCollector
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ _KERNEL_LOG_CURSOR_FILE = "kernel-log.json"
 def open_sampler(config: Config) -> Sampler:
     """Sampling starts when the `with` block is entered."""
     agent = config.agent
-    collectors = [*_own_collectors(agent), *_exporters(agent)]
+    collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
     if agent.kernel_log:
         cursor_path = config.data_dir / _KERNEL_LOG_CURSOR_FILE
         collectors.append(KernelLogCollector(agent.host_name, agent.kernel_log_path, cursor_path))
@@ -59,13 +61,14 @@ def run(config: Config, stop: threading.Event) -> None:
 
 
 def read_once(config: Config) -> Iterator[Telemetry]:
-    """One reading of this host and of each exporter. The kernel log is left alone, and so is its cursor."""
+    """One reading of this host, each exporter and each switch. The kernel log's cursor stays put."""
     agent = config.agent
     if collectors := _own_collectors(agent):
         yield _read_own(agent, collectors)
     failures = []
+    remotes: list[ExporterCollector | SwitchCollector] = [*_exporters(agent), *_switches(agent)]
     with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
-        for scrape in [pool.submit(exporter.scrape) for exporter in _exporters(agent)]:
+        for scrape in [pool.submit(remote.scrape) for remote in remotes]:
             try:
                 for host, reading in scrape.result().items():
                     interval_ms = round(agent.interval_seconds * 1000)
@@ -84,7 +87,7 @@ def _read_own(agent: AgentConfig, collectors: list[Collector]) -> Telemetry:
         while time.monotonic() < deadline:
             for message in sampler.poll(timeout_seconds=1):
                 # An Xid may come first, in a reading of its own.
-                if whole := [reading for reading in message.readings if reading.host or reading.gpus]:
+                if whole := [each for each in message.readings if each.host or each.gpus or each.nics]:
                     return replace(message, readings=whole[:1])
     raise RacksenseError(f"this host's metrics could not be read within {patience_seconds:g} s")
 
@@ -93,6 +96,8 @@ def _own_collectors(agent: AgentConfig) -> list[Collector]:
     collectors: list[Collector] = [HostCollector(agent.host_name)] if agent.host_metrics else []
     if agent.nvml:
         collectors.append(NvmlCollector(agent.host_name, agent.hang_seconds))
+    if agent.reads_nics:
+        collectors.append(NicCollector(agent.host_name, agent.sysfs_path))
     return collectors
 
 
@@ -105,6 +110,15 @@ def _exporters(agent: AgentConfig) -> list["ExporterCollector"]:
     return [ExporterCollector(exporter, agent.host_behind(exporter)) for exporter in agent.dcgm]
 
 
+def _switches(agent: AgentConfig) -> list["SwitchCollector"]:
+    if not agent.switch:
+        return []
+    from racksense.producers.switches.collector import SwitchCollector  # It loads gRPC.
+
+    return [SwitchCollector(switch, agent.interval_seconds) for switch in agent.switch]
+
+
 def _sources(agent: AgentConfig) -> str:
     own = [agent.host_name] if agent.reports_itself else []
+    own += [f"{len(agent.switch)} switches"] if agent.switch else []
     return " and ".join([*own, f"the hosts of {len(agent.dcgm)} dcgm-exporters"] if agent.dcgm else own)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from racksense.errors import InputError
-from racksense.producers.files import avro, dcgm_exporter, kernel_log, smi_xml, tables
+from racksense.producers.files import avro, dcgm_exporter, gnmi, kernel_log, smi_xml, tables
 from racksense.producers.files.inputs import Input
 from racksense.producers.files.observations import Observation
 
@@ -42,6 +42,8 @@ FORMATS = [
         "it is compressed with something other than one layer of gzip; unpack it, or pipe it to /dev/stdin",
     ),
     _declined(_bytes(b"PAR1"), "it is Parquet; export it as CSV"),
+    _declined(gnmi.recognise_gnmic_default, "it is gnmic's default JSON; record it with --format event"),
+    Format(gnmi.recognise, gnmi.read),
     Format(dcgm_exporter.recognise_json, dcgm_exporter.read_json),
     Format(dcgm_exporter.recognise_text, dcgm_exporter.read_text),
     Format(kernel_log.recognise, kernel_log.read),
