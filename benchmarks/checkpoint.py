@@ -50,7 +50,7 @@ def main() -> None:
         for state in states:
             dump_state(state)
         dump_seconds = time.process_time() - started
-        gpus = sum(len(host.slots.gpus) for state in states for host in state.runs[RUN].hosts.values())
+        gpus = sum(len(each.host.slots.gpus) for state in states for each in state.runs[RUN].sources.values())
         print(f"state of {gpus:,} GPUs: {sum(map(len, stored)) / 2**20:.1f} MiB before compression")
         print(
             f"serialised in {dump_seconds:.2f} CPU-s; read from Kafka and restored in {restore_seconds:.1f} s"

@@ -57,7 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except OSError as error:
         print(f"racksense: {error}", file=sys.stderr)
-        return 1
+        is_bad_path = isinstance(
+            error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError
+        )
+        return 2 if is_bad_path else 1
     except KeyboardInterrupt:
         return 130
     return status or 0

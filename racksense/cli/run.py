@@ -29,9 +29,11 @@ def run(options: argparse.Namespace) -> None:
     if not options.json:  # The printer tells of tickets.
         logging.getLogger("racksense.sinks.servicenow").setLevel(logging.WARNING)
     stop = stop_on_signal()
-    with open_machine(config, stop, Printer(options.json).show) as machine, open_sampler(config) as sampler:
+    with open_machine(config, stop, Printer(options.json).show) as machine:
         mode = "tickets go to ServiceNow" if config.servicenow.deliver else "tickets are in shadow mode"
         log.info("monitoring; state and history are in %s; %s", config.data_dir, mode)
-        while not stop.is_set():
-            messages = sampler.poll(timeout_seconds=1)
-            machine.feed([*messages, Tick(LIVE, now_ms())])
+        with open_sampler(config) as sampler:
+            while not stop.is_set():
+                messages = sampler.poll(timeout_seconds=1)
+                machine.feed([*messages, Tick(LIVE, now_ms())])
+        machine.feed(sampler.poll(timeout_seconds=0))

@@ -2,8 +2,11 @@
 
 import argparse
 import logging
+import os
+import sys
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.faust_runner import run_worker
@@ -25,4 +28,8 @@ def run(options: argparse.Namespace) -> None:
         # These narrate every rebalance as a warning.
         for name in ("faust", "mode", "aiokafka"):
             logging.getLogger(name).setLevel(logging.ERROR)
-    run_worker(config.kafka, stop_on_signal())
+    try:
+        run_worker(config.kafka, stop_on_signal())
+    except RacksenseError as error:
+        print(f"racksense: {error}", file=sys.stderr, flush=True)
+        os._exit(error.exit_status)  # Faust's threads would keep the process alive, and idle.

@@ -1,16 +1,18 @@
 """[rules]: every number that decides a status or an incident, for the fleet and for parts of it."""
 
-from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from racksense.config.section import Name, Section
+from racksense.config.custom import CustomRule
+from racksense.config.scope import Scope
+from racksense.config.section import Section
 
 Celsius = Annotated[float, Field(ge=1, le=150)]
 Percent = Annotated[float, Field(ge=0, le=100)]
 Hold = Annotated[float, Field(ge=0, le=604_800)]
 Seconds = Annotated[float, Field(gt=0, le=604_800)]
+Level = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -40,6 +42,33 @@ class Thresholds(Section):
     sbe_warning_count: Count = 1
     sbe_incident_count: Count = 100
 
+    fabric_seconds: Hold = 120
+    busy_packets_per_second: Level = 100
+    reordered_per_million: Level = 1
+    reordering_expected: bool = False
+    cnps_per_million: Level = 5
+    slowdown_percent: Percent = 20
+    pause_frames_per_million: Level = 2
+    pause_frames_per_second: Level = 5
+    paused_percent: Annotated[float, Field(gt=0, le=100)] = 2
+    drops_per_million: Level = 0.1
+    link_errors_per_million: Level = 0.1
+    # However little traffic there is, fewer reordered, dropped or corrupt packets than this are noise.
+    fabric_errors_per_second: Level = 2
+    link_down_seconds: Hold = 60
+    flap_count: Count = 3
+    flap_window_seconds: Seconds = 600
+    buffer_percent: Percent = 90
+    buffer_seconds: Hold = 300
+    queue_drop_percent: Annotated[float, Field(gt=0, le=100)] = 50
+    queue_drop_window_seconds: Seconds = 300
+    uplink_imbalance_percent: Level = 50
+    uplink_imbalance_seconds: Hold = 300
+    bgp_down_seconds: Hold = 60
+    miscabling_seconds: Hold = 30
+
+    frozen_seconds: Seconds = 90
+    source_silence_seconds: Seconds = 300
     silence_seconds: Seconds = 60
     silence_intervals: Annotated[float, Field(ge=1, le=100)] = 3
     outage_grace_seconds: Hold = 120
@@ -53,20 +82,6 @@ class Thresholds(Section):
     shared_cause_percent: Annotated[float, Field(ge=0, lt=100)] = 50
 
 
-class Scope(Section):
-    """Shell-style patterns. All that are given must match."""
-
-    cluster: Name | None = None
-    model: Name | None = None
-    host: Name | None = None
-
-    def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
-        pairs = ((self.cluster, cluster), (self.host, host), (self.model, model))
-        return all(
-            pattern is None or (name is not None and fnmatchcase(name, pattern)) for pattern, name in pairs
-        )
-
-
 class Override(Scope, Thresholds):
     """Only the thresholds that it names apply."""
 
@@ -77,8 +92,24 @@ class Override(Scope, Thresholds):
         return self
 
 
+class XidEntry(Section):
+    kind: (
+        Literal["application", "informational", "reset", "reboot", "nvlink", "verdict", "unknown"] | None
+    ) = None
+    advice: Annotated[str, Field(max_length=500)] | None = None
+
+
 class Rules(Thresholds):
-    override: list[Override] = []
+    override: Annotated[list[Override], Field(max_length=1000)] = []
+    custom: Annotated[list[CustomRule], Field(max_length=200)] = []
+    xid: dict[int, XidEntry] = {}
+
+    @field_validator("custom")
+    @classmethod
+    def _distinct_names(cls, rules: list[CustomRule]) -> list[CustomRule]:
+        if len({rule.name for rule in rules}) < len(rules):
+            raise ValueError("two rules have the same name")
+        return rules
 
     def resolve(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
         """A host's override beats a model's, which beats a cluster's; among equals, the later one."""

@@ -27,11 +27,16 @@ class Shipment(msgspec.Struct, omit_defaults=True):
     """The inventory in force, and the parts of the next that have come so far."""
 
     packed: str = ""
+    digest: str = ""
     arriving: dict[str, dict[int, str]] = {}
 
     @property
     def inventory(self) -> Inventory:
         return _unpack(self.packed) if self.packed else EMPTY
+
+    def has(self, part: str) -> bool:
+        """Whether the part belongs to the inventory in force."""
+        return bool(self.digest) and part.split(" ", 2)[1:2] == [self.digest]
 
     def take(self, part: str) -> bool:
         """True if the part completes a different inventory. Raises ValueError for one that is damaged."""
@@ -44,7 +49,7 @@ class Shipment(msgspec.Struct, omit_defaults=True):
             return False
         packed = "".join(piece for _, piece in sorted(self.arriving.pop(digest).items()))
         _unpack(packed)
-        changed, self.packed = packed != self.packed, packed
+        changed, self.packed, self.digest = packed != self.packed, packed, digest
         return changed
 
 

@@ -52,7 +52,7 @@ def open_envelopes(codec: Codec, topic: Topic, envelopes: Sequence[Envelope]) ->
 def _open(topic: Topic, envelope: Envelope, record: Record | DecodeError) -> Record:
     objection = None
     if isinstance(record, DecodeError):
-        return _dead_letter(envelope, str(record))
+        return dead_letter(envelope, str(record))
     if type(record) not in topic.records:
         objection = f"a {type(record).__name__} does not belong on this topic"
     elif isinstance(record, Telemetry):
@@ -67,7 +67,7 @@ def _open(topic: Topic, envelope: Envelope, record: Record | DecodeError) -> Rec
         and not 0 <= record.partition < record.partitions <= MAX_DETECTOR_PARTITIONS
     ):
         objection = f"there is no partition {record.partition} of {record.partitions}"
-    return _dead_letter(envelope, objection) if objection else record
+    return dead_letter(envelope, objection) if objection else record
 
 
 def _sent_ms(envelope: Envelope) -> int | None:
@@ -77,7 +77,7 @@ def _sent_ms(envelope: Envelope) -> int | None:
     return None
 
 
-def _dead_letter(envelope: Envelope, reason: str) -> DeadLetter:
+def dead_letter(envelope: Envelope, reason: str) -> DeadLetter:
     topic, partition, offset, timestamp_ms, key, value, _ = envelope
     if len(key or b"") + len(value or b"") > _LARGEST_DEAD_LETTER_BYTES:
         reason += f" (cut short here; the value had {len(value or b'')} bytes)"

@@ -2,8 +2,9 @@
 
 import hashlib
 from itertools import islice
+from statistics import median
 
-from racksense.processors.causes import CAUSES, kind_of, priority
+from racksense.processors.causes import describe, kind_of, priority
 from racksense.processors.faults import Explanation
 from racksense.processors.state import State
 from racksense.processors.topology import Topology
@@ -11,6 +12,8 @@ from racksense.schemas.findings import Evidence, GpuSlot, Incident, Signal
 
 MAX_GPUS = 72
 MAX_EVIDENCE = 50
+
+_NOTABLE_SLOWDOWN_CHANGE = 10
 
 
 def incident_id(run: str, signal: Signal, parent: str = "") -> str:
@@ -22,7 +25,7 @@ def incident_id(run: str, signal: Signal, parent: str = "") -> str:
 class Case(State):
     id: str
     cause: str
-    culprit: str
+    at: str
     since_ms: int
     opened_ms: int
     earlier: list[str] = []
@@ -31,36 +34,56 @@ class Case(State):
     faults: dict[str, None] = {}  # keys of its faults that have not ended, in order
     signals: dict[str, Signal] = {}  # all since it last opened, by device and rule
     news: list[str] = []  # changes yet to be published
+    told_slowdown_percent: float | None = None
     resolved_ms: int | None = None
     resolution: str | None = None
     duplicate_of: str | None = None
 
     @property
     def explanation(self) -> Explanation:
-        return Explanation(self.cause, self.culprit)
+        return Explanation(self.cause, self.at)
 
-    def record(self, signal: Signal) -> bool:
-        """Keep a signal as evidence. True if a person would want to hear of it."""
+    @property
+    def slowdown_percent(self) -> float | None:
+        raised = (
+            signal for signal in islice(self.signals.values(), MAX_EVIDENCE) if signal.state == "raised"
+        )
+        known = [signal.slowdown_percent for signal in raised if signal.slowdown_percent is not None]
+        return median(known) if known else None
+
+    def record(self, signal: Signal) -> str | None:
+        """Keep a signal as evidence. Returns what a person would want to hear of it, if anything."""
         key = f"{signal.device} {signal.rule}"
         known = self.signals.get(key)
-        if signal.state != "raised" and known is None and signal.state != "cleared":
-            return False
+        if signal.state not in ("raised", "cleared") and known is None:
+            return None
         self.signals[key] = signal
         if signal.severity == "critical":
             self.severity = "critical"
-        return known is None or known.advice != signal.advice
+        if known is None or (signal.state == "raised" and known.advice != signal.advice):
+            return f"{signal.device}: {signal.text}"
+        slowdown = self.slowdown_percent if signal.state == "raised" else None
+        if slowdown is None or abs(slowdown - (self.told_slowdown_percent or 0)) < _NOTABLE_SLOWDOWN_CHANGE:
+            return None
+        self.told_slowdown_percent = slowdown
+        return f"the slow-down is now about {slowdown:.0f} %"
 
     def publish(
         self, run: str, cluster: str, action: str, change: str, time_ms: int, topology: Topology
     ) -> Incident:
         self.revision += 1
-        self.news = []
+        self.news, self.told_slowdown_percent = [], self.slowdown_percent
         signals = list(self.signals.values())
-        devices = dict.fromkeys((signal.device, signal.source) for signal in signals)
+        devices = dict.fromkeys(
+            (device, each.source) for each in signals for device in (each.device, *each.also_affects)
+        )
         gpus = list({slot.id: slot for device in devices for slot in topology.gpus(*device)}.values())
-        host = signals[0].source if kind_of(self.culprit) in ("gpu", "host") else None
-        cause = CAUSES[self.cause]
-        specific_advice = [signal.advice for signal in signals if signal.advice]
+        source, cause = signals[0].source, describe(self.cause)
+        # Evidence with advice of its own is the most telling, so it must survive the cut.
+        signals.sort(key=lambda signal: not signal.advice)
+        advice = list(islice(dict.fromkeys(signal.advice for signal in signals if signal.advice), 3))
+        if not advice or any(signal.cause == self.cause and not signal.advice for signal in signals):
+            advice.append(cause.advice)
         return Incident(
             run=run,
             id=self.id,
@@ -70,12 +93,12 @@ class Case(State):
             change=change,
             cluster=cluster,
             cause=self.cause,
-            culprit=self.culprit,
-            host=host,
+            culprit=topology.culprit(self.at),
+            host=topology.host_of(self.at, source),
             severity=self.severity,
-            priority=priority(self.culprit, self.severity),
-            summary=f"{cause.title}: {self._place(host, gpus, len(devices))}",
-            advice=" ".join(islice(dict.fromkeys(specific_advice), 3)) or cause.advice,
+            priority=priority(self.cause, self.at, self.severity),
+            summary=f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus)}",
+            advice=" ".join(advice),
             since_ms=self.since_ms,
             affected_gpus=len(gpus),
             gpus=gpus[:MAX_GPUS],
@@ -93,12 +116,13 @@ class Case(State):
             earlier=self.earlier,
             resolution=self.resolution,
             duplicate_of=self.duplicate_of,
+            slowdown_percent=self.told_slowdown_percent,
         )
 
-    def _place(self, host: str | None, gpus: list[GpuSlot], devices: int) -> str:
-        kind, _, name = self.culprit.partition("/")
-        if kind == "gpu":
-            return f"{host} GPU {name if gpus[0].index is None else gpus[0].index}"
-        if kind == "host":
-            return name if devices == 1 else f"{name}, {len(gpus)} GPUs"
-        return f"{kind} {name}, {len(gpus)} GPUs"
+    def _extent(self, topology: Topology, gpus: list[GpuSlot]) -> str:
+        first = next(iter(self.signals.values()))
+        if first.device == self.at and first.also_affects:
+            return "".join(f", and {topology.place(device, first.source)}" for device in first.also_affects)
+        if kind_of(self.at) in ("gpu", "nic") or len(gpus) < 2:
+            return ""
+        return f", {len(gpus):,} GPUs"

@@ -2,11 +2,15 @@
 
 from msgspec import field
 
+from racksense.inventory.packing import Shipment
+from racksense.processors.holds import Holds
 from racksense.processors.incidents import ClusterIncidents, ClusterState, Sitting
+from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.ordering import Ordering, Waiting
 from racksense.processors.rulebook import rulebook
 from racksense.processors.state import State, remember_ended
 from racksense.processors.troubles import NO_CAUSE
+from racksense.schemas.control import Command
 from racksense.schemas.findings import Report
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Record
@@ -15,6 +19,8 @@ from racksense.schemas.topics import Record
 class RunState(State):
     rules: str = "{}"
     deliver: bool = False
+    shipment: Shipment = field(default_factory=Shipment)
+    holds: Holds = field(default_factory=Holds)
     ordering: Ordering = field(default_factory=Ordering)
     clusters: dict[str, ClusterState] = {}
 
@@ -45,7 +51,7 @@ class Correlator:
 class _Run:
     def __init__(self, name: str, state: RunState) -> None:
         self._state = state
-        self._sitting = Sitting(name, rulebook(state.rules))
+        self._sitting = Sitting(name, rulebook(state.rules), state.shipment.inventory, state.holds)
         self._clusters = {
             cluster: ClusterIncidents(cluster, stored, self._sitting)
             for cluster, stored in state.clusters.items()
@@ -74,11 +80,25 @@ class _Run:
         elif item.decision:
             for cluster in self._clusters.values():
                 cluster.advance(time_ms)
-            command = item.decision.command
-            if command.verb == "rules":
-                self._state.rules, self._sitting.rulebook = command.value, rulebook(command.value)
-            elif command.verb == "deliver":
-                self._state.deliver = True
+            self._obey(item.decision.command)
+
+    def _obey(self, command: Command) -> None:
+        state, sitting = self._state, self._sitting
+        if command.verb == "rules":
+            state.rules, sitting.rulebook = command.value, rulebook(command.value)
+        elif command.verb == "deliver":
+            state.deliver = True
+        elif command.verb == "inventory" and state.shipment.take(command.value):
+            sitting.inventory = state.shipment.inventory
+            for cluster in self._clusters.values():
+                cluster.take_inventory()
+        elif command.verb in ("lifecycle", "retire"):
+            state.holds.set(
+                command.target, "lifecycle", pending_until_ms(command, sitting.rulebook, sitting.inventory)
+            )
+            state.holds.forget_expired(command.time_ms)
+            for cluster in self._clusters.values():
+                cluster.review_holds()
 
     def _cluster(self, name: str, time_ms: int) -> ClusterIncidents:
         if name not in self._clusters:

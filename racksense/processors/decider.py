@@ -3,9 +3,11 @@
 import hashlib
 
 import msgspec
+from msgspec import field
 from pydantic import ValidationError
 
 from racksense.config.rules import Rules
+from racksense.inventory.packing import Shipment
 from racksense.processors.state import State
 from racksense.schemas.control import LIFECYCLES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
@@ -15,11 +17,13 @@ from racksense.schemas.topics import Record
 KEYS_KEPT = 100_000
 MAX_COMMAND_BYTES = 500_000
 
+_DEVICES = ("host", "gpu", "nic", "leaf", "spine", "pdu", "rack")
 _TARGET_KINDS = {
     "lifecycle": ("host",),
-    "clear": ("host", "gpu"),
-    "retire": ("host", "gpu"),
+    "clear": _DEVICES,
+    "retire": _DEVICES,
     "rules": (),
+    "inventory": (),
     "deliver": (),
 }
 
@@ -33,6 +37,7 @@ class Answer(State):
 class DeciderState(State):
     sequence: int = 0
     rules: str = "{}"
+    shipment: Shipment = field(default_factory=Shipment)
     answers: dict[str, Answer] = {}
 
 
@@ -78,6 +83,13 @@ class Decider:
             return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
         if command.verb == "lifecycle" and command.value not in LIFECYCLES:
             return f"the state must be one of {', '.join(LIFECYCLES)}"
+        if command.verb == "inventory":
+            if self.state.shipment.has(command.value):
+                return "this inventory is already in force"
+            try:
+                self.state.shipment.take(command.value)
+            except ValueError as error:
+                return f"the inventory is not valid: {error}"
         if command.verb == "rules":
             if command.value == self.state.rules:
                 return "these rules are already in force"

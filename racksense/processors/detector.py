@@ -3,15 +3,19 @@
 from collections import Counter
 from typing import Any, TypeVar
 
+from msgspec import field
+
 from racksense.intake import scrub_telemetry
-from racksense.processors.host import NEVER, HostWatch
-from racksense.processors.outbox import Outbox, Turn
+from racksense.inventory.packing import Shipment
+from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.rulebook import rulebook
-from racksense.processors.state import State, remember_ended
-from racksense.schemas.control import EXPIRING_LIFECYCLES, Command, Decision
+from racksense.processors.source import Source
+from racksense.processors.state import State, UnusableRecordError, remember_ended
+from racksense.processors.turn import Outbox, Turn
+from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
-from racksense.schemas.topics import Record
+from racksense.schemas.topics import Record, partition_of
 
 # Live ticks come every second. A longer wait than this means that the pipeline was down.
 TICK_GAP_MS = 15_000
@@ -21,20 +25,16 @@ _ITEMS_PER_REPORT = 200
 Item = TypeVar("Item", Signal, Roster)
 
 
-class Declared(State):
-    lifecycle: str
-    time_ms: int
-
-
 class RunState(State):
     rules: str = "{}"
+    shipment: Shipment = field(default_factory=Shipment)
     now_ms: int = 0
     grace_ends_ms: int = 0
     decision_sequence: int = -1
     report_sequence: int = 0
-    hosts: dict[str, HostWatch] = {}
+    sources: dict[str, Source] = {}
     # For every host, also those of other partitions and those yet to report.
-    declared: dict[str, Declared] = {}
+    pending_until_ms: dict[str, int] = {}
 
 
 class DetectorState(State):
@@ -56,7 +56,14 @@ class Detector:
             if record.run in self.state.ended_runs:
                 return []
             run = self.state.runs[record.run] = RunState()
-        turn = Turn(record.run, rulebook(run.rules), run.now_ms, run.grace_ends_ms)
+        turn = Turn(
+            record.run,
+            rulebook(run.rules),
+            run.shipment.inventory,
+            run.pending_until_ms,
+            run.now_ms,
+            run.grace_ends_ms,
+        )
         for_all: Report | None = None
         if isinstance(record, Telemetry):
             self._read(record, run, turn)
@@ -64,8 +71,8 @@ class Detector:
             _tick(record.time_ms, run, turn)
             for_all = self._report(turn, progress_ms=run.now_ms, last=record.last and record.run != LIVE)
         elif record.sequence > run.decision_sequence and record.refusal is None:
+            self._obey(record.command, run, turn)
             run.decision_sequence = record.sequence
-            _obey(record.command, run, turn)
             for_all = self._report(turn, decision=record) if self._partition == 0 else None
 
         reports = [self._report(turn, rosters=part) for part in _by_cluster(turn.rosters)]
@@ -85,15 +92,49 @@ class Detector:
     def _read(self, telemetry: Telemetry, run: RunState, turn: Turn) -> None:
         if not telemetry.readings:
             return
-        host = _host_for(telemetry, run, turn)
-        if not host.seen.admit(telemetry.epoch, telemetry.sequence):
+        source = _source(telemetry.source, telemetry.cluster, telemetry.readings[0].time_ms, run, turn)
+        if not source.seen.admit(telemetry.epoch, telemetry.sequence):
             self.counts["repeats"] += 1
             return
         self.counts["impossible_values"] += scrub_telemetry(telemetry)
+        cluster = turn.inventory.cluster_of(telemetry.source) or telemetry.cluster
         for reading in telemetry.readings:
             self.counts["gpu_samples"] += len(reading.gpus)
-            _catch_up(host, reading.time_ms, turn)
-            host.follow(telemetry, reading, turn)
+            _catch_up(source, reading.time_ms, turn)
+            # Only its GPUs' reader may move a host, or two producers with different configs would fight.
+            if cluster != source.outbox.cluster and (reading.gpus or source.host is None):
+                source.move(cluster, source.at(reading.time_ms, turn))
+            source.follow(telemetry, reading, turn)
+
+    def _obey(self, command: Command, run: RunState, turn: Turn) -> None:
+        time_ms = max(command.time_ms, run.now_ms)
+        if command.verb in ("rules", "inventory"):
+            if _take_policy(command, run):
+                turn.inventory = run.shipment.inventory
+                self._expect_hosts(time_ms, run, turn)
+        elif command.verb == "lifecycle":
+            _declare(command, time_ms, run, turn)
+        elif command.verb in ("clear", "retire"):
+            for name, source in [pair for pair in run.sources.items() if pair[1].owns(command.target)]:
+                _catch_up(source, time_ms, turn)
+                (source.clear if command.verb == "clear" else source.retire)(
+                    command.target, source.at(time_ms, turn)
+                )
+                if command.verb == "retire" and source.is_named(command.target):
+                    del run.sources[name]
+            if command.verb == "retire":
+                run.pending_until_ms.pop(command.target.removeprefix("host/"), None)
+
+    def _expect_hosts(self, time_ms: int, run: RunState, turn: Turn) -> None:
+        for host in turn.inventory.hosts.values():
+            if host.gpus and partition_of(host.name, self._partitions) == self._partition:
+                _source(host.name, "default", time_ms, run, turn)
+        for name, source in run.sources.items():
+            _catch_up(source, time_ms, turn)
+            moment, planned = source.at(time_ms, turn), turn.inventory.hosts.get(name)
+            if (cluster := turn.inventory.cluster_of(name)) and cluster != source.outbox.cluster:
+                source.move(cluster, moment)
+            source.expect(planned.gpus if planned else (), moment)
 
 
 def _by_cluster(items: list[Item]) -> list[list[Item]]:
@@ -107,24 +148,25 @@ def _by_cluster(items: list[Item]) -> list[list[Item]]:
     ]
 
 
-def _host_for(telemetry: Telemetry, run: RunState, turn: Turn) -> HostWatch:
-    host = run.hosts.get(telemetry.source)
-    first = telemetry.readings[0]
-    if host and (
-        host.outbox.cluster == telemetry.cluster or not (first.gpus and host.cadence.is_new(first.time_ms))
-    ):
-        return host
-    outbox = Outbox(telemetry.cluster, telemetry.source)
-    if host:
-        # Another cluster means another correlator, so it starts afresh there.
-        host.retire(first.time_ms, turn)
-        outbox = host.outbox
-        outbox.cluster = telemetry.cluster
-    host = run.hosts[telemetry.source] = HostWatch(outbox)
-    if declared := run.declared.get(telemetry.source):
-        until_ms = _pending_until_ms(declared, host, turn)
-        host.pending_until_ms = until_ms if until_ms > first.time_ms else None
-    return host
+def _take_policy(command: Command, run: RunState) -> bool:
+    """True if the inventory has changed. A recording, or a newer worker, may bring what we can't read."""
+    try:
+        if command.verb == "inventory":
+            return run.shipment.take(command.value)
+        rulebook(command.value)
+    except ValueError as error:
+        detail = " ".join(str(error).split()[:30])
+        raise UnusableRecordError(f"the {command.verb} in a decision can't be used: {detail}") from None
+    run.rules = command.value
+    return False
+
+
+def _source(name: str, cluster: str, time_ms: int, run: RunState, turn: Turn) -> Source:
+    if name not in run.sources:
+        until_ms = run.pending_until_ms.get(name, 0)
+        outbox = Outbox(turn.inventory.cluster_of(name) or cluster, name)
+        run.sources[name] = Source(outbox, pending_until_ms=until_ms if until_ms > time_ms else None)
+    return run.sources[name]
 
 
 def _tick(time_ms: int, run: RunState, turn: Turn) -> None:
@@ -134,48 +176,26 @@ def _tick(time_ms: int, run: RunState, turn: Turn) -> None:
         grace_ms = int(turn.rulebook.rules.outage_grace_seconds * 1000)
         turn.grace_ends_ms = run.grace_ends_ms = time_ms + grace_ms
     turn.now_ms = run.now_ms = time_ms
-    for host in run.hosts.values():
-        if host.due_ms <= time_ms:
-            host.advance(time_ms, turn)
+    for source in run.sources.values():
+        if source.due_ms <= time_ms:
+            source.advance(time_ms, turn)
 
 
-def _catch_up(host: HostWatch, time_ms: int, turn: Turn) -> None:
-    """Fire the host's timers up to a record that lies between ticks, so that their spacing never matters."""
-    if host.due_ms <= time_ms and (turn.run != LIVE or time_ms - turn.now_ms <= TICK_GAP_MS):
-        host.advance(time_ms, turn)
+def _catch_up(source: Source, time_ms: int, turn: Turn) -> None:
+    """Fire its timers up to a record that lies between ticks, so that their spacing never matters."""
+    if source.due_ms <= time_ms and (turn.run != LIVE or time_ms - turn.now_ms <= TICK_GAP_MS):
+        source.advance(time_ms, turn)
 
 
-def _obey(command: Command, run: RunState, turn: Turn) -> None:
-    time_ms = max(command.time_ms, run.now_ms)
-    kind, _, name = command.target.partition("/")
-    if command.verb == "rules":
-        run.rules = command.value
-    elif command.verb == "lifecycle" and command.value != "running":
-        run.declared[name] = Declared(command.value, command.time_ms)
-    elif command.verb in ("lifecycle", "retire") and kind == "host":
-        run.declared.pop(name, None)
-
-    if kind == "host" and (host := run.hosts.get(name)):
-        _catch_up(host, time_ms, turn)
-        if command.verb == "lifecycle":
-            declared = run.declared.get(name)
-            host.declare(_pending_until_ms(declared, host, turn) if declared else None, time_ms, turn)
-        elif command.verb == "clear":
-            host.dismiss(time_ms, turn)
-        elif command.verb == "retire":
-            run.hosts.pop(name).retire(time_ms, turn)
-    elif kind == "gpu":
-        for host in run.hosts.values():
-            if gpu := host.slots.gpus.get(name):
-                _catch_up(host, time_ms, turn)
-                if command.verb == "clear":
-                    gpu.dismiss(time_ms, host.pending, host.outbox, turn)
-                elif command.verb == "retire":
-                    host.retire_gpu(gpu, time_ms, turn)
-
-
-def _pending_until_ms(declared: Declared, host: HostWatch, turn: Turn) -> int:
-    if declared.lifecycle not in EXPIRING_LIFECYCLES:
-        return NEVER
-    limits = turn.rulebook.thresholds(host.outbox.cluster, host.outbox.source)
-    return declared.time_ms + int(limits.boot_expiry_seconds * 1000)
+def _declare(command: Command, time_ms: int, run: RunState, turn: Turn) -> None:
+    name = command.target.removeprefix("host/")
+    source = run.sources.get(name)
+    until_ms = pending_until_ms(
+        command, turn.rulebook, turn.inventory, source.outbox.cluster if source else ""
+    )
+    run.pending_until_ms.pop(name, None)
+    if until_ms > time_ms:
+        run.pending_until_ms[name] = until_ms
+    if source:
+        _catch_up(source, time_ms, turn)
+        source.declare(run.pending_until_ms.get(name), time_ms, turn)

@@ -1,11 +1,11 @@
-"""The faults of one cluster, and which cause and culprit explain each."""
+"""The faults of one cluster, and what explains each."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from typing import NamedTuple
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import CAUSES, SHARINGS, kind_of
+from racksense.processors.causes import EXPLAINED_BY, SHARINGS, Sharing, kind_of
 from racksense.processors.state import State
 from racksense.processors.topology import Topology
 from racksense.schemas.findings import Signal
@@ -18,10 +18,12 @@ class Fault(State):
     cause: str
     source: str
     onset_ms: int
+    groups: list[str] = []
     signals: dict[str, Signal] = {}  # the latest of each rule
     incident: str | None = None
     # When its first signal was raised; None while it is only an onset.
     raised_ms: int | None = None
+    held: bool = False  # it would have an incident, but for a declaration or a silence
 
     @property
     def key(self) -> str:
@@ -34,69 +36,108 @@ class Fault(State):
 
 class Explanation(NamedTuple):
     cause: str
-    culprit: str
+    at: str  # a node of the topology
 
 
 def fault_key(cause: str, device: str) -> str:
     return f"{cause} {device}"
 
 
+_SHARINGS: dict[tuple[str, str], list[Sharing]] = defaultdict(list)
+for _sharing in SHARINGS:
+    _SHARINGS[_sharing.symptom, _sharing.group].append(_sharing)
+
+Onsets = list[tuple[int, str]]  # with the faults' keys, in order
+
+
 class Faults:
     def __init__(self, faults: dict[str, Fault], topology: Topology) -> None:
         self.by_key = faults
         self._topology = topology
-        # (cause, group) -> the onsets and keys of the faults within the group, in order. Counting
-        # peers must stay cheap when ten thousand hosts fall silent together.
-        self._within: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
+        # group -> cause -> kind of device -> onsets. Counting peers must stay cheap when ten thousand hosts
+        # fall silent together.
+        self._within: dict[str, dict[str, dict[str, Onsets]]] = {}
         for fault in faults.values():
             self.add(fault)
 
     def add(self, fault: Fault) -> None:
+        fault.groups = fault.groups or self._topology.groups(fault.device, fault.source)
         self.by_key[fault.key] = fault
-        for group in self.groups(fault):
-            insort(self._within[fault.cause, group], (fault.onset_ms, fault.key))
+        for group in fault.groups:
+            by_kind = self._within.setdefault(group, {}).setdefault(fault.cause, {})
+            insort(by_kind.setdefault(kind_of(fault.device), []), (fault.onset_ms, fault.key))
 
     def remove(self, fault: Fault) -> None:
         del self.by_key[fault.key]
-        for group in self.groups(fault):
-            entries = self._within[fault.cause, group]
-            del entries[bisect_left(entries, (fault.onset_ms, fault.key))]
-            if not entries:
-                del self._within[fault.cause, group]
-
-    def groups(self, fault: Fault) -> list[str]:
-        return self._topology.groups(fault.device, fault.source)
+        for group in fault.groups:
+            onsets = self._within[group][fault.cause][kind_of(fault.device)]
+            del onsets[bisect_left(onsets, (fault.onset_ms, fault.key))]
+            if not any(any(by_kind.values()) for by_kind in self._within[group].values()):
+                del self._within[group]
 
     def explain(self, fault: Fault, limits: Thresholds) -> Explanation:
-        """A fault that accounts for this one; else the group that most of its peers share; else itself."""
-        for group in reversed(self.groups(fault)):
-            for name, cause in CAUSES.items():
-                if fault.cause in cause.explains:
-                    root = self.by_key.get(fault_key(name, group))
-                    if root and root.raised_ms is not None:
-                        return self.explain(root, limits)
+        """Another cause that accounts for it; else the group that its peers share; else itself."""
+        for group in reversed(fault.groups):
+            for cause in EXPLAINED_BY.get(fault.cause, ()):
+                if root := self._root(fault, cause, group, limits):
+                    return root
 
         best, covered = Explanation(fault.cause, fault.device), 1
-        window_ms = int(limits.correlation_window_seconds * 1000)
-        for group in self.groups(fault):
-            for sharing in SHARINGS:
-                if (sharing.symptom, sharing.member, sharing.group) != (
-                    fault.cause,
-                    kind_of(fault.device),
-                    kind_of(group),
-                ):
-                    continue
-                entries = self._within[fault.cause, group]
-                peers = bisect_left(entries, (fault.onset_ms + window_ms + 1,)) - bisect_left(
-                    entries, (fault.onset_ms - window_ms,)
-                )
-                most = peers * 100 > self._topology.size(group, sharing.member) * limits.shared_cause_percent
-                # A wider group wins only by explaining more.
-                if most and peers >= sharing.at_least and peers > covered:
-                    best, covered = Explanation(sharing.cause, group), peers
+        for group in fault.groups[1:]:
+            shared = self._shared(fault, group, limits)
+            # A wider group wins only by explaining more.
+            if shared and shared[1] > covered:
+                best, covered = Explanation(shared[0], group), shared[1]
+        if best.at != fault.device and (direct := self.by_key.get(fault_key(fault.cause, best.at))):
+            return self.explain(direct, limits)
         return best
 
     def raised_within(self, group: str) -> list[Fault]:
         """Every fault in the group that may belong to an incident, oldest first."""
-        entries = sorted(entry for cause in CAUSES for entry in self._within.get((cause, group), ()))
+        causes = self._within.get(group, {}).values()
+        entries = sorted(entry for by_kind in causes for onsets in by_kind.values() for entry in onsets)
         return [fault for _, key in entries if (fault := self.by_key[key]).raised_ms is not None]
+
+    def _of(self, cause: str, group: str) -> dict[str, Onsets]:
+        return self._within.get(group, {}).get(cause, {})
+
+    def _root(self, fault: Fault, cause: str, group: str, limits: Thresholds) -> Explanation | None:
+        """What explains the group's faults of that cause, if it reaches as far as this fault."""
+        direct = self.by_key.get(fault_key(cause, group))
+        typical = (
+            self.by_key[onsets[len(onsets) // 2][1]] for onsets in self._of(cause, group).values() if onsets
+        )
+        for root in [direct] if direct else typical:
+            came_first = root.onset_ms <= fault.onset_ms + limits.correlation_window_seconds * 1000
+            if root.raised_ms is not None and (came_first or root.device == fault.device):
+                explanation = self.explain(root, limits)
+                if direct or explanation.at in fault.groups:
+                    return explanation
+        return None
+
+    def _shared(self, fault: Fault, group: str, limits: Thresholds) -> tuple[str, int] | None:
+        """If the group is at fault: the cause, and how many faults that explains."""
+        window_ms = int(limits.correlation_window_seconds * 1000)
+        by_kind = self._of(fault.cause, group)
+
+        def since(time_ms: int) -> int:
+            return sum(
+                len(onsets) - bisect_left(onsets, (time_ms - window_ms,)) for onsets in by_kind.values()
+            )
+
+        direct = self.by_key.get(fault_key(fault.cause, group))
+        if direct and direct.raised_ms is not None and direct.onset_ms <= fault.onset_ms + window_ms:
+            return fault.cause, since(direct.onset_ms)
+        for sharing in _SHARINGS.get((fault.cause, kind_of(group)), ()):
+            onsets, size = by_kind.get(sharing.member), self._topology.size(group, sharing.member)
+            if not onsets or size is None:
+                continue
+            # While a shared fault lasts, those that begin later are part of it too.
+            around_ms = min(fault.onset_ms, onsets[len(onsets) // 2][0])
+            peers = bisect_left(onsets, (around_ms + window_ms + 1,)) - bisect_left(
+                onsets, (around_ms - window_ms,)
+            )
+            most = peers >= sharing.at_least and peers * 100 > size * limits.shared_cause_percent
+            if most or peers >= (sharing.enough or peers + 1):
+                return sharing.cause or sharing.symptom, since(around_ms)
+        return None

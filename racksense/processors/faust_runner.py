@@ -29,10 +29,10 @@ _STOP_SECONDS = 20
 
 
 def run_worker(kafka: KafkaConfig, stop: threading.Event) -> None:
-    """Until `stop` is set. Any failure ends the process: state in memory may be ahead of what was sent."""
+    """Until `stop` is set. After a failure the caller must end the process: its state is ahead of the log."""
     # A fleet's state is millions of objects with no cycles, which the collector would walk again and again.
     gc.set_threshold(50_000, 20, 100)
-    asyncio.run(_Worker(kafka, stop).run())
+    asyncio.new_event_loop().run_until_complete(_Worker(kafka, stop).run())
 
 
 class _Worker:

@@ -12,17 +12,19 @@ from racksense.times import span
 OVERHEAT = "gpu_overheat"
 MEMORY = "gpu_memory"
 
-TEMPERATURE_WARNING = Rule("temperature_warning", OVERHEAT, "warning", "temperature")
-TEMPERATURE_CRITICAL = Rule("temperature_critical", OVERHEAT, "critical", "temperature")
-CHRONIC_HEAT = Rule("chronic_heat", OVERHEAT, "warning")
-HARDWARE_SLOWDOWN = Rule("hardware_slowdown", OVERHEAT, "critical")
-MEMORY_TEMPERATURE = Rule("memory_temperature", OVERHEAT, "warning")
-THERMAL_WARNING = Rule("thermal_violation_warning", OVERHEAT, "warning", "thermal_violation")
-THERMAL_CRITICAL = Rule("thermal_violation_critical", OVERHEAT, "critical", "thermal_violation")
+_CORE, _THERMAL = ("temperature_celsius",), ("thermal_violation_ns",)
+
+TEMPERATURE_WARNING = Rule("temperature_warning", OVERHEAT, "warning", "temperature", _CORE)
+TEMPERATURE_CRITICAL = Rule("temperature_critical", OVERHEAT, "critical", "temperature", _CORE)
+CHRONIC_HEAT = Rule("chronic_heat", OVERHEAT, "warning", metrics=_CORE)
+HARDWARE_SLOWDOWN = Rule("hardware_slowdown", OVERHEAT, "critical", metrics=("clock_event_reasons",))
+MEMORY_TEMPERATURE = Rule("memory_temperature", OVERHEAT, "warning", metrics=("memory_temperature_celsius",))
+THERMAL_WARNING = Rule("thermal_violation_warning", OVERHEAT, "warning", "thermal_violation", _THERMAL)
+THERMAL_CRITICAL = Rule("thermal_violation_critical", OVERHEAT, "critical", "thermal_violation", _THERMAL)
 POWER_VIOLATION = Rule("power_violation", NO_CAUSE, "warning", "power_violation")
 RELIABILITY_VIOLATION = Rule("reliability_violation", NO_CAUSE, "critical", "reliability_violation")
 SBE = Rule("ecc_sbe", NO_CAUSE, "warning", "ecc_sbe")
-SBE_STORM = Rule("ecc_sbe_storm", MEMORY, "warning")
+SBE_STORM = Rule("ecc_sbe_storm", MEMORY, "warning", metrics=("ecc_sbe_volatile", "ecc_sbe_aggregate"))
 DBE = Rule("ecc_dbe", MEMORY, "critical", "ecc_dbe")
 ROW_REMAP_FAILED = Rule("row_remap_failed", MEMORY, "critical")
 
@@ -69,7 +71,7 @@ class Heat(State):
             (HARDWARE_SLOWDOWN, slowed, limits.hardware_slowdown_seconds, "in hardware thermal slowdown"),
         ):
             if streak := follow_streak(self.streaks, rule.name, breached, time_ms):
-                text = f"{what} for {span((streak.latest_ms - streak.since_ms) / 1000)}"
+                text = f"{what} for {streak.span}"
                 findings.append(Finding(rule, streak.since_ms, text, streak.lasted(hold_seconds)))
         return findings + self._check_chronic(warm, time_ms, limits)
 

@@ -1,190 +1,211 @@
-"""One host: its readings, its silences and its declared lifecycle."""
+"""One host, as its agent tells of it: GPUs, NICs, events and silence."""
 
 from msgspec import field
 
-from racksense.intake import Seen
-from racksense.processors.cadence import Cadence
-from racksense.processors.gpu import LOST, GpuWatch
-from racksense.processors.outbox import Outbox, Turn
+from racksense.processors.gpu import GpuWatch, XidWatch
+from racksense.processors.nics import Nics
 from racksense.processors.slots import Slots
-from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule, Troubles
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.turn import NEVER, Moment, Turn
+from racksense.processors.watch import Watch
+from racksense.processors.xids import Xids, classify
+from racksense.schemas.facility import Firmware
 from racksense.schemas.findings import Roster
-from racksense.schemas.telemetry import DeviceEvent, Reading, Telemetry
+from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading
 from racksense.times import iso, span
 
 SILENT = Rule("host_silent", "host_silent", "critical")
+FROZEN = Rule("readings_frozen", "host_silent", "critical")
+LOST = Rule("gpu_lost", "gpu_lost", "critical")
 
-NEVER = 2**62
+_WHY_LOST = {
+    "lost": "the driver says that it has fallen off the bus",
+    "hanging": "the driver hangs on it",
+    "frozen": "its readings are frozen",
+}
+_RESTART_EXPORTER = (
+    "Restart the exporter and DCGM's host engine. If the readings stay frozen, reboot the host."
+)
+_OVERDUE, _SILENT = 1, 2
 
-_UNREADABLE = {"lost": "the driver says that it has fallen off the bus", "hanging": "the driver hangs on it"}
 
-
-class HostWatch(State):
-    outbox: Outbox
-    seen: Seen = field(default_factory=Seen)
+class HostWatch(XidWatch, kw_only=True):
+    device: str
     slots: Slots = field(default_factory=Slots)
-    cadence: Cadence = field(default_factory=Cadence)
-    troubles: Troubles = field(default_factory=Troubles)
-    # Silence so far: 0 none, 1 overdue (half its limit), 2 silent.
-    quiet: int = 0
+    nics: Nics = field(default_factory=Nics)
+    quiet: int = 0  # _OVERDUE after half its limit, then _SILENT
     # A GPU can be called lost only if the host has reported without it for long enough since this time.
     returned_ms: int = 0
-    pending_until_ms: int | None = None
     # An operator says that it is running again, and its agent gets the usual time to speak up.
     excused_ms: int = 0
-    clock_is_wrong: bool = False
-    due_ms: int = NEVER  # no timer falls due before this
+    frozen_since_ms: int | None = None
 
-    @property
-    def device(self) -> str:
-        return f"host/{self.outbox.source}"
+    @staticmethod
+    def is_in(reading: Reading) -> bool:
+        return bool(reading.gpus or reading.host or reading.nics or reading.events)
 
-    @property
-    def pending(self) -> bool:
-        return self.pending_until_ms is not None
+    def watches(self) -> list[Watch]:
+        return [self, *self.slots.gpus.values(), *self.nics.by_name.values()]
 
-    def follow(self, telemetry: Telemetry, reading: Reading, turn: Turn) -> None:
-        time_ms = reading.time_ms
-        self._check_clock(telemetry.clock_error_ms, time_ms, turn)
-        gpus = self.slots.match(reading.gpus, time_ms, self.outbox, turn)
-        if reading.gpus or reading.host:
-            declared_ms = telemetry.interval_ms or 0
-            self._hear(time_ms, declared_ms, turn)
-            pending = self.pending
+    def follow(self, reading: Reading, moment: Moment) -> None:
+        gpus = self.slots.match(reading.gpus, moment)
+        if reading.gpus or reading.host or reading.nics:
+            is_new = self.cadence.is_new(moment.time_ms)
+            if is_new:
+                self._hear(moment)
             for gpu, sample in zip(gpus, reading.gpus, strict=True):
                 if not sample.unreadable:
-                    gpu.follow(sample, time_ms, declared_ms, pending, self.outbox, turn)
-            if not pending:
-                self._find_lost(reading, gpus, turn)
+                    gpu.follow(sample, moment, self.frozen_since_ms is not None)
+            if reading.nics:
+                self.nics.follow(reading.nics, self.slots.gpus, moment)
+            if is_new:
+                self._judge(reading.host, moment)
+            if self.frozen_since_ms is None:
+                self._find_lost(reading, gpus, moment)
+            self.nics.find_vanished(self.returned_ms, moment)
         for event in reading.events:
-            self._pass_on(event, time_ms, turn)
-        self._settle(time_ms, turn)
+            self._take(event, moment)
 
-    def advance(self, time_ms: int, turn: Turn) -> None:
-        """Let every timer fire that is due by then, each at its own time."""
-        while (due_ms := self._next_due_ms(turn)) <= time_ms:
-            for gpu in self._reporting_gpus():
-                if gpu.cadence.silent_at_ms(turn.grace_ends_ms) <= due_ms:
-                    gpu.go_missing(due_ms, self.pending, self.outbox, turn)
-            if self.pending_until_ms is not None and self.pending_until_ms <= due_ms:
-                self._set_pending(None, due_ms, turn)
-            while self._quiet_due_ms(turn) <= due_ms:
-                self.quiet += 1
-                last_ms = self.cadence.read_ms or 0
-                silence = Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}", mature=self.quiet == 2)
-                self.outbox.signals(turn, due_ms, self.device, self.troubles.note([silence]))
-        self.due_ms = due_ms
+    def next_due_ms(self, turn: Turn, pending: bool) -> int:
+        silences = [gpu.cadence.silent_at_ms(turn.grace_ends_ms) for gpu in self._awaited_gpus()]
+        return min([NEVER if pending else self._quiet_due_ms(turn), *silences])
 
-    def declare(self, pending_until_ms: int | None, time_ms: int, turn: Turn) -> None:
-        if pending_until_ms is None and self.pending:
-            self.excused_ms = time_ms
-        self._set_pending(pending_until_ms, time_ms, turn)
-        self._settle(time_ms, turn)
+    def fire(self, moment: Moment) -> None:
+        """Let every timer fire that is due by now."""
+        for gpu in self._awaited_gpus():
+            if gpu.cadence.silent_at_ms(moment.turn.grace_ends_ms) <= moment.time_ms:
+                gpu.go_missing(moment)
+        while not moment.pending and self._quiet_due_ms(moment.turn) <= moment.time_ms:
+            self.quiet += 1
+            last_ms = self.cadence.read_ms or 0
+            self.note(
+                self.device,
+                [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}", self.quiet == _SILENT)],
+                moment,
+            )
+            if self.quiet == _SILENT:
+                for nic in self.nics.by_name.values():
+                    nic.lapse_onsets(moment)
 
-    def dismiss(self, time_ms: int, turn: Turn) -> None:
-        self.outbox.signals(turn, time_ms, self.device, self.troubles.end("dismissed"))
-        for gpu in self.slots.gpus.values():
-            gpu.dismiss(time_ms, self.pending, self.outbox, turn)
-
-    def retire_gpu(self, gpu: GpuWatch, time_ms: int, turn: Turn) -> None:
-        self.slots.retire(gpu, "retired", time_ms, self.outbox, turn)
-        self._settle(time_ms, turn)
-
-    def retire(self, time_ms: int, turn: Turn) -> None:
-        for gpu in list(self.slots.gpus.values()):
-            self.slots.retire(gpu, "retired", time_ms, self.outbox, turn)
-        self.outbox.signals(turn, time_ms, self.device, self.troubles.end("retired"))
-        turn.rosters.append(Roster(time_ms, self.outbox.cluster, self.outbox.source, None))
-
-    def _hear(self, time_ms: int, declared_ms: int, turn: Turn) -> None:
-        if not self.cadence.is_new(time_ms):
-            return
-        limits = turn.rulebook.thresholds(self.outbox.cluster, self.outbox.source)
-        if self.cadence.read_ms is None:
-            self.slots.changed = True
-        if self.cadence.read_ms is None or time_ms - self.cadence.read_ms > self._limit_ms():
-            self.returned_ms = time_ms
-            self.troubles.recoveries.clear()
-        self.cadence.follow(time_ms, turn.now_ms, declared_ms, limits)
+    def change_lifecycle(self, moment: Moment, declared_running: bool) -> None:
+        """It has become pending, or has stopped being so."""
         self.quiet = 0
-        if self.troubles.by_rule:
-            changes = self.troubles.clear_others(())
-            changes += self.troubles.recover((), {}, time_ms, self._limit_ms(), limits.recovery_seconds)
-            self.outbox.signals(turn, time_ms, self.device, changes)
-
-    def _find_lost(self, reading: Reading, present: list[GpuWatch], turn: Turn) -> None:
-        time_ms = reading.time_ms
-        excuses = {
-            gpu.slot.id: sample.unreadable
-            for gpu, sample in zip(present, reading.gpus, strict=True)
-            if sample.unreadable
-        }
+        self.returned_ms = max(self.returned_ms, moment.time_ms)
+        self.excused_ms = moment.time_ms if declared_running else self.excused_ms
+        for watch in self.watches():
+            watch.lapse_onsets(moment)
+        self.show_xids(self.device, moment)
         for gpu in self.slots.gpus.values():
-            if gpu.cadence.read_ms == time_ms or not gpu.cadence.is_new(time_ms):
+            gpu.show(moment)
+            gpu.show_xids(gpu.device, moment)
+
+    def restart_timers(self, time_ms: int) -> None:
+        self.quiet, self.excused_ms, self.slots.changed = 0, time_ms, True
+
+    def roster(self, moment: Moment) -> Roster | None:
+        """What it has, if that has changed. A host that has never spoken has no roster."""
+        if not (self.slots.changed or self.nics.changed):
+            return None
+        self.slots.changed = self.nics.changed = False
+        gpus = self.slots.roster()
+        if not gpus and self.cadence.read_ms is None:
+            return None
+        versions = {pair for parts in self.slots.firmware.values() for pair in parts.items()}
+        versions |= {
+            (f"NIC {name}", nic.firmware_version[:100])
+            for name, nic in self.nics.by_name.items()
+            if nic.firmware_version
+        }
+        firmware = [Firmware(*pair) for pair in sorted(versions)]
+        place = (moment.time_ms, moment.outbox.cluster, moment.outbox.source)
+        return Roster(*place, gpus, self.nics.roster(self.slots.gpus), self.slots.nvlink_domain, firmware)
+
+    def _hear(self, moment: Moment) -> None:
+        limits, read_ms = moment.limits(), self.cadence.read_ms
+        self.slots.changed |= read_ms is None
+        if read_ms is None or moment.time_ms - read_ms > self._limit_ms():
+            self.returned_ms = moment.time_ms
+            self.interrupt()
+        self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)
+        self.quiet = 0
+
+    def _judge(self, sample: HostSample | None, moment: Moment) -> None:
+        if sample and sample.boot_time_ms:
+            self._note_boot(sample.boot_time_ms, moment)
+        findings = self._check_frozen(moment) + (self.xids.findings() if self.xids else [])
+        if moment.turn.rulebook.has_custom:
+            findings += self.check_custom("host", sample or HostSample(), moment)
+        self.judge(self.device, sample, findings, moment, moment.limits())
+
+    def _check_frozen(self, moment: Moment) -> list[Finding]:
+        gpus = self.slots.gpus.values()
+        metered = (
+            [gpu for gpu in gpus if gpu.uptime.energy_millijoules] if any(gpu.frozen for gpu in gpus) else []
+        )
+        if not metered or not all(gpu.still for gpu in metered):
+            if self.frozen_since_ms is not None:
+                self.frozen_since_ms, self.returned_ms = None, moment.time_ms
+            return []
+        if self.frozen_since_ms is None:
+            self.frozen_since_ms = max(gpu.uptime.energy_moved_ms for gpu in metered)
+            for gpu in metered:
+                gpu.go_missing(moment)
+        text = f"its GPUs claim to be under load, but have used no energy since {iso(self.frozen_since_ms)}"
+        return [Finding(FROZEN, self.frozen_since_ms, text, advice=_RESTART_EXPORTER)]
+
+    def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
+        time_ms = moment.time_ms
+        for gpu in self.slots.gpus.values():
+            if not gpu.cadence.is_new(time_ms):
                 continue
-            excuse = excuses.get(gpu.slot.id)
-            if gpu.cadence.read_ms is None and excuse is None:
-                continue
+            said = (
+                sample.unreadable for each, sample in zip(present, reading.gpus, strict=True) if each is gpu
+            )
+            why = "frozen" if gpu.frozen else next(said, None)
             since_ms = max(gpu.cadence.read_ms or 0, self.returned_ms)
-            if excuse == "lost" or time_ms - since_ms > (gpu.cadence.limit_ms or self.cadence.limit_ms):
-                text = _UNREADABLE.get(excuse or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
+            overdue = time_ms - since_ms > (gpu.cadence.limit_ms or self.cadence.limit_ms)
+            if why == "lost" or (overdue and (why or gpu.was_read)):
+                text = _WHY_LOST.get(why or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
                 gpu.note(
-                    [Finding(LOST, since_ms, f"{text}, while its host still reports")],
-                    time_ms,
-                    self.outbox,
-                    turn,
+                    gpu.device, [Finding(LOST, since_ms, f"{text}, while its host still reports")], moment
                 )
 
-    def _pass_on(self, event: DeviceEvent, time_ms: int, turn: Turn) -> None:
-        self.outbox.event(
-            turn,
-            time_ms,
-            event.kind,
-            gpu=event.gpu,
-            instance=event.instance,
-            code=event.code,
-            text=event.text or "",
-        )
+    def _take(self, event: DeviceEvent, moment: Moment) -> None:
+        if event.kind == "boot":
+            self._note_boot(moment.time_ms, moment)
+        if event.kind not in ("xid", "sxid"):
+            moment.event(event.kind, gpu=event.gpu, text=event.text or "")
+            return
+        gpu = self.slots.subject_of(event, moment.outbox.source) if event.kind == "xid" else None
+        subject, rules = gpu or self, moment.turn.rulebook.rules
+        subject.xids = subject.xids or Xids()
+        if subject.xids.take(event, moment.time_ms, rules):
+            kind, meaning = classify(event, rules)
+            text = f"[{kind}] {event.text or meaning}"
+            moment.event(
+                event.kind,
+                gpu=gpu.slot.id if gpu else None,
+                instance=event.instance,
+                code=event.code,
+                text=text,
+            )
+        subject.show_xids(subject.device, moment)
 
-    def _check_clock(self, error_ms: int | None, time_ms: int, turn: Turn) -> None:
-        if error_ms and not self.clock_is_wrong:
-            text = f"its clock is {span(abs(error_ms) / 1000)} {'ahead' if error_ms > 0 else 'behind'}"
-            self.outbox.event(turn, time_ms, "clock_error", text=f"{text}; its samples are restamped")
-        self.clock_is_wrong = bool(error_ms)
-
-    def _set_pending(self, until_ms: int | None, time_ms: int, turn: Turn) -> None:
-        if self.pending and until_ms is None:
-            self.returned_ms = max(self.returned_ms, time_ms)
-        self.pending_until_ms = until_ms
-        if self.pending:
-            self.quiet = 0
-            self.outbox.signals(turn, time_ms, self.device, self.troubles.lapse_onsets())
+    def _note_boot(self, boot_ms: int, moment: Moment) -> None:
+        self.note_reset(boot_ms, self.device, moment)
         for gpu in self.slots.gpus.values():
-            gpu.show(time_ms, self.pending, self.outbox, turn)
+            if gpu.xids:
+                gpu.note_reset(boot_ms, gpu.device, moment)
 
-    def _settle(self, time_ms: int, turn: Turn) -> None:
-        if self.slots.changed:
-            self.slots.changed = False
-            slots = [gpu.slot for gpu in self.slots.gpus.values()]
-            turn.rosters.append(Roster(time_ms, self.outbox.cluster, self.outbox.source, slots))
-        self.due_ms = self._next_due_ms(turn)
-
-    def _reporting_gpus(self) -> list[GpuWatch]:
-        return [
-            gpu for gpu in self.slots.gpus.values() if not gpu.missing and gpu.cadence.read_ms is not None
-        ]
+    def _awaited_gpus(self) -> list[GpuWatch]:
+        return [gpu for gpu in self.slots.gpus.values() if gpu.cadence.limit_ms and not gpu.missing]
 
     def _limit_ms(self) -> int:
         # A log with a row for each GPU makes the host's own intervals look tiny.
-        return max([self.cadence.limit_ms, *(gpu.cadence.limit_ms for gpu in self.slots.gpus.values())])
+        return max([watch.cadence.limit_ms for watch in self.watches()])
 
     def _quiet_due_ms(self, turn: Turn) -> int:
-        if self.pending or self.quiet == 2 or self.cadence.read_ms is None:
+        if self.quiet == _SILENT or self.cadence.read_ms is None:
             return NEVER
         since_ms = max(self.cadence.heard_ms, turn.grace_ends_ms, self.excused_ms)
-        return since_ms + (self._limit_ms() if self.quiet else self._limit_ms() // 2) + 1
-
-    def _next_due_ms(self, turn: Turn) -> int:
-        silences = [gpu.cadence.silent_at_ms(turn.grace_ends_ms) for gpu in self._reporting_gpus()]
-        return min(self._quiet_due_ms(turn), self.pending_until_ms or NEVER, *silences)
+        return since_ms + (self._limit_ms() if self.quiet == _OVERDUE else self._limit_ms() // 2) + 1

@@ -2,14 +2,26 @@
 
 from functools import lru_cache
 
+from racksense.config.custom import CustomRule
 from racksense.config.rules import Rules, Thresholds
 
 
 class Rulebook:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
+        self.has_custom = bool(rules.custom)
+        self._custom: dict[tuple[str, str, str, str | None], list[CustomRule]] = {}
         self._by_scope: dict[tuple[str, str | None, str | None], Thresholds] = {}
         self._distinct: dict[tuple[bool, ...], Thresholds] = {}
+
+    def custom(self, device: str, cluster: str, source: str, model: str | None) -> list[CustomRule]:
+        if not self.has_custom:
+            return []
+        scope = (device, cluster, source, model)
+        if scope not in self._custom:
+            rules = [rule for rule in self.rules.custom if rule.device == device]
+            self._custom[scope] = [rule for rule in rules if rule.covers(cluster, source, model)]
+        return self._custom[scope]
 
     def thresholds(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
         if not self.rules.override:

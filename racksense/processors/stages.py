@@ -17,12 +17,12 @@ from racksense.config.kafka import KafkaConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.checkpoints import Checkpoint, Checkpoints
 from racksense.kafka.reading import Reader
-from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.kafka.receiving import Envelope, dead_letter, open_envelopes
 from racksense.kafka.sending import Sender
 from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
 from racksense.processors.detector import Detector, DetectorState
-from racksense.processors.state import Processor, dump_state, load_state
+from racksense.processors.state import Processor, UnusableRecordError, dump_state, load_state
 from racksense.schemas import topics
 from racksense.schemas.findings import DeadLetter, Report
 from racksense.schemas.topics import Topic
@@ -113,9 +113,13 @@ class StageRunner:
         dead: list[DeadLetter] = []
         for envelope, record in zip(envelopes, records, strict=True):
             partition = self._partitions[envelope.partition]
-            if isinstance(record, DeadLetter):
-                dead.append(record)
-            for output in [record] if isinstance(record, DeadLetter) else partition.processor.process(record):
+            try:
+                outputs = [record] if isinstance(record, DeadLetter) else partition.processor.process(record)
+            except UnusableRecordError as error:
+                outputs = [dead_letter(envelope, str(error))]
+            for output in outputs:
+                if isinstance(output, DeadLetter):
+                    dead.append(output)
                 sender.send(output)
                 partition.has_news |= not (isinstance(output, Report) and output.progress_ms is not None)
             partition.next_offset = envelope.offset + 1

@@ -4,7 +4,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from racksense.errors import RacksenseError
+from racksense.errors import InputError, RacksenseError
 from racksense.schemas.topics import Record
 
 # State is MessagePack with named fields, so a new field with a default needs no new version.
@@ -17,6 +17,10 @@ Stored = TypeVar("Stored")
 
 class State(msgspec.Struct, omit_defaults=True, gc=False):
     """Plain data that survives a restart. It must hold no reference cycles."""
+
+
+class UnusableRecordError(InputError):
+    """A processor refuses a record, which has changed nothing."""
 
 
 class Processor(Protocol):

@@ -1,28 +1,205 @@
-"""What is part of what in one cluster, as its agents have discovered it."""
+"""What is part of what in one cluster: as the inventory has it, and otherwise as agents have discovered."""
 
-from racksense.schemas.findings import GpuSlot
+from collections import Counter
+from collections.abc import Iterator
+
+from racksense.inventory import Inventory, Nic
+from racksense.processors.causes import kind_of
+from racksense.schemas.findings import GpuSlot, Roster
+from racksense.schemas.names import gpu_id
 
 
 class Topology:
-    """Nodes are named as culprits are: gpu/ID, host/NAME, cluster/NAME."""
+    """Nodes are named as culprits are, such as gpu/ID or leaf/NAME. A few groups are never culprits:
+    link/LEAF/SPINE, stripe/NAME, and rail/NAME for NICs whose leaf is not known.
+    """
 
-    def __init__(self, cluster: str, rosters: dict[str, list[GpuSlot]]) -> None:
+    def __init__(self, cluster: str, inventory: Inventory, rosters: dict[str, Roster]) -> None:
+        self.inventory = inventory
+        self.rosters = rosters
+        self._name = cluster
         self._cluster = f"cluster/{cluster}"
-        self._rosters = rosters
+        self._spines_above = {
+            leaf: sorted({link.spine for link in links}) for leaf, links in inventory.links_of_leaf.items()
+        }
+        self._telling_spines = _telling_spines(inventory)
+        self._sizes: Counter[tuple[str, str]] = Counter()
+        for device in self._equipment():
+            self._count(device, "", 1)
+        for roster in rosters.values():
+            self._count_host(roster, 1)
 
-    def groups(self, device: str, host: str) -> list[str]:
-        """The device itself and all that it is part of, narrowest first."""
-        return list(dict.fromkeys([device, f"host/{host}", self._cluster]))
+    def take(self, roster: Roster) -> None:
+        if old := self.rosters.pop(roster.host, None):
+            self._count_host(old, -1)
+        if roster.gpus is not None:
+            self.rosters[roster.host] = roster
+            self._count_host(roster, 1)
 
-    def size(self, group: str, member_kind: str) -> int:
-        if member_kind == "host":
-            return len(self._rosters)
-        return len(self._rosters.get(group.removeprefix("host/"), ()))
+    def groups(self, device: str, source: str) -> list[str]:
+        """The device itself and all that it is part of or depends on, narrowest first."""
+        kind, _, name = device.partition("/")
+        within: list[str] = []
+        if kind in ("gpu", "host"):
+            within = self._around_host(name if kind == "host" else source)
+        elif kind == "nic":
+            host, nic = self._nic(name)
+            within = [f"host/{host}", *self._around_nic(nic), *self._around_host(host)]
+        elif kind == "link":
+            leaf, _, spine = name.partition("/")
+            within = [f"leaf/{leaf}", f"spine/{spine}"]
+        return list(dict.fromkeys([device, *within, self._cluster]))
 
-    def gpus(self, device: str, host: str) -> list[GpuSlot]:
+    def size(self, group: str, member_kind: str) -> int | None:
+        """How many such members it has. None if their faults can't single the group out."""
+        if (kind_of(group), member_kind) == ("spine", "nic") and group not in self._telling_spines:
+            return None
+        return self._sizes[group, member_kind]
+
+    def culprit(self, node: str) -> str:
+        kind, _, name = node.partition("/")
+        return (
+            f"leaf/{name.partition('/')[0]}"
+            if kind == "link"
+            else self._cluster
+            if kind in ("stripe", "rail")
+            else node
+        )
+
+    def host_of(self, node: str, source: str) -> str | None:
+        kind, _, name = node.partition("/")
+        return {"gpu": source, "host": name, "nic": self._nic(name)[0]}.get(kind)
+
+    def place(self, node: str, source: str) -> str:
+        """Where it is, as an operator would say it."""
+        kind, _, name = node.partition("/")
+        if kind == "gpu":
+            index = self.gpus(node, source)[0].index
+            return f"{source} GPU {name.removeprefix(f'{source}/') if index is None else index}"
+        if kind == "nic":
+            host, nic = self._nic(name)
+            return f"{host} {nic.name}" + (
+                f", on {nic.leaf} {nic.leaf_port or ''}".rstrip() if nic.leaf else ""
+            )
+        if kind == "leaf":
+            nics = self.inventory.nics_on_leaf.get(name, ())
+            stripes, rails = {nic.stripe for nic in nics}, {nic.rail for nic in nics}
+            parts = [
+                f"{word} {min(names)}"
+                for word, known in (("stripe", stripes), ("rail", rails))
+                if len(known) == 1 and (names := list(filter(None, known)))
+            ]
+            return ", ".join([*parts, name])
+        if kind == "link":
+            return name.replace("/", " to ", 1)
+        return name if kind in ("host", "spine", "pdu") else f"{kind} {name}"
+
+    def gpus(self, device: str, source: str) -> list[GpuSlot]:
         """The GPUs that a fault of this device touches."""
         kind, _, name = device.partition("/")
-        roster = self._rosters.get(host, [])
         if kind == "gpu":
-            return [slot for slot in roster if slot.id == name] or [GpuSlot(name, host)]
-        return roster
+            return [slot for slot in self._reported(source) if slot.id == name] or [GpuSlot(name, source)]
+        if kind == "host":
+            return self._reported(name)
+        if kind == "nic":
+            return self._behind(self._nic(name)[1])
+        leaves = [name.partition("/")[0]] if kind == "link" else [name] if kind == "leaf" else []
+        leaves += (
+            [link.leaf for link in self.inventory.links_of_spine.get(name, ())] if kind == "spine" else []
+        )
+        return [
+            slot
+            for leaf in leaves
+            for nic in self.inventory.nics_on_leaf.get(leaf, ())
+            for slot in self._behind(nic)
+        ]
+
+    def _around_host(self, name: str) -> list[str]:
+        host = self.inventory.hosts.get(name)
+        rack = [f"rack/{host.rack}"] if host and host.rack else []
+        return [f"host/{name}", *rack, *(f"breaker/{feed}" for feed in (host.feeds if host else ()))]
+
+    def _around_nic(self, nic: Nic) -> list[str]:
+        if nic.leaf is None:
+            # NICs of one name usually share a leaf, though which one can't be known.
+            groups = [
+                f"rail/{nic.name}"
+                if nic.rail is None
+                else f"rail/{nic.rail}" + (f" of stripe {nic.stripe}" if nic.stripe else "")
+            ]
+        else:
+            groups = [
+                f"leaf/{nic.leaf}",
+                *(f"spine/{spine}" for spine in self._spines_above.get(nic.leaf, ())),
+            ]
+        return [*groups, f"stripe/{nic.stripe}"] if nic.stripe else groups
+
+    def _nic(self, name: str) -> tuple[str, Nic]:
+        host, _, nic = name.partition("/")
+        return host, self.inventory.nics.get((host, nic)) or Nic(host, nic)
+
+    def _reported(self, host: str) -> list[GpuSlot]:
+        """Its GPUs as it has told of them; or else as the inventory has them."""
+        if (roster := self.rosters.get(host)) and roster.gpus:
+            return roster.gpus
+        planned = self.inventory.hosts.get(host)
+        return [
+            GpuSlot(gpu_id(host, None, index), host, index) for index in (planned.gpus if planned else ())
+        ]
+
+    def _behind(self, nic: Nic) -> list[GpuSlot]:
+        slots = self._reported(nic.host)
+        if nic.gpus:
+            by_index = {slot.index: slot for slot in slots}
+            return [
+                by_index.get(index) or GpuSlot(gpu_id(nic.host, None, index), nic.host, index)
+                for index in nic.gpus
+            ]
+        roster = self.rosters.get(nic.host)
+        nearest = {
+            gpu for each in (roster.nics if roster else ()) if each.name == nic.name for gpu in each.gpus
+        }
+        return [slot for slot in slots if slot.id in nearest] or slots
+
+    def _equipment(self) -> Iterator[str]:
+        inventory = self.inventory
+        kinds = {
+            "leaf": inventory.nics_on_leaf.keys() | inventory.links_of_leaf.keys(),
+            "spine": inventory.links_of_spine.keys(),
+            "pdu": inventory.hosts_on_pdu.keys(),
+            "link": {f"{link.leaf}/{link.spine}" for link in inventory.plan.links},
+        }
+        for kind, names in kinds.items():
+            yield from (
+                f"{kind}/{name}"
+                for name in names
+                if inventory.cluster_of(name.partition("/")[0]) in (None, self._name)
+            )
+
+    def _count_host(self, roster: Roster, sign: int) -> None:
+        """Only what has reported counts: a host that never did can't be seen to fail."""
+        for group in self.groups(f"host/{roster.host}", roster.host):
+            self._sizes[group, "host"] += sign
+            self._sizes[group, "gpu"] += sign * len(roster.gpus or ())
+        planned = self.inventory.hosts.get(roster.host)
+        for name in {nic.name for nic in roster.nics} | {
+            nic.name for nic in (planned.nics if planned else ())
+        }:
+            self._count(f"nic/{roster.host}/{name}", roster.host, sign)
+
+    def _count(self, device: str, source: str, sign: int) -> None:
+        for group in self.groups(device, source):
+            self._sizes[group, kind_of(device)] += sign
+
+
+def _telling_spines(inventory: Inventory) -> set[str]:
+    """Spines that NIC counters alone can point to: each serves some leaves, and no other the same ones."""
+    leaves = {
+        spine: frozenset(link.leaf for link in links) for spine, links in inventory.links_of_spine.items()
+    }
+    alike = Counter(leaves.values())
+    return {
+        f"spine/{spine}"
+        for spine, served in leaves.items()
+        if alike[served] == 1 and len(served) < len(inventory.links_of_leaf)
+    }

@@ -1,12 +1,15 @@
 """The life of one device's signals: onset, raised, cleared, recovered."""
 
-from collections.abc import Iterable, Mapping
-from enum import Enum
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from racksense.processors.state import State
 
 NO_CAUSE = ""
+
+_NOTABLE_SLOWDOWN_CHANGE = 10
+# Metrics of one device may come at different moments.
+_FRESH_MS = 120_000
 
 
 class Rule(NamedTuple):
@@ -14,9 +17,10 @@ class Rule(NamedTuple):
     cause: str  # NO_CAUSE: recorded, but not worth an incident
     severity: str
     reason: str | None = None  # what it adds to a GPU's status
+    metrics: tuple[str, ...] = ()  # recovery counts only while the device reports one of these
 
 
-class Finding(NamedTuple):
+class Finding(State):
     """A rule that holds at this reading, or whose streak has begun."""
 
     rule: Rule
@@ -24,23 +28,20 @@ class Finding(NamedTuple):
     text: str
     mature: bool = True
     advice: str = ""
+    slowdown_percent: float | None = None
+    # Where the trouble lies, if not with the device that shows it; then any others that it touches.
+    devices: tuple[str, ...] = ()
 
-
-class Health(Enum):
-    """What a reading with no findings says about a cause."""
-
-    HEALTHY = "counts towards recovery"
-    UNPROVEN = "stops the count without resetting it"
-    UNKNOWN = "is passed over"
+    def says_more_than(self, earlier: "Finding") -> bool:
+        slowed_by = abs((self.slowdown_percent or 0) - (earlier.slowdown_percent or 0))
+        return self.advice != earlier.advice or slowed_by >= _NOTABLE_SLOWDOWN_CHANGE
 
 
 class Trouble(State):
-    cause: str
-    severity: str
+    finding: Finding
     state: str
-    onset_ms: int
-    text: str
-    advice: str = ""
+    device: str
+    measured_ms: int = 0
 
 
 class Recovery(State):
@@ -49,27 +50,29 @@ class Recovery(State):
 
 
 class Change(NamedTuple):
-    rule: str
+    finding: Finding
     state: str
-    trouble: Trouble
+    device: str
 
 
 class Troubles(State):
     by_rule: dict[str, Trouble] = {}
     recoveries: dict[str, Recovery] = {}
 
-    def note(self, findings: Iterable[Finding]) -> list[Change]:
+    def note(self, device: str, findings: Iterable[Finding]) -> list[Change]:
         """Start or raise what was found; leave every other rule as it is."""
         changes = []
-        for rule, onset_ms, text, mature, advice in findings:
-            self.recoveries.pop(rule.cause, None)
-            known = self.by_rule.get(rule.name)
-            if known is None or (mature and (known.state, known.advice) != ("raised", advice)):
-                state = "raised" if mature else "onset"
-                trouble = self.by_rule[rule.name] = Trouble(
-                    rule.cause, rule.severity, state, onset_ms, text, advice
-                )
-                changes.append(Change(rule.name, state, trouble))
+        for finding in findings:
+            self.recoveries.pop(finding.rule.cause, None)
+            known = self.by_rule.get(finding.rule.name)
+            if known is None or (
+                finding.mature and (known.state != "raised" or finding.says_more_than(known.finding))
+            ):
+                # A trouble stays with the device that it began on, even if the inventory changes.
+                where = known.device if known else finding.devices[0] if finding.devices else device
+                state = "raised" if finding.mature else "onset"
+                self.by_rule[finding.rule.name] = Trouble(finding, state, where)
+                changes.append(Change(finding, state, where))
         return changes
 
     def clear_others(self, findings: Iterable[Finding]) -> list[Change]:
@@ -81,41 +84,50 @@ class Troubles(State):
                 changes += self.end("lapsed", [rule])
             elif trouble.state == "raised" and not found.get(rule):
                 trouble.state = "cleared"
-                changes.append(Change(rule, "cleared", trouble))
-                if trouble.cause == NO_CAUSE:
+                changes.append(Change(trouble.finding, "cleared", trouble.device))
+                if trouble.finding.rule.cause == NO_CAUSE:
                     del self.by_rule[rule]
         return changes
 
     def recover(
         self,
         findings: Iterable[Finding],
-        health: Mapping[str, Health],
+        sample: object,
+        unproven: Collection[str],
         time_ms: int,
-        gap_ms: int,
         recovery_seconds: float,
     ) -> list[Change]:
-        """Count a reading towards each cause's recovery. A cause that `health` omits is healthy."""
+        """Count a reading towards each cause's recovery. For `unproven` causes the count pauses."""
         changes = []
-        troubled = {finding.rule.cause for finding in findings}
-        for cause in sorted({trouble.cause for trouble in self.by_rule.values()} - troubled):
+        troubled, unmeasured = {finding.rule.cause for finding in findings}, set()
+        for trouble in self.by_rule.values():
+            rule = trouble.finding.rule
+            if not rule.metrics or any(getattr(sample, metric, None) is not None for metric in rule.metrics):
+                trouble.measured_ms = time_ms
+            elif time_ms - trouble.measured_ms > _FRESH_MS:
+                unmeasured.add(rule.cause)
+        for cause in sorted({trouble.finding.rule.cause for trouble in self.by_rule.values()} - troubled):
             recovery = self.recoveries.setdefault(cause, Recovery())
-            verdict = health.get(cause, Health.HEALTHY)
-            if verdict is Health.UNPROVEN:
+            if cause in unproven:
                 recovery.counted_to_ms = None
-            elif verdict is Health.HEALTHY:
-                if recovery.counted_to_ms is not None and time_ms - recovery.counted_to_ms <= gap_ms:
+            elif cause not in unmeasured:
+                if recovery.counted_to_ms is not None:
                     recovery.healthy_ms += time_ms - recovery.counted_to_ms
                 recovery.counted_to_ms = time_ms
                 if recovery.healthy_ms >= recovery_seconds * 1000:
-                    rules = [rule for rule, trouble in self.by_rule.items() if trouble.cause == cause]
-                    changes += self.end("recovered", rules)
+                    changes += self.end("recovered", self.rules_of(cause))
                     del self.recoveries[cause]
         return changes
+
+    def rules_of(self, cause: str) -> list[str]:
+        return [rule for rule, trouble in self.by_rule.items() if trouble.finding.rule.cause == cause]
 
     def lapse_onsets(self) -> list[Change]:
         return self.end("lapsed", [rule for rule, known in self.by_rule.items() if known.state == "onset"])
 
     def end(self, state: str, rules: Iterable[str] | None = None) -> list[Change]:
-        """End these rules' troubles, or all."""
-        ending = [rule for rule in (self.by_rule if rules is None else rules) if rule in self.by_rule]
-        return [Change(rule, state, self.by_rule.pop(rule)) for rule in ending]
+        """End these rules' troubles, or all. One that was never raised only lapses."""
+        ended = [self.by_rule.pop(rule) for rule in list(self.by_rule if rules is None else rules)]
+        return [
+            Change(each.finding, "lapsed" if each.state == "onset" else state, each.device) for each in ended
+        ]

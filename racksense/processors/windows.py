@@ -3,6 +3,7 @@
 import struct
 
 from racksense.processors.state import State
+from racksense.times import span
 
 
 class Streak(State):
@@ -10,6 +11,10 @@ class Streak(State):
 
     since_ms: int
     latest_ms: int
+
+    @property
+    def span(self) -> str:
+        return span((self.latest_ms - self.since_ms) / 1000)
 
     def lasted(self, seconds: float) -> bool:
         return self.latest_ms - self.since_ms >= seconds * 1000
@@ -101,6 +106,6 @@ class Share(State):
             self.ongoing = breached
         window_ms = window_seconds * 1000
         start_ms = time_ms - window_ms
-        self.spans = [span for span in self.spans if span[1] > start_ms]
+        self.spans = [(begin, end) for begin, end in self.spans if end > start_ms]
         self.ongoing &= bool(self.spans)
         return 100 * sum(end - max(begin, start_ms) for begin, end in self.spans) / window_ms

@@ -1,0 +1,19 @@
+"""Which part of the fleet a setting is for."""
+
+from fnmatch import fnmatchcase
+
+from racksense.config.section import Name, Section
+
+
+class Scope(Section):
+    """Shell-style patterns. All that are given must match."""
+
+    cluster: Name | None = None
+    model: Name | None = None
+    host: Name | None = None
+
+    def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
+        pairs = ((self.cluster, cluster), (self.host, host), (self.model, model))
+        return all(
+            pattern is None or (name is not None and fnmatchcase(name, pattern)) for pattern, name in pairs
+        )

@@ -1,0 +1,51 @@
+"""Operators' own rules, on any device's samples."""
+
+from racksense.config.custom import CustomRule
+from racksense.processors.state import State
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.windows import Rise, Share, Streak, follow_streak
+from racksense.times import span
+
+CAUSE_PREFIX = "custom:"
+
+
+class Custom(State):
+    streaks: dict[str, Streak] = {}
+    rises: dict[str, Rise] = {}
+    shares: dict[str, Share] = {}
+
+    def check(self, rules: list[CustomRule], sample: object, time_ms: int) -> list[Finding]:
+        return [finding for rule in rules if (finding := self._check(rule, sample, time_ms))]
+
+    def interrupt(self) -> None:
+        self.streaks.clear()
+        for share in self.shares.values():
+            share.ongoing = False
+
+    def _check(self, own: CustomRule, sample: object, time_ms: int) -> Finding | None:
+        rule = Rule(CAUSE_PREFIX + own.name, CAUSE_PREFIX + own.name, own.severity, metrics=(own.field,))
+        # By metric too, so that a rule that is edited never compares one metric with another.
+        key, value = f"{own.name} {own.metric}", getattr(sample, own.field)
+        window = own.within_seconds or 0
+        if own.rise is not None:
+            rise = self.rises.setdefault(key, Rise())
+            if (total := rise.follow(value, time_ms, window, own.rise)) < own.rise:
+                return None
+            text = f"{own.field} rose by {total:g} within {span(window)}"
+            return Finding(rule, rise.since_ms(), text, advice=own.advice)
+
+        breached = None if value is None else own.is_breached_by(value)
+        condition = f"{own.field} " + (
+            f"below {own.below:g}" if own.above is None else f"above {own.above:g}"
+        )
+        if own.share_percent is not None:
+            share = self.shares.setdefault(key, Share())
+            if (percent := share.follow(breached, time_ms, window)) < own.share_percent:
+                return None
+            text = f"{condition} for {percent:.0f} % of the last {span(window)}"
+            return Finding(rule, share.spans[0][0], text, advice=own.advice)
+
+        if streak := follow_streak(self.streaks, key, breached, time_ms):
+            text = f"{condition} for {streak.span}" + ("" if value is None else f", now {value:g}")
+            return Finding(rule, streak.since_ms, text, streak.lasted(own.for_seconds or 0), own.advice)
+        return None

@@ -1,0 +1,103 @@
+"""The fabric rules that a NIC and a switch port have in common: each is one end of a link."""
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.processors.rates import Rates, describe, exceeds
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.watch import Watch
+from racksense.processors.windows import Rise, Streak, follow_streak
+from racksense.times import span
+
+CONGESTION = "congestion"
+LOAD_BALANCING = "load_balancing"
+LINK = "link"
+
+DOWN = Rule("link_down", LINK, "critical")
+FLAPPING = Rule("link_flapping", LINK, "critical")
+ERRORS = Rule("link_errors", LINK, "critical")
+PAUSED = Rule("paused", CONGESTION, "critical")
+PAUSING = Rule("sending_pauses", CONGESTION, "critical")
+
+
+class LinkEnd(Watch, kw_only=True):
+    rates: Rates = field(default_factory=Rates)
+    streaks: dict[str, Streak] = {}
+    link_up: bool | None = None
+    was_up: bool = False
+    downs_seen: int = 0
+    flaps: Rise = field(default_factory=Rise)
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        self.rates = Rates()
+        self.streaks.clear()
+
+    def is_busy(self, limits: Thresholds) -> bool | None:
+        packets = self.rates.traffic_packets
+        return None if packets is None else packets >= limits.busy_packets_per_second
+
+    def unproven(self, limits: Thresholds) -> tuple[str, ...]:
+        """A fabric that is quiet because its job ended is not mended."""
+        return (CONGESTION, LOAD_BALANCING, LINK) if self.is_busy(limits) is False else ()
+
+    def sustained(
+        self, rule: Rule, breached: bool | None, time_ms: int, seconds: float, what: str
+    ) -> list[Finding]:
+        streak = follow_streak(self.streaks, rule.name, breached, time_ms)
+        return (
+            [Finding(rule, streak.since_ms, f"{what} for {streak.span}", streak.lasted(seconds))]
+            if streak
+            else []
+        )
+
+    def check_rate(
+        self,
+        rule: Rule,
+        counter: str,
+        what: str,
+        level: tuple[float, float],
+        time_ms: int,
+        limits: Thresholds,
+    ) -> list[Finding]:
+        """`level` is per million packets, and the least per second."""
+        rate = self.rates.per_second.get(counter)
+        if not rate and rule.name not in self.streaks:
+            return []
+        packets = self.rates.traffic_packets
+        breached = exceeds(rate, packets, *level)
+        return self.sustained(rule, breached, time_ms, limits.fabric_seconds, describe(what, rate, packets))
+
+    def check_pauses(self, time_ms: int, limits: Thresholds) -> list[Finding]:
+        level = (limits.pause_frames_per_million, limits.pause_frames_per_second)
+        return self.check_rate(
+            PAUSED, "pause_frames_received", "pause frames received", level, time_ms, limits
+        ) + self.check_rate(PAUSING, "pause_frames_sent", "pause frames sent", level, time_ms, limits)
+
+    def check_link(
+        self,
+        link_up: bool | None,
+        link_downs: int | None,
+        is_expected: bool,
+        time_ms: int,
+        limits: Thresholds,
+    ) -> list[Finding]:
+        """A link that was never up and is not in the inventory is a spare port."""
+        if link_up is not None:
+            self.downs_seen += bool(self.link_up and not link_up)
+            self.link_up, self.was_up = link_up, self.was_up or link_up
+        level = (limits.link_errors_per_million, limits.fabric_errors_per_second)
+        findings = self.check_rate(ERRORS, "link_errors", "CRC or FEC errors", level, time_ms, limits)
+        if self.link_up is False or self.streaks:
+            down = self.link_up is False and (self.was_up or is_expected)
+            findings += self.sustained(DOWN, down, time_ms, limits.link_down_seconds, "the link is down")
+        # The device's own counter also sees what happens between samples.
+        if link_downs is not None:
+            self.downs_seen = link_downs
+        if link_downs is not None or link_up is not None or self.flaps.steps:
+            window = limits.flap_window_seconds
+            count = None if link_downs is None and link_up is None else self.downs_seen
+            if (flaps := self.flaps.follow(count, time_ms, window, limits.flap_count)) >= limits.flap_count:
+                text = f"the link went down {flaps:.0f} times within {span(window)}"
+                findings.append(Finding(FLAPPING, self.flaps.since_ms(), text))
+        return findings

@@ -1,0 +1,105 @@
+"""The circumstances in which the detectors judge a record, and where they put what they find."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from racksense.config.rules import Thresholds
+from racksense.inventory import Inventory
+from racksense.processors.rulebook import Rulebook
+from racksense.processors.state import State
+from racksense.processors.troubles import Change
+from racksense.schemas.findings import Event, Roster, Signal, Status
+from racksense.schemas.topics import Record
+
+NEVER = 2**62
+
+
+@dataclass(slots=True)
+class Turn:
+    """One input record of one run."""
+
+    run: str
+    rulebook: Rulebook
+    inventory: Inventory
+    # Hosts that are declared anything but running, in every partition, and until when.
+    pending_until_ms: dict[str, int]
+    now_ms: int
+    # After an outage of the pipeline, silence counts from here.
+    grace_ends_ms: int
+    records: list[Record] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    rosters: list[Roster] = field(default_factory=list)
+
+
+class Outbox(State):
+    """A source's names, and what keeps its statuses, events and signals in order."""
+
+    cluster: str
+    source: str
+    status_ms: int = 0
+    signal_ms: int = 0
+    # Revisions never fall below the time, so they go on rising even for a source that was forgotten.
+    status_revision: int = 0
+    event_revision: int = 0
+
+
+@dataclass(slots=True)
+class Moment:
+    """One source at one time."""
+
+    turn: Turn
+    outbox: Outbox
+    time_ms: int
+    pending: bool = False
+    declared_ms: int = 0  # the interval at which the source means to report
+
+    def limits(self, model: str | None = None) -> Thresholds:
+        return self.turn.rulebook.thresholds(self.outbox.cluster, self.outbox.source, model)
+
+    def status(
+        self, gpu: str, index: int | None, instance: int | None, status: str, reasons: list[str]
+    ) -> None:
+        outbox = self.outbox
+        outbox.status_ms = max(outbox.status_ms, self.time_ms)
+        outbox.status_revision = max(outbox.status_revision + 1, self.time_ms)
+        place = (outbox.cluster, outbox.source, gpu, index, instance)
+        self.turn.records.append(
+            Status(self.turn.run, outbox.status_ms, *place, status, reasons, outbox.status_revision)
+        )
+
+    def event(
+        self,
+        kind: str,
+        *,
+        gpu: str | None = None,
+        instance: int | None = None,
+        code: int | None = None,
+        text: str = "",
+    ) -> None:
+        outbox = self.outbox
+        outbox.event_revision = max(outbox.event_revision + 1, self.time_ms)
+        place = (self.turn.run, self.time_ms, outbox.cluster, outbox.source)
+        self.turn.records.append(Event(*place, kind, outbox.event_revision, gpu, instance, code, text[:1000]))
+
+    def signals(self, changes: Iterable[Change]) -> None:
+        outbox = self.outbox
+        for finding, state, device in changes:
+            # The correlator sorts by time, which must not undo the order of a source's signals.
+            outbox.signal_ms = max(outbox.signal_ms, self.time_ms)
+            self.turn.signals.append(
+                Signal(
+                    time_ms=outbox.signal_ms,
+                    cluster=outbox.cluster,
+                    source=outbox.source,
+                    device=device,
+                    rule=finding.rule.name,
+                    cause=finding.rule.cause,
+                    state=state,
+                    severity=finding.rule.severity,
+                    onset_ms=finding.onset_ms,
+                    text=finding.text[:1000],
+                    advice=finding.advice[:1000],
+                    slowdown_percent=finding.slowdown_percent,
+                    also_affects=list(finding.devices[1:]),
+                )
+            )

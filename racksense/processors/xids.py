@@ -1,0 +1,150 @@
+"""Xids and SXids: which are the same event told twice, and which need a person."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+from racksense.config.rules import Rules
+from racksense.processors.state import State
+from racksense.processors.troubles import Finding, Rule
+from racksense.schemas.telemetry import DeviceEvent, GpuSample
+
+GPU_FAULT = "gpu_fault"
+VERDICT = Rule("recovery_action", GPU_FAULT, "critical")
+
+_RESET = "Drain the GPU and reset it."
+_REBOOT = "Drain the host and reboot it."
+_REPLACE = "It has come back after {} resets, so have the GPU replaced."
+# By NVML's recovery action. Newer ones that we don't know are treated as a reset.
+_VERDICTS = {
+    1: "a reset",
+    2: "a reboot of the host",
+    3: "a drain of its peer traffic",
+    4: "a drain and a reset",
+}
+
+# An exporter tells of an Xid up to a refresh and a scrape later than the kernel.
+_TWIN_MS = 90_000
+_RECURRENCE_MS = 30 * 86_400_000
+_RESETS_BEFORE_REPLACING = 2
+_CODES_KEPT = 64
+
+
+@cache
+def _built_in() -> dict[int, tuple[str, str]]:
+    table = tomllib.loads((files(__package__) / "xids.toml").read_text("utf-8"))
+    return {int(code): (kind, advice) for kind, codes in table.items() for code, advice in codes.items()}
+
+
+def classify(event: DeviceEvent, rules: Rules) -> tuple[str, str]:
+    """Its class and what it means."""
+    if event.kind == "sxid":
+        return "nvswitch", "An NVSwitch reported an error."
+    kind, advice = _built_in().get(event.code or 0, ("unknown", "racksense does not know this code."))
+    if own := rules.xid.get(event.code or 0):
+        return own.kind or kind, own.advice or advice
+    return kind, advice
+
+
+class Tellings(State):
+    last_ms: int
+    by_origin: dict[str, int] = {}
+
+
+class Outstanding(State):
+    onset_ms: int
+    last_ms: int
+    text: str
+    meaning: str
+    remedy: str
+
+
+class Xids(State):
+    """Of one GPU, or of a host's NVSwitches."""
+
+    tellings: dict[str, Tellings] = {}
+    outstanding: dict[str, Outstanding] = {}
+    # Resets that did not help: for each rule, when each came.
+    resets_ms: dict[str, list[int]] = {}
+    verdict: int | None = None
+
+    def take(self, event: DeviceEvent, time_ms: int, rules: Rules) -> bool:
+        """False if another origin has already told of it. Even so it may add what the first could not."""
+        kind, meaning = classify(event, rules)
+        name = f"{event.kind}_{event.code}"
+        text = f"{'SXid' if event.kind == 'sxid' else 'Xid'} {event.code}: {(event.text or meaning)[:300]}"
+        if kind == "verdict" and event.recovery_action is not None:
+            self.take_verdict(event.recovery_action, time_ms)
+        elif kind in ("reset", "reboot") or (kind in ("nvlink", "nvswitch") and event.fatal):
+            self._hold(name, time_ms, text, meaning, _REBOOT if kind in ("reboot", "nvswitch") else _RESET)
+        elif kind == "verdict" and self.verdict is None and not self.outstanding:
+            # An exporter shows only the last code, which hides the Xid that led to the verdict.
+            self._hold(
+                name, time_ms, text, meaning, "The kernel log has the verdict; most often it is a reset."
+            )
+
+        told = self.tellings.pop(name, None)
+        if told is None or time_ms - told.last_ms > _TWIN_MS:
+            told = Tellings(time_ms)
+        self.tellings = dict([*list(self.tellings.items())[1 - _CODES_KEPT :], (name, told)])
+        most = max(told.by_origin.values(), default=0)
+        told.last_ms, told.by_origin[event.origin] = time_ms, told.by_origin.get(event.origin, 0) + 1
+        return told.by_origin[event.origin] > most
+
+    def take_verdict(self, action: int, time_ms: int) -> None:
+        """The driver knows best, also when it says that nothing is needed any more."""
+        if action and action != self.verdict:
+            text = f"the driver asks for {_VERDICTS.get(action, 'a reset')}"
+            self._hold(VERDICT.name, time_ms, text, "", _REBOOT if action == 2 else _RESET)
+        elif not action and self.verdict:
+            self.note_reset(time_ms)
+        self.verdict = action
+
+    def note_reset(self, before_ms: int) -> None:
+        """A reset or reboot has mended whatever last happened before this time."""
+        for name in [name for name, fault in self.outstanding.items() if fault.last_ms <= before_ms]:
+            del self.outstanding[name]
+            recent = [each for each in self.resets_ms.get(name, ()) if before_ms - each < _RECURRENCE_MS]
+            self.resets_ms[name] = [*recent[-9:], before_ms]
+        if VERDICT.name not in self.outstanding:
+            self.verdict = None if self.verdict is None else 0
+
+    def findings(self) -> list[Finding]:
+        verdict = self.outstanding.get(VERDICT.name)
+        findings = []
+        for name, fault in self.outstanding.items():
+            resets = sum(fault.onset_ms - each < _RECURRENCE_MS for each in self.resets_ms.get(name, ()))
+            remedy = (verdict or fault).remedy
+            if resets >= _RESETS_BEFORE_REPLACING and name.startswith("xid"):
+                remedy = _REPLACE.format(resets)
+            advice = f"{fault.meaning} {remedy}".strip()
+            findings.append(
+                Finding(Rule(name, GPU_FAULT, "critical"), fault.onset_ms, fault.text, advice=advice)
+            )
+        return findings
+
+    def _hold(self, name: str, time_ms: int, text: str, meaning: str, remedy: str) -> None:
+        known = self.outstanding.get(name)
+        self.outstanding[name] = Outstanding(
+            known.onset_ms if known else time_ms, time_ms, text, meaning, remedy
+        )
+
+
+class Uptime(State):
+    """Counters that only a reset, or loading the driver again, sets back."""
+
+    energy_millijoules: int | None = None
+    ecc_errors: int | None = None
+    energy_moved_ms: int = 0
+
+    def follow(self, sample: GpuSample, time_ms: int) -> bool:
+        """True if the GPU has been reset since the last sample."""
+        was_reset = False
+        if (energy := sample.energy_millijoules) is not None and energy != self.energy_millijoules:
+            # By half, since two sources of one GPU may disagree a little.
+            was_reset = self.energy_millijoules is not None and energy < self.energy_millijoules / 2
+            self.energy_millijoules, self.energy_moved_ms = energy, time_ms
+        if (errors := sample.ecc_dbe_volatile) is not None:
+            was_reset |= errors < (self.ecc_errors or 0)
+            self.ecc_errors = errors
+        return was_reset
