@@ -28,6 +28,7 @@ _NOT_A_WORD = re.compile(r"\(.{0,80}?\)|\[.{0,80}?\]|[\W_]")
 _MISSING = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "[n/a]", "none", "null", "nan", "tbd"}
 _GUARDED = re.compile(r"""'([=+@'-].*)|="(.*)\"""", re.DOTALL)
 _WHOLE = re.compile(r"([0-9]{1,9})[.,]0+")
+_EXPONENT = re.compile(r"[0-9](?:[.,][0-9]{1,9})?[eE]\+0?[0-9]")
 _GPU_PREFIX = re.compile(r"^(?:gpu|nvidia)[ _:#-]?", re.I)
 
 
@@ -54,6 +55,8 @@ def as_text(text: str) -> str:
 @lru_cache(maxsize=256)
 def gpus_in(text: str) -> tuple[int, ...]:
     """From `3`, `GPU 3` or `0-3`. Raises ValueError."""
+    if _EXPONENT.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        text = str(int(number))
     gpus = tuple(map(int, expand(f"[{_GPU_PREFIX.sub('', text).strip('[]')}]")))
     if max(gpus) >= MAX_GPUS_PER_HOST or len(gpus) > MAX_GPUS_PER_HOST:
         raise ValueError

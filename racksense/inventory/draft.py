@@ -43,7 +43,8 @@ def slots_of(host: Host) -> Iterator[Slot]:
     bare = Slot(host.name, host.cluster, host.rack, host.nvlink_domain, host.feeds)
     for nic in host.nics:
         facts = {fact: getattr(nic, fact) for fact in NIC_FACTS}
-        for gpus in [(gpu,) for gpu in nic.gpus] or [()]:
+        each: list[tuple[int, ...]] = [(gpu,) for gpu in nic.gpus]
+        for gpus in each or [()]:
             yield msgspec.structs.replace(bare, gpus=gpus, nic=nic.name, **facts)
     for gpu in sorted(set(host.gpus).difference(*(nic.gpus for nic in host.nics))):
         yield msgspec.structs.replace(bare, gpus=(gpu,))

@@ -18,6 +18,7 @@ from racksense.text.quoting import listed, quoted
 
 _BLANK = ' \t"-:=+|\x1a\xa0'
 _TOTAL = re.compile(r"(?:grand |sub)?totals?\b(?![\w.-]).*|sum", re.I)
+_COMMENT = re.compile(r"#(?![0-9])|```")
 _CELLS_KEPT = 100_000
 
 
@@ -186,8 +187,11 @@ class _Sheet:
 
     def _is_remark(self, cells: list[str]) -> bool:
         first = next(filter(None, map(str.strip, cells)))
-        if (first.startswith("#") and text_in(first)) or _TOTAL.fullmatch(first):
+        if _COMMENT.match(first) and text_in(first):
             return True
+        if _TOTAL.fullmatch(first):  # unless it is the name of a cluster or a rack
+            host = "".join(cells[self._host_at : self._host_at + 1]).strip()
+            return host in ("", first) or host.isdecimal()
         # A heading or a footer: words in the first cell, and nothing beside them.
         return len(self._header.names) > 1 and " " in first and not "".join(cells[1:]).strip()
 

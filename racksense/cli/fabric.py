@@ -1,0 +1,77 @@
+"""racksense fabric: where the traffic went."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from racksense.cli import looking_back
+from racksense.cli.lines import printable
+from racksense.cli.options import config_from
+from racksense.errors import InputError
+from racksense.inventory.traffic import Flow, traffic
+from racksense.roles.tools.stored import open_archive
+from racksense.sinks.history import fleet
+from racksense.times import iso
+
+_HOUR_MS = 3_600_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each row")
+    looking_back.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    with open_archive(config_from(options)) as archive:
+        period = looking_back.period_from(options, archive)
+        inventory = looking_back.inventory_from(options, archive, period)
+        last_ms = fleet.last_traffic_ms(archive, period)
+        if last_ms is None:
+            when = " in that time" if options.first_ms or options.last_ms else ""
+            raise InputError(f"run {period.run} has no samples of NICs or switch ports{when}")
+        period = replace(period, first_ms=options.first_ms or last_ms - _HOUR_MS, last_ms=last_ms)
+        nics, ports, resets = fleet.counters(archive, period)
+        report = traffic(inventory, nics, ports, fleet.neighbours(archive, period))
+    if resets:
+        report.notes.append(
+            f"NICs and ports with a counter reset: {resets:,}; the interval of each is left out"
+        )
+    tables: dict[str, Sequence[msgspec.Struct]] = {
+        "By rail": report.rails,
+        "By leaf": report.leaves,
+        "By spine": report.spines,
+        "Within and between stripes": report.stripes,
+    }
+    start, end = iso(period.first_ms), iso(period.last_ms)
+    if options.json:
+        heading = {"type": "period", "run": period.run, "from": start, "to": end, "notes": report.notes}
+        for row in [heading, *(row for rows in tables.values() for row in rows)]:
+            print(json.dumps(msgspec.to_builtins(row), separators=(",", ":")))
+        return
+    print(f"Run {period.run}, {start} to {end}. Mean rates in Gbit/s; - is unknown.")
+    for title, rows in tables.items():
+        if rows:
+            print(f"\n{title}", *_table(rows), sep="\n")
+    for note in report.notes:
+        print(printable(note), file=sys.stderr)
+
+
+def _table(rows: Sequence[msgspec.Struct]) -> Iterator[str]:
+    columns = []
+    for name in rows[0].__struct_fields__:
+        values = [getattr(row, name) for row in rows]
+        cells = [name.replace("_", " "), *map(_cell, values)]
+        width = max(map(len, cells))
+        align = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
+        columns.append([align(cell, width) for cell in cells])
+    return ("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, Flow):
+        return f"{value.gigabits_per_second:,.1f}"
+    return "-" if value is None else printable(str(value))

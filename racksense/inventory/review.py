@@ -1,0 +1,108 @@
+"""What an inventory holds, what it leaves unknown, and how it compares with the hosts that report."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from racksense.inventory.draft import natural
+from racksense.inventory.graph import Inventory
+from racksense.text.quoting import listed
+
+
+def counts(inventory: Inventory) -> dict[str, int]:
+    hosts, nics = inventory.hosts, inventory.nics.values()
+    return {
+        "clusters": len({host.cluster for host in hosts.values()} - {None}),
+        "racks": len(inventory.hosts_in_rack),
+        "nvlink_domains": len(inventory.hosts_in_domain),
+        "switch_trays": len(inventory.switch_trays),
+        "hosts": len(hosts),
+        "gpus": sum(len(host.gpus) for host in hosts.values()),
+        "nics": len(nics),
+        "stripes": len({(hosts[nic.host].cluster, nic.stripe) for nic in nics if nic.stripe}),
+        "rails": len({(hosts[nic.host].cluster, nic.stripe, nic.rail) for nic in nics if nic.rail}),
+        "leaves": len(inventory.nics_on_leaf.keys() | inventory.links_of_leaf.keys()),
+        "spines": len(inventory.links_of_spine),
+        "links": len(inventory.plan.links),
+        "pdus": len(inventory.hosts_on_pdu),
+        "feeds": len(inventory.hosts_on_feed),
+    }
+
+
+def gaps(inventory: Inventory) -> list[str]:
+    """What it doesn't say, each with what can't be known for that."""
+    hosts = inventory.hosts.values()
+    nics = {f"{nic.host}/{nic.name}": nic for nic in inventory.nics.values()}
+    on_leaves = {name: nic for name, nic in nics.items() if nic.leaf}
+    leaves = inventory.nics_on_leaf
+    found = [
+        _lacking("hosts", hosts, [host.name for host in hosts if not host.rack],
+                 "no rack", "a fault of their rack looks like faults of single hosts"),
+        _lacking("hosts", hosts, [host.name for host in hosts if not host.gpus],
+                 "no GPUs", "a GPU that never reports is not missed"),
+        _lacking("hosts", hosts, [host.name for host in hosts if not host.feeds],
+                 "no feeds", "a tripped breaker can't be tied to them"),
+        _lacking("hosts", hosts, [host.name for host in hosts if not host.nics],
+                 "no NICs", "their rails and leaves are unknown"),
+        _lacking("NICs", nics, [name for name, nic in nics.items() if not nic.leaf],
+                 "no leaf", "no switch can be named as the cause of their trouble"),
+        _lacking("NICs", nics, [name for name, nic in nics.items() if not nic.rail],
+                 "no rail", "traffic is not reported by rail"),
+        _lacking("NICs", nics, [name for name, nic in on_leaves.items() if not nic.leaf_port],
+                 "no leaf_port", "a cable on the wrong port goes unnoticed"),
+        _lacking("leaves", leaves, [leaf for leaf in leaves if leaf not in inventory.links_of_leaf],
+                 "no links to spines", "uplinks are known only from LLDP; a TOML inventory can list them"),
+    ]  # fmt: skip
+    return list(filter(None, found))
+
+
+def oddities(inventory: Inventory) -> list[str]:
+    """What is allowed, but is more often a slip."""
+    leaves_of_rail = defaultdict(set)
+    for nic in inventory.nics.values():
+        if nic.stripe and nic.rail and nic.leaf:
+            leaves_of_rail[inventory.hosts[nic.host].cluster, nic.stripe, nic.rail].add(nic.leaf)
+    split_rails = [
+        f"stripe {stripe} rail {rail} ({listed(sorted(leaves, key=natural), 3)})"
+        for (_, stripe, rail), leaves in leaves_of_rail.items()
+        if len(leaves) > 1
+    ]
+    bare_leaves = [leaf for leaf in inventory.links_of_leaf if leaf not in inventory.nics_on_leaf]
+    return [
+        f"{what}: {listed(names, 5)}"
+        for what, names in [("rails on several leaves", split_rails), ("leaves with no NIC", bare_leaves)]
+        if names
+    ]
+
+
+def _lacking(kind: str, everyone: Collection[object], names: list[str], lack: str, result: str) -> str | None:
+    if not names:
+        return None
+    if len(names) == len(everyone):
+        return f"the {kind} have {lack}: {result}"
+    return f"{lack} for {len(names):,} of {len(everyone):,} {kind} ({listed(names, 3)}): {result}"
+
+
+class Coverage(Struct):
+    seen: int  # hosts of the inventory that have reported
+    never_seen: list[str]
+    not_in_inventory: list[str]
+    spelled_otherwise: dict[str, str]  # name in the inventory -> as its agent probably gives it
+
+
+def coverage(inventory: Inventory, reporting: Iterable[str]) -> Coverage:
+    seen = set(reporting)
+    never_seen = [name for name in inventory.hosts if name not in seen]
+    strangers = sorted(seen - inventory.hosts.keys(), key=natural)
+    by_short_name = {short_name(name): name for name in strangers}
+    alike = {
+        name: by_short_name[short_name(name)] for name in never_seen if short_name(name) in by_short_name
+    }
+    return Coverage(len(inventory.hosts) - len(never_seen), never_seen, strangers, alike)
+
+
+def short_name(name: str) -> str:
+    """Without its domain or capitals. An address stays whole."""
+    first = name.partition(".")[0]
+    return name if first.isdecimal() else first.casefold()

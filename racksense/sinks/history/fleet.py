@@ -1,0 +1,108 @@
+"""What the history knows of the fleet: its inventory, who reported, and how much they sent."""
+
+from racksense.errors import RacksenseError
+from racksense.inventory import Inventory
+from racksense.inventory.packing import Shipment
+from racksense.inventory.traffic import Counters, End, Flow
+from racksense.sinks.history.recordings import Archive, Row, Selection
+
+_MAX_BYTES_PER_MS = 500_000_000  # 4 Tbit/s: past any link, so the counter jumped
+
+_START = "fromUnixTimestamp64Milli(toInt64(%(first_ms)s))"
+_UNTIL_END = "run = %(run)s AND time <= fromUnixTimestamp64Milli(toInt64(%(last_ms)s))"
+_WITHIN = f"{_UNTIL_END} AND time >= {_START}"
+
+# Each table, with the two columns that name an end of a cable.
+_ENDS = {"nic_samples": ("host", "nic"), "port_samples": ("switch", "port")}
+
+
+def runs(archive: Archive) -> list[str]:
+    """From small tables only."""
+    tables = ("decisions", "statuses", "nic_samples_1h", "port_samples_1h")
+    query = " UNION DISTINCT ".join(f"SELECT DISTINCT run FROM {table}" for table in tables)
+    return sorted(row["run"] for row in archive.select(query))
+
+
+def inventory_at_end(archive: Archive, period: Selection) -> Inventory:
+    """An inventory comes into force with its last part."""
+    parts = f"FROM decisions WHERE {_UNTIL_END} AND verb = 'inventory' AND refusal IS NULL"
+    is_last = "toInt32OrZero(label[3]) + 1 = toInt32OrZero(label[4])"
+    query = f"""
+        WITH splitByChar(' ', left(value, 64)) AS label,
+            (SELECT argMax(label[2], sequence) {parts} AND {is_last}) AS newest
+        SELECT DISTINCT value {parts} AND label[2] = newest"""
+    shipment = Shipment()
+    try:
+        for row in _select(archive, query, period):
+            shipment.take(row["value"])
+    except ValueError as error:
+        raise RacksenseError(f"the stored inventory can't be read ({error}); give --inventory") from None
+    return shipment.inventory
+
+
+def reporting_hosts(archive: Archive, period: Selection) -> list[str]:
+    """To the hour."""
+    query = " UNION DISTINCT ".join(
+        f"SELECT DISTINCT host FROM {table} WHERE {_UNTIL_END} AND time >= toStartOfHour({_START})"
+        for table in ("gpu_samples_1h", "host_samples_1h", "nic_samples_1h")
+    )
+    return [row["host"] for row in _select(archive, query, period)]
+
+
+def last_traffic_ms(archive: Archive, period: Selection) -> int | None:
+    """When a NIC or a switch port last reported."""
+    lasts = " UNION ALL ".join(
+        f"SELECT maxOrNull(time) AS last FROM {table} WHERE {_WITHIN}" for table in _ENDS
+    )
+    (row,) = _select(archive, f"SELECT toUnixTimestamp64Milli(max(last)) AS last_ms FROM ({lasts})", period)
+    last_ms: int | None = row["last_ms"]
+    return last_ms
+
+
+def counters(archive: Archive, period: Selection) -> tuple[Counters, Counters, int]:
+    """Those of NICs, those of switch ports, and how many of these were reset.
+
+    What passed between the samples before and after a reset is unknown, so that time is left out.
+    """
+    found, reset = [], set()
+    for table in _ENDS:
+        directions: list[dict[End, Flow]] = [{}, {}]
+        for flows, counter in zip(directions, ("sent_bytes", "received_bytes"), strict=True):
+            for row in _select(archive, _rises(table, counter), period):
+                end = row["owner"], row["device"]
+                if row["read_ms"]:
+                    flows[end] = Flow(row["bytes"], row["bytes"] * 8 / row["read_ms"] / 1e6)
+                if row["resets"]:
+                    reset.add(end)
+        found.append(Counters(*directions))
+    return found[0], found[1], len(reset)
+
+
+def neighbours(archive: Archive, period: Selection) -> dict[End, str]:
+    query = f"""
+        SELECT switch, port, argMax(neighbour, time) AS seen FROM port_samples
+        WHERE {_WITHIN} AND neighbour != '' GROUP BY switch, port"""
+    return {(row["switch"], row["port"]): row["seen"] for row in _select(archive, query, period)}
+
+
+def _rises(table: str, counter: str) -> str:
+    owner, device = _ENDS[table]
+    return f"""
+        SELECT owner, device, sumIf(rise, sound) AS bytes, sumIf(gap_ms, sound) AS read_ms,
+            countIf(NOT sound) AS resets
+        FROM (
+            SELECT {owner} AS owner, {device} AS device,
+                assumeNotNull({counter}) AS total, toUnixTimestamp64Milli(time) AS time_ms,
+                total - lagInFrame(total, 1, total) OVER earlier AS rise,
+                time_ms - lagInFrame(time_ms, 1, time_ms) OVER earlier AS gap_ms,
+                rise >= 0 AND rise <= gap_ms * {_MAX_BYTES_PER_MS} AS sound
+            FROM {table}
+            WHERE {_WITHIN} AND {counter} IS NOT NULL
+            WINDOW earlier AS (PARTITION BY owner, device ORDER BY time ROWS 1 PRECEDING)
+        )
+        WHERE gap_ms > 0
+        GROUP BY owner, device"""
+
+
+def _select(archive: Archive, query: str, period: Selection) -> list[Row]:
+    return archive.select(query, run=period.run, first_ms=period.first_ms, last_ms=period.last_ms)
