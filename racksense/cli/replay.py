@@ -19,6 +19,7 @@ from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
+from racksense.processors.coverage import Coverage, remedies
 from racksense.producers.files import open_recording
 from racksense.roles.replay import Replay, changes, paced
 from racksense.schemas.control import Decision
@@ -74,10 +75,23 @@ def run(options: argparse.Namespace) -> None:
             print(printable(note), file=sys.stderr)
         replay = Replay(recording, config, options.name, options.deliver)
         inputs = paced(replay.inputs(), options.speed) if options.speed else replay.inputs()
+        inputs = _telling_what_is_blind(inputs, config)
         if options.kafka:
             _publish(replay, inputs, config)
         else:
             _process(replay, inputs, config, options)
+
+
+def _telling_what_is_blind(inputs: Inputs, config: Config) -> Iterator[Telemetry | Tick | Decision]:
+    coverage = Coverage(config.rules)
+    for record in inputs:
+        if isinstance(record, Telemetry):
+            coverage.add(record.readings[0])
+        yield record
+    if blind := coverage.blind():
+        rules = ", ".join(map(str, blind))
+        for line in (f"These rules were blind, since no sample had their fields: {rules}.", *remedies(blind)):
+            print(printable(line), file=sys.stderr)
 
 
 def _publish(replay: Replay, inputs: Inputs, config: Config) -> None:

@@ -1,0 +1,44 @@
+"""racksense rules test"""
+
+import argparse
+from pathlib import Path
+
+from racksense.cli.lines import gpu_name, printable
+from racksense.cli.options import add_config, config_from
+from racksense.roles.replay import Change
+from racksense.roles.tools.rule_tests import offset, run_file
+from racksense.schemas.findings import Incident, Status
+
+_CHANGES_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=["test"], help="run scenario files through the config's rules")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="TOML scenario files")
+    add_config(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    config = config_from(options)
+    passed = failed = 0
+    for path in options.files:
+        for name, failures, changes in run_file(path, config):
+            lines = [f"{'FAIL' if failures else 'ok':<4}  {path}: {name}", *(f"      {f}" for f in failures)]
+            if failures or options.verbose:
+                shown = changes if options.verbose else changes[-_CHANGES_SHOWN:]
+                lines.append(
+                    f"      what happened{'' if shown == changes else ' last (--verbose shows all)'}:"
+                )
+                lines += [f"      {offset(change.time_ms):>9}  {_in_words(change)}" for change in shown]
+            print("\n".join(map(printable, lines)))
+            passed, failed = passed + (not failures), failed + bool(failures)
+    print(f"{passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+def _in_words(change: Change) -> str:
+    if isinstance(change, Status):
+        return f"{gpu_name(change)} is {change.status} {', '.join(change.reasons)}".rstrip()
+    if isinstance(change, Incident):
+        return f"incident {change.action}: {change.cause} at {change.culprit}, {change.severity}"
+    return " ".join(str(part) for part in (change.host, change.kind, change.code) if part is not None)

@@ -1,0 +1,176 @@
+"""Which rules are blind because nothing reports their fields, and what mends that.
+
+A new rule needs one row in NEEDS.
+"""
+
+from collections.abc import Iterable, Iterator, Set
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from racksense.config.rules import Rules
+from racksense.processors import gpu_rules, host, link_rules, nics, switch
+from racksense.processors.custom import CAUSE_PREFIX
+from racksense.processors.troubles import Rule
+from racksense.schemas.telemetry import Reading
+
+# A part of a Reading and a field of its samples, such as ("gpus", "power_watts").
+Field: TypeAlias = tuple[str, str]
+
+# For each source of samples, how to make it report more.
+_REMEDIES = {
+    "dcgm": "For dcgm-exporter, use racksense's counters.csv or add {} to yours.",
+    "smi": "For nvidia-smi, add {} to --query-gpu.",
+}
+
+
+class Need(NamedTuple):
+    rules: tuple[str, ...]
+    part: str
+    fields: tuple[str, ...]  # any one of them is enough
+    names: dict[str, str]  # what each source in _REMEDIES calls the first
+
+    def __str__(self) -> str:
+        """NICs and ports have rules of the same name."""
+        return ", ".join(self.rules) + ("" if self.part == "gpus" else f" ({self.part})")
+
+
+def _need(part: str, rules: Iterable[Rule], fields: str, **names: str) -> Need:
+    return Need(tuple(rule.name for rule in rules), part, tuple(fields.split()), names)
+
+
+_gpu, _nic, _port = (partial(_need, part) for part in ("gpus", "nics", "ports"))
+
+NEEDS = (
+    Need(
+        ("idle",),
+        "gpus",
+        ("utilization_percent", "memory_used_bytes"),
+        {"dcgm": "DCGM_FI_DEV_GPU_UTIL", "smi": "utilization.gpu"},
+    ),
+    _gpu(
+        [gpu_rules.TEMPERATURE_WARNING, gpu_rules.TEMPERATURE_CRITICAL, gpu_rules.CHRONIC_HEAT],
+        "temperature_celsius",
+        dcgm="DCGM_FI_DEV_GPU_TEMP",
+        smi="temperature.gpu",
+    ),
+    _gpu(
+        [gpu_rules.MEMORY_TEMPERATURE],
+        "memory_temperature_celsius",
+        dcgm="DCGM_FI_DEV_MEMORY_TEMP",
+        smi="temperature.memory",
+    ),
+    _gpu(
+        [gpu_rules.HARDWARE_SLOWDOWN],
+        "clock_event_reasons",
+        dcgm="DCGM_FI_DEV_CLOCKS_EVENT_REASONS",
+        smi="clocks_event_reasons.active",
+    ),
+    _gpu(
+        [gpu_rules.THERMAL_WARNING, gpu_rules.THERMAL_CRITICAL],
+        "thermal_violation_ns",
+        dcgm="DCGM_FI_DEV_THERMAL_VIOLATION",
+        smi="clocks_event_reasons_counters.sw_thermal_slowdown",
+    ),
+    _gpu(
+        [gpu_rules.POWER_VIOLATION],
+        "power_violation_ns",
+        dcgm="DCGM_FI_DEV_POWER_VIOLATION",
+        smi="clocks_event_reasons_counters.sw_power_cap",
+    ),
+    _gpu(
+        [gpu_rules.RELIABILITY_VIOLATION],
+        "reliability_violation_ns",
+        dcgm="DCGM_FI_DEV_RELIABILITY_VIOLATION",
+    ),
+    _gpu(
+        [gpu_rules.SBE, gpu_rules.SBE_STORM],
+        "ecc_sbe_volatile ecc_sbe_aggregate",
+        dcgm="DCGM_FI_DEV_ECC_SBE_VOL_TOTAL",
+        smi="ecc.errors.corrected.volatile.total",
+    ),
+    _gpu(
+        [gpu_rules.DBE],
+        "ecc_dbe_volatile ecc_dbe_aggregate",
+        dcgm="DCGM_FI_DEV_ECC_DBE_VOL_TOTAL",
+        smi="ecc.errors.uncorrected.volatile.total",
+    ),
+    _gpu(
+        [gpu_rules.ROW_REMAP_FAILED],
+        "row_remap_failed",
+        dcgm="DCGM_FI_DEV_ROW_REMAP_FAILURE",
+        smi="remapped_rows.failure",
+    ),
+    _gpu([host.FROZEN], "energy_millijoules", dcgm="DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"),
+    _nic([link_rules.DOWN], "link_up"),
+    _nic([link_rules.FLAPPING], "link_downs link_up"),
+    _nic([link_rules.ERRORS, nics.CORRUPTING], "link_errors"),
+    _nic([link_rules.PAUSED], "pause_frames_received"),
+    _nic([link_rules.PAUSING], "pause_frames_sent"),
+    _nic([nics.STALLED], "pause_received_us"),
+    _nic([nics.DROPPING], "drops"),
+    _nic([nics.SLOWED], "cnps_handled cnps_sent"),
+    _nic([nics.REORDERING], "out_of_sequence sequence_errors"),
+    _port([link_rules.DOWN, link_rules.FLAPPING], "link_up"),
+    _port([link_rules.ERRORS], "link_errors"),
+    _port([link_rules.PAUSED, switch.PAUSE_ORIGIN], "pause_frames_received"),
+    _port([link_rules.PAUSING], "pause_frames_sent"),
+    _port([switch.BUFFER], "buffer_percent"),
+    _port([switch.QUEUE_DROPS], "drops"),
+    _port([switch.UNEVEN], "sent_bytes"),
+    _port([switch.MISCABLED], "neighbour"),
+)
+
+
+class Coverage:
+    """Watches samples go by. A rule is blind if none of them had a field that it can use."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.parts_seen: set[str] = set()
+        self._unmet = [*NEEDS, *_own_needs(rules)]
+
+    def add(self, reading: Reading) -> None:
+        seen = set()
+        for need in self._unmet:
+            if samples := getattr(reading, need.part):
+                self.parts_seen.add(need.part)
+                for field in need.fields:
+                    for sample in samples if isinstance(samples, list) else [samples]:
+                        if getattr(sample, field) is not None:
+                            seen.add((need.part, field))
+                            break
+        if seen:
+            self.add_fields(seen)
+
+    def add_fields(self, seen: Set[Field]) -> None:
+        self.parts_seen |= {part for part, _ in seen}
+        self._unmet = [
+            need for need in self._unmet if not any((need.part, field) in seen for field in need.fields)
+        ]
+
+    def blind(self) -> list[Need]:
+        """A fleet with no switches is not told about the rules for switches. GPUs are always expected."""
+        return [
+            need
+            for need in self._unmet
+            if need.part in self.parts_seen or need.part == "gpus" or need not in NEEDS
+        ]
+
+
+def remedies(needs: Iterable[Need]) -> list[str]:
+    """What to do, in a sentence for each source."""
+    needs = list(needs)
+    sentences = [
+        remedy.format(",".join(names))
+        for source, remedy in _REMEDIES.items()
+        if (names := dict.fromkeys(need.names[source] for need in needs if source in need.names))
+    ]
+    if unnamed := dict.fromkeys(f"{need.part}.{need.fields[0]}" for need in needs if not need.names):
+        sentences.append(f"Add a source that reports {', '.join(unnamed)}.")
+    return sentences
+
+
+def _own_needs(rules: Rules) -> Iterator[Need]:
+    for own in rules.custom:
+        part = own.device if own.device in Reading.__struct_fields__ else f"{own.device}s"
+        names = next((need.names for need in NEEDS if (need.part, need.fields[0]) == (part, own.field)), {})
+        yield Need((CAUSE_PREFIX + own.name,), part, (own.field,), names)

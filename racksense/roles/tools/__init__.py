@@ -1,0 +1,1 @@
+"""What operators use before changing a rule and after an incident."""

@@ -1,0 +1,41 @@
+from typing import get_args, get_origin
+
+import msgspec
+
+from racksense.schemas.plausible import RANGES
+from racksense.schemas.telemetry import Reading, Telemetry
+from racksense.sinks.history import history_handlers, recordings
+from racksense.sinks.history.recordings import Archive, Selection
+from tests.timeline import ms
+
+
+def filled(kind, number, lowest=1):
+    """A value in every field, so that a field or table that is added later is tested too."""
+    if get_origin(kind) is list:
+        return [filled(get_args(kind)[0], number + place) for place in range(2)]
+    if optional := get_args(kind):
+        return filled(optional[0], number, lowest)
+    if issubclass(kind, msgspec.Struct):
+        ranges = RANGES.get(kind, {})
+        fields = msgspec.structs.fields(kind)
+        return kind(*(filled(field.type, number, ranges.get(field.name, (1,))[0]) for field in fields))
+    return {str: f"it's {number}", bool: True, int: int(lowest) + number, float: 65.1}[kind]
+
+
+def test_every_field_of_every_sample_comes_back_however_the_time_is_cut(history, monkeypatch):
+    times = [ms(0), ms(0.5), ms(10), ms(3599.999), ms(3600), ms(90_000)]
+    sent = [
+        Telemetry("r", "c1", source, 0, n, [msgspec.structs.replace(filled(Reading, n), time_ms=time_ms)], 10)
+        for n, time_ms in enumerate(times)
+        for source in ("a", "b")
+    ]
+    other_run = msgspec.structs.replace(sent[0], run="other")
+    history.load("s", 0, 0, [*sent, other_run])
+    archive = Archive(history_handlers(history)["sql"])
+    assert list(archive.records(Selection("r", ms(0.5), ms(3600), ("b",)))) == [
+        msgspec.structs.replace(message, sequence=n) for n, message in enumerate(sent[3:10:2])
+    ]
+    monkeypatch.setattr(recordings, "ROWS_AT_A_TIME", 120)
+    assert list(archive.records(Selection("r", ms(0), ms(90_000)))) == sent
+    assert archive.runs(ms(0), ms(0)) == ["other", "r"]
+    assert {("gpus", "power_watts"), ("nics", "drops")} <= archive.fields_reported("r", ms(0), ms(1))
