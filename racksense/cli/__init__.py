@@ -19,13 +19,23 @@ COMMANDS = {
     "worker": "run the detectors and the correlator on Kafka",
     "history": "load the topics into ClickHouse",
     "tickets": "keep ServiceNow in step with the incidents topic",
+    "actuator": "perform approved actions, and keep the audit log",
     "topics": "create and check the Kafka topics",
     "record": "write topics to Avro files",
+    "inventory": "check or generate an inventory, or compare it with what reports",
+    "fabric": "report traffic by rail, leaf, spine and stripe",
     "apply": "put the config's rules and inventory into force, without a restart",
     "lifecycle": "declare that hosts are rebooting, stopped or running again",
     "clear": "dismiss a GPU's or host's faults",
     "retire": "forget a GPU or host that is gone for good",
+    "actions": "list, approve, reject or undo actions",
+    "audit": "check that the audit log is as it was written",
     "sql": "query the history",
+    "doctor": "check the config, GPUs and services, and say which rules have no data",
+    "rules": "test the rules on scenario files",
+    "backtest": "show the incidents that another config would change",
+    "export": "write an incident or a time range of history as a recording",
+    "explain": "show a host's signals at one time, and what became of each",
 }
 
 
