@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import msgspec
 
 from racksense.config import Config
+from racksense.inventory.packing import pack
 from racksense.roles.replay import Replay, changes
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, Incident, Status
@@ -62,6 +63,18 @@ class Timeline:
         self._commands.append(Command(f"key{len(self._commands)}", ms(at), "test", verb, target, value))
         return self
 
+    def inventory(self, at, plan):
+        for part in pack(plan):
+            self.command(at, "inventory", value=part)
+        return self
+
+    def simulate(self, fleet, until):
+        while fleet.next_ms < ms(until):
+            for telemetry in fleet.step():
+                self.clusters[telemetry.source] = telemetry.cluster
+                self._readings[telemetry.readings[0].time_ms, telemetry.source] = telemetry.readings[0]
+        return self
+
     def records(self, run):
         sequence = count()
         timed = [(command.time_ms, Decision(run, next(sequence), command)) for command in self._commands]
@@ -100,6 +113,10 @@ class Outcome:
             for incident in self.incidents
             if updates or incident.action != "update"
         ]
+
+    def causes(self):
+        """Each incident's cause and culprit in the end. One that was merged into another counts too."""
+        return sorted({each.id: (each.cause, each.culprit) for each in self.incidents}.values())
 
     def actions(self):
         return [step[:2] for step in self.story()]

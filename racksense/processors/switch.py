@@ -45,7 +45,7 @@ class PortWatch(LinkEnd, kw_only=True):
     mismatch: cabling.Mismatch | None = None
 
     def check(
-        self, sample: PortSample, switch_pauses: bool, moment: Moment, limits: Thresholds
+        self, sample: PortSample, starts_pauses: bool, moment: Moment, limits: Thresholds
     ) -> list[Finding]:
         time_ms, switch, inventory = moment.time_ms, moment.outbox.source, moment.turn.inventory
         cable = inventory.cables.get((switch, sample.name))
@@ -63,7 +63,7 @@ class PortWatch(LinkEnd, kw_only=True):
                 limits.buffer_seconds,
                 f"its buffer is {limits.buffer_percent:g} % full or more",
             )
-            findings += self._check_origin(sample.name, cable, switch_pauses, moment, limits)
+            findings += self._check_origin(sample.name, cable, starts_pauses, moment, limits)
         findings += self._check_drops(time_ms, limits)
 
         where = cabling.device_behind(cable) if cable else switch_node(inventory, switch)
@@ -72,14 +72,14 @@ class PortWatch(LinkEnd, kw_only=True):
         return findings + self._check_cabling(sample, moment, limits)
 
     def _check_origin(
-        self, port: str, cable: Nic | Link | None, switch_pauses: bool, moment: Moment, limits: Thresholds
+        self, port: str, cable: Nic | Link | None, starts_pauses: bool, moment: Moment, limits: Thresholds
     ) -> list[Finding]:
         """Pauses spread backwards, from a NIC that doesn't keep up or a full queue that is not paused."""
         place, paused = f"{moment.outbox.source} {port}", PAUSED.name in self.streaks
         if paused and isinstance(cable, Nic):
-            advice = f"The pause frames start at {cable.host} {cable.name}, on {place}."
-        elif not paused and switch_pauses and BUFFER.name in self.streaks:
-            advice = f"The pause frames start at {place}, which is offered more than it can send."
+            advice = f"Pause frames start at {cable.host} {cable.name}, on {place}."
+        elif starts_pauses and BUFFER.name in self.streaks:
+            advice = f"Pause frames start at the full queue of {place}."
         else:
             advice = ""
         findings = self.sustained(
@@ -153,7 +153,9 @@ class Switch(State):
     def follow(self, reading: Reading, moment: Moment) -> None:
         limits, time_ms, inventory = moment.limits(), moment.time_ms, moment.turn.inventory
         switch, node = moment.outbox.source, switch_node(inventory, moment.outbox.source)
-        pauses = any(PAUSING.name in port.streaks for port in self.ports.values())
+        # A switch that is paused anywhere fills its shared buffer, and only passes those pauses on.
+        streaks = {name for port in self.ports.values() for name in port.streaks}
+        pauses = PAUSING.name in streaks and PAUSED.name not in streaks
         for sample in reading.ports:
             if sample.name not in self.ports and len(self.ports) < MAX_PORTS_PER_SWITCH:
                 self.ports[sample.name] = PortWatch()

@@ -10,16 +10,19 @@ from confluent_kafka import TopicPartition
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.kafka.admin import Admin
+from racksense.kafka.checkpoints import Checkpoint, Checkpoints
 from racksense.kafka.clients import new_consumer
 from racksense.kafka.sending import Sender
 from racksense.producers.files import ReadOptions, open_recording
 from racksense.roles.replay import Replay, changes
 from racksense.schemas import topics
+from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Status
 from racksense.schemas.telemetry import LIVE, GpuSample, Reading, Telemetry, Tick
 from racksense.sinks.servicenow.standin import StandIn
 from racksense.times import iso, now_ms
 from tests.processes import eventually, json_lines, racksense, running, topic_records, write_config
+from tests.processors.test_fabric import fabric, fault
 from tests.scenarios import troubled_fleet, write_recording
 from tests.timeline import BUSY, Timeline
 
@@ -223,3 +226,31 @@ def test_a_live_run_sees_silence_obeys_commands_and_sets_bad_messages_aside(kafk
 
     racksense("record", tmp_path / "past", "--past", "--config", config)
     assert [line["status"] for line in json_lines("replay", tmp_path / "past/telemetry.avro")] == ["active"]
+
+
+def test_a_congested_rail_through_kafka(kafka, tmp_path):
+    path = write_recording(
+        fabric(fault("congestion", "leaf1-3"), until=260, switch_data=True), tmp_path / "rail.avro"
+    )
+    config = write_config(tmp_path, kafka)
+    with running("worker", "--config", config):
+        racksense("replay", path, "--kafka", *kafka.brokers, "--config", config, "--name", "rail")
+        wait_for_end(kafka, "rail")
+    statuses, incidents = published(kafka, "rail")
+    assert {(incident.cause, incident.culprit) for incident in incidents} == {("congestion", "leaf/leaf1-3")}
+    with open_recording([path], ReadOptions()) as recording:
+        assert (statuses, incidents) == in_process(Replay(recording, load(config, Config), "rail").inputs())
+
+
+def test_an_unreadable_decision_is_set_aside_but_damaged_state_ends_the_worker(kafka, tmp_path):
+    config = write_config(tmp_path, kafka)
+    Admin(kafka).ensure_topics()
+    sender = Sender(kafka)
+    sender.send(Decision("old", 1, Command("k", now_ms(), "me", "rules", value='{"future_key": 1}')))
+    sender.flush()
+    with running("worker", "--config", config) as worker:
+        assert "future_key" in eventually(lambda: topic_records(kafka, topics.DEAD_LETTERS))[0].reason
+        worker.terminate()
+        assert worker.wait(30) == 0
+    Checkpoints(kafka, topics.DETECTOR_STATE, sender).save(0, Checkpoint(10**6, b"\x63 from the future"))
+    assert "from a newer racksense" in racksense("worker", "--config", config, status=1).stderr

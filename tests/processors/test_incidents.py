@@ -209,3 +209,14 @@ def test_restarting_from_stored_state_and_repeating_inputs_change_nothing(seed):
             actual += pipeline.feed(repeat)
     assert actual == expected
     assert sum(type(output).__name__ == "Incident" for output in expected) > 10
+
+
+def test_a_staged_recovery_makes_no_storm_of_incidents():
+    early, late = [(0, 100), (500, 2000)], [(0, 100), (1200, 2000)]
+    assert fleet([early] * 6 + [late] * 4).play().actions() == [(165.001, "open"), (1500, "resolve")]
+
+
+def test_a_declaration_holds_back_an_incident_that_was_still_waiting():
+    timeline = fleet([[(0, 100)], [(0, 2000)], [(0, 2000)]]).command(155, "lifecycle", "host/n0", "stopped")
+    assert timeline.play().story() == []
+    assert timeline.command(900, "lifecycle", "host/n0", "running").play().actions() == [(915, "open")]

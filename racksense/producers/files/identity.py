@@ -111,18 +111,50 @@ def _default_hosts(files: Sequence[File], given: str | None) -> dict[File, str]:
         for file in nameless[1:]:
             file.notes.say(f"by --host, its GPUs are the same ones as those of {nameless[0].path}")
         return dict.fromkeys(nameless, given)
+    hosts = {file: host for file in nameless if (host := _named_elsewhere(file, files))}
+    # A kernel log is of the one machine that the other files tell of, if there is only one.
+    companions = [file for file in nameless if file not in hosts and _has_only_events(file)]
     # Files that share a UUID are pieces of one host's log. Any others may be from different machines.
     leaders: dict[File, File] = {}
     first_with: dict[str, File] = {}
     for file in nameless:
-        uuids = [device.uuid for device in file.devices if device.uuid and device.host is None]
-        leaders[file] = next((leaders[first_with[uuid]] for uuid in uuids if uuid in first_with), file)
-        first_with |= dict.fromkeys(uuids, file)
-    names = _names([file for file in nameless if leaders[file] is file])
+        if file not in hosts and (file not in companions or len(companions) > 1):
+            uuids = [device.uuid for device in file.devices if device.uuid and device.host is None]
+            leaders[file] = next((leaders[first_with[uuid]] for uuid in uuids if uuid in first_with), file)
+            first_with |= dict.fromkeys(uuids, file)
+    names = _names([file for file, leader in leaders.items() if leader is file])
     for file, leader in leaders.items():
         why = "" if leader is file else f", like {leader.path}, with which it shares a GPU's UUID"
         file.notes.say(f"it names no host, so the host is called {quoted(names[leader])}{why}; see --host")
-    return {file: names[leader] for file, leader in leaders.items()}
+        hosts[file] = names[leader]
+    if len(companions) == 1:
+        named = {
+            device.host
+            for file in files
+            for device in file.devices
+            if device.host and device.kind is Kind.GPU
+        }
+        others = named | set(hosts.values())
+        host = hosts[companions[0]] = others.pop() if len(others) == 1 else DEFAULT_HOST
+        companions[0].notes.say(f"it names no host, so the host is called {quoted(host)}; see --host")
+    return hosts
+
+
+def _has_only_events(file: File) -> bool:
+    return all(device.kind is Kind.EVENT for device in file.devices)
+
+
+def _named_elsewhere(file: File, files: Sequence[File]) -> str | None:
+    """The host that another file gives for one of this file's GPUs."""
+    uuids = {device.uuid for device in file.devices if device.uuid}
+    for other in files:
+        for device in other.devices:
+            if device.host and device.uuid in uuids:
+                file.notes.say(
+                    f"it names no host, but {other.path} has one of its GPUs on {quoted(device.host)}"
+                )
+                return device.host
+    return None
 
 
 def _names(files: list[File]) -> dict[File, str]:
