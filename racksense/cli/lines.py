@@ -3,6 +3,7 @@
 import json
 import threading
 
+from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Event, Incident, Status
 from racksense.schemas.topics import Record
 from racksense.sinks.servicenow import TicketChange
@@ -25,6 +26,12 @@ def gpu_name(status: Status) -> str:
     return name if status.instance is None else f"{name} MIG {status.instance}"
 
 
+def action_text(action: Action) -> str:
+    said = ": ".join(filter(None, (action.changed_by, action.note)))
+    what = f"{action.id} {action.state}: {in_words(action)} - {action.reason}"
+    return f"{clock(action.time_ms)}  action    {what}" + f" ({said})" * bool(said)
+
+
 def json_object(record: Record | TicketChange) -> dict[str, object] | None:
     match record:
         case Status():
@@ -34,10 +41,13 @@ def json_object(record: Record | TicketChange) -> dict[str, object] | None:
         case Incident():
             names = "id action severity cause culprit affected_gpus priority revision summary change advice"
             return _pick(record, "incident", f"{names} resolution duplicate_of host cluster")
+        case Action():
+            names = "id state kind target value previous reason mode revision changed_by note incident undoes"
+            return _pick(record, "action", f"{names} cluster") | {"expires": iso(record.expires_ms)}
     return None
 
 
-def _pick(record: Status | Event | Incident, kind: str, names: str) -> dict[str, object]:
+def _pick(record: Status | Event | Incident | Action, kind: str, names: str) -> dict[str, object]:
     return {"type": kind, "time": iso(record.time_ms)} | {
         name: getattr(record, name) for name in names.split()
     }
@@ -83,6 +93,8 @@ class Printer:
                 detail = record.evidence[0].text if first else record.change
                 what = f"{record.action} P{record.priority} {record.summary}"
                 return f"{clock(record.time_ms)}  incident  {what} - {detail}"
+            case Action() if record.state != "started":
+                return action_text(record)
             case TicketChange():
                 ticket = "not sent (shadow mode):" if record.shadow else record.number
                 return f"{'':19}  ticket    {ticket} {record.action}: {record.summary}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from racksense.config.actions import Actuators, AuditConfig
 from racksense.config.agent import AgentConfig
 from racksense.config.history import HistoryConfig
 from racksense.config.kafka import KafkaConfig
@@ -20,3 +21,5 @@ class Config(Section):
     rules: Rules = Rules()
     history: HistoryConfig = HistoryConfig()
     servicenow: ServiceNowConfig = ServiceNowConfig()
+    actuators: Actuators = {}
+    audit: AuditConfig = AuditConfig()

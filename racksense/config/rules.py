@@ -4,9 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from racksense.config.actions import Policies
 from racksense.config.custom import CustomRule
 from racksense.config.scope import Scope
 from racksense.config.section import Section
+from racksense.config.tuning import Tuning
 
 Celsius = Annotated[float, Field(ge=1, le=150)]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -103,6 +105,8 @@ class Rules(Thresholds):
     override: Annotated[list[Override], Field(max_length=1000)] = []
     custom: Annotated[list[CustomRule], Field(max_length=200)] = []
     xid: dict[int, XidEntry] = {}
+    actions: Policies = {}
+    tuning: Tuning = Tuning()
 
     @field_validator("custom")
     @classmethod
@@ -125,4 +129,5 @@ class Rules(Thresholds):
     def to_json(self) -> str:
         """As it travels in the log: the fleet's numbers in full, so that later defaults don't alter it."""
         fleet = {name: getattr(self, name) for name in Rules.model_fields}
+        fleet |= self.model_dump(include={"actions", "tuning"})
         return Rules(**fleet).model_dump_json(exclude_unset=True)

@@ -14,7 +14,8 @@ from racksense.schemas.topics import DECISIONS
 
 def submit(kafka: KafkaConfig, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
     sender = Sender(kafka)
-    decisions: dict[str, Decision | None] = dict.fromkeys(command.key for command in commands)
+    asked = {command.key: command for command in commands}
+    decisions: dict[str, Decision | None] = dict.fromkeys(asked)
     with Reader(kafka, DECISIONS) as reader:
         reader.start({0: reader.bounds(0)[1]})
         for command in commands:
@@ -28,6 +29,14 @@ def submit(kafka: KafkaConfig, commands: Sequence[Command], timeout_seconds: flo
                     "and takes effect as soon as a worker runs"
                 )
             for record in open_envelopes(sender.codec, DECISIONS, reader.poll(0.1)):
-                if isinstance(record, Decision) and record.command.key in decisions:
+                if isinstance(record, Decision) and _answers(record, asked.get(record.command.key)):
                     decisions[record.command.key] = record
     return [decision for decision in decisions.values() if decision]
+
+
+def _answers(decision: Decision, command: Command | None) -> bool:
+    """Someone else may be using the same key for another command, as rival actuators do."""
+    decided = decision.command
+    if command is None or not decided.verb:  # One that was too large comes back as its key alone.
+        return command is not None
+    return (decided.verb, decided.target, decided.value) == (command.verb, command.target, command.value)

@@ -12,6 +12,7 @@ from racksense.errors import RacksenseError
 from racksense.kafka.clients import new_codec, new_producer
 from racksense.kafka.registry import RegistryError
 from racksense.schemas import topics
+from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
 from racksense.schemas.framing import encode
@@ -49,8 +50,8 @@ class Sender:
                     self._broadcast(topics.TELEMETRY, record)
                 if record.run == LIVE:
                     self.send_to(topics.DECISIONS, record, key=record.command.key)
-            case Report() if record.signals or record.rosters:
-                self.send_to(topics.SIGNALS, record, key=(record.signals or record.rosters)[0].cluster)
+            case Report() if items := record.signals or record.rosters or record.traffic:
+                self.send_to(topics.SIGNALS, record, key=items[0].cluster)
             case Report():
                 self._broadcast(topics.SIGNALS, record)
             case Status():
@@ -59,6 +60,8 @@ class Sender:
                 self.send_to(topics.EVENTS, record, key=record.host)
             case Incident():
                 self.send_to(topics.INCIDENTS, record, key=record.id)
+            case Action():
+                self.send_to(topics.ACTIONS, record, key=record.id)
             case DeadLetter():
                 self.send_to(topics.DEAD_LETTERS, record, key=record.topic)
 

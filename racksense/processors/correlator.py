@@ -1,8 +1,9 @@
-"""The processor for one signals partition: detectors' reports in, incidents out."""
+"""The processor for one signals partition: detectors' reports in, incidents and actions out."""
 
 from msgspec import field
 
 from racksense.inventory.packing import Shipment
+from racksense.processors.acting import ActingState, ClusterActions
 from racksense.processors.holds import Holds
 from racksense.processors.incidents import ClusterIncidents, ClusterState, Sitting
 from racksense.processors.lifecycle import pending_until_ms
@@ -10,6 +11,7 @@ from racksense.processors.ordering import Ordering, Waiting
 from racksense.processors.rulebook import rulebook
 from racksense.processors.state import State, remember_ended
 from racksense.processors.troubles import NO_CAUSE
+from racksense.schemas.actions import VERBS, Action
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Report
 from racksense.schemas.telemetry import LIVE
@@ -23,6 +25,7 @@ class RunState(State):
     holds: Holds = field(default_factory=Holds)
     ordering: Ordering = field(default_factory=Ordering)
     clusters: dict[str, ClusterState] = {}
+    acting: dict[str, ActingState] = {}  # by cluster
 
 
 class CorrelatorState(State):
@@ -41,11 +44,11 @@ class Correlator:
             if record.run in self.state.ended_runs:
                 return []
             self._runs[record.run] = _Run(record.run, self.state.runs.setdefault(record.run, RunState()))
-        incidents = self._runs[record.run].take(record)
+        outputs = self._runs[record.run].take(record)
         if self.state.runs[record.run].ordering.ended:
             del self._runs[record.run], self.state.runs[record.run]
             remember_ended(self.state.ended_runs, record.run)
-        return incidents
+        return outputs
 
 
 class _Run:
@@ -56,6 +59,8 @@ class _Run:
             cluster: ClusterIncidents(cluster, stored, self._sitting)
             for cluster, stored in state.clusters.items()
         }
+        self._acting: dict[str, ClusterActions] = {}
+        self._actions: list[Action] = []
 
     def take(self, report: Report) -> list[Record]:
         ordering = self._state.ordering
@@ -66,10 +71,13 @@ class _Run:
             cluster.advance(ordering.watermark_ms)
             if ordering.ended:
                 cluster.finish()
+        for name in self._state.acting:
+            self._actions += self._actions_of(name).advance(ordering.watermark_ms)
+        actions, self._actions = self._actions, []
         incidents, self._sitting.incidents = self._sitting.incidents, []
         for incident in incidents:
             incident.deliverable = report.run == LIVE or self._state.deliver
-        return list(incidents)
+        return [*incidents, *actions]
 
     def _apply(self, item: Waiting) -> None:
         time_ms = item.place[0]
@@ -77,6 +85,9 @@ class _Run:
             self._cluster(item.roster.cluster, time_ms).take_roster(item.roster)
         elif item.signal and item.signal.cause != NO_CAUSE:
             self._cluster(item.signal.cluster, time_ms).take_signal(item.signal)
+        elif item.traffic:
+            self._cluster(item.traffic[0].cluster, time_ms)
+            self._actions += self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic)
         elif item.decision:
             for cluster in self._clusters.values():
                 cluster.advance(time_ms)
@@ -86,6 +97,10 @@ class _Run:
         state, sitting = self._state, self._sitting
         if command.verb == "rules":
             state.rules, sitting.rulebook = command.value, rulebook(command.value)
+            self._acting.clear()
+        elif command.verb in VERBS:
+            for name in state.acting:
+                self._actions += self._actions_of(name).obey(command)
         elif command.verb == "deliver":
             state.deliver = True
         elif command.verb == "inventory" and state.shipment.take(command.value):
@@ -99,6 +114,12 @@ class _Run:
             state.holds.forget_expired(command.time_ms)
             for cluster in self._clusters.values():
                 cluster.review_holds()
+
+    def _actions_of(self, name: str) -> ClusterActions:
+        if name not in self._acting:
+            stored = self._state.acting.setdefault(name, ActingState())
+            self._acting[name] = ClusterActions(name, stored, self._clusters[name], self._sitting)
+        return self._acting[name]
 
     def _cluster(self, name: str, time_ms: int) -> ClusterIncidents:
         if name not in self._clusters:

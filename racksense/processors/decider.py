@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from racksense.config.rules import Rules
 from racksense.inventory.packing import Shipment
 from racksense.processors.state import State
+from racksense.schemas.actions import VERBS
 from racksense.schemas.control import LIFECYCLES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.telemetry import LIVE
@@ -25,6 +26,7 @@ _TARGET_KINDS = {
     "rules": (),
     "inventory": (),
     "deliver": (),
+    **dict.fromkeys(VERBS, ("action",)),
 }
 
 

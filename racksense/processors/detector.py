@@ -11,9 +11,10 @@ from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.rulebook import rulebook
 from racksense.processors.source import Source
 from racksense.processors.state import State, UnusableRecordError, remember_ended
+from racksense.processors.tuning.summaries import Summariser
 from racksense.processors.turn import Outbox, Turn
 from racksense.schemas.control import Command, Decision
-from racksense.schemas.findings import Report, Roster, Signal
+from racksense.schemas.findings import LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record, partition_of
 
@@ -22,7 +23,7 @@ TICK_GAP_MS = 15_000
 
 _ITEMS_PER_REPORT = 200
 
-Item = TypeVar("Item", Signal, Roster)
+Item = TypeVar("Item", Signal, Roster, LeafTraffic)
 
 
 class RunState(State):
@@ -35,6 +36,7 @@ class RunState(State):
     sources: dict[str, Source] = {}
     # For every host, also those of other partitions and those yet to report.
     pending_until_ms: dict[str, int] = {}
+    summariser: Summariser = field(default_factory=Summariser)
 
 
 class DetectorState(State):
@@ -65,10 +67,12 @@ class Detector:
             run.grace_ends_ms,
         )
         for_all: Report | None = None
+        traffic: list[LeafTraffic] = []
         if isinstance(record, Telemetry):
             self._read(record, run, turn)
         elif isinstance(record, Tick):
             _tick(record.time_ms, run, turn)
+            traffic = run.summariser.summaries(run.sources, turn)
             for_all = self._report(turn, progress_ms=run.now_ms, last=record.last and record.run != LIVE)
         elif record.sequence > run.decision_sequence and record.refusal is None:
             self._obey(record.command, run, turn)
@@ -77,6 +81,7 @@ class Detector:
 
         reports = [self._report(turn, rosters=part) for part in _by_cluster(turn.rosters)]
         reports += [self._report(turn, signals=part) for part in _by_cluster(turn.signals)]
+        reports += [self._report(turn, traffic=part) for part in _by_cluster(traffic)]
         for report in [*reports, for_all] if for_all else reports:
             # Tied to the clock so that it goes on rising even if this state is ever lost.
             report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)

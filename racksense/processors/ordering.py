@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from racksense.processors.state import State
 from racksense.schemas.control import Decision
-from racksense.schemas.findings import Report, Roster, Signal
+from racksense.schemas.findings import LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE
 
 # A live partition is no longer waited for once another has sent this many marks since its last.
@@ -13,11 +13,12 @@ STALLED_AFTER_MARKS = 20
 
 
 class Waiting(State, order=True):
-    # Time, then decisions before rosters before signals, then source, then arrival.
+    # Time, then decisions before rosters before signals before traffic, then source, then arrival.
     place: tuple[int, int, str, int]
     decision: Decision | None = None
     roster: Roster | None = None
     signal: Signal | None = None
+    traffic: list[LeafTraffic] = []  # of one leaf, from every partition
 
 
 class Origin(State):
@@ -55,6 +56,8 @@ class Ordering(State):
             self._hold(Waiting((roster.time_ms, 1, roster.host, self.arrivals), roster=roster))
         for signal in report.signals:
             self._hold(Waiting((signal.time_ms, 2, signal.source, self.arrivals), signal=signal))
+        for part in report.traffic:
+            self._hold(Waiting((part.time_ms, 3, part.leaf, self.arrivals), traffic=[part]))
         if report.progress_ms is not None:
             origin.progress_ms, origin.ended = report.progress_ms, report.last
             origin.marks = max(origin.marks, origin.heard_at_marks - 1) + 1
@@ -69,7 +72,10 @@ class Ordering(State):
 
     def release(self) -> Iterator[Waiting]:
         while self.waiting and (self.ended or self.waiting[0].place[0] < self.watermark_ms):
-            yield heapq.heappop(self.waiting)
+            item = heapq.heappop(self.waiting)
+            while item.traffic and self.waiting and self.waiting[0].place[:3] == item.place[:3]:
+                item.traffic += heapq.heappop(self.waiting).traffic
+            yield item
 
     def _hold(self, item: Waiting) -> None:
         self.arrivals += 1

@@ -3,6 +3,7 @@
 import getpass
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 
@@ -42,20 +43,22 @@ def decide(config: Config, commands: Sequence[Command], timeout_seconds: float) 
     if config.kafka.brokers:
         Admin(config.kafka).ensure_topics()
         return submit(config.kafka, commands, timeout_seconds)
+    answers = [
+        answer
+        for batch in _requests(commands)
+        for answer in ask_machine(config, "decide", {"commands": msgspec.to_builtins(batch)})
+    ]
+    return msgspec.convert(answers, list[Decision])
+
+
+def ask_machine(config: Config, name: str, request: dict[str, object]) -> Any:
     try:
-        answers = [
-            answer
-            for batch in _requests(commands)
-            for answer in local_socket.ask(
-                config.data_dir, "decide", {"commands": msgspec.to_builtins(batch)}
-            )
-        ]
+        return local_socket.ask(config.data_dir, name, request)
     except local_socket.NobodyListensError:
         raise RacksenseError(
             f"no `racksense run` is using {config.data_dir}. "
             "Give its --data-dir or --config, or --kafka for a fleet"
         ) from None
-    return msgspec.convert(answers, list[Decision])
 
 
 def _requests(commands: Sequence[Command]) -> Iterator[list[Command]]:

@@ -17,10 +17,10 @@ from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import connection_settings, new_codec, new_consumer
 from racksense.kafka.receiving import Envelope, open_envelopes
-from racksense.schemas.topics import DECISIONS, EVENTS, INCIDENTS, SIGNALS, STATUS, TELEMETRY, Topic
+from racksense.schemas.topics import ACTIONS, DECISIONS, EVENTS, INCIDENTS, SIGNALS, STATUS, TELEMETRY, Topic
 from racksense.sinks.history import Batch, History, HistoryBusyError, history_handlers
 
-TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, DECISIONS)
+TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, DECISIONS)
 
 # About 50,000 GPU samples: enough to hide the cost of an insert.
 MAX_BATCH_BYTES = 8 * 2**20

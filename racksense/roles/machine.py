@@ -10,16 +10,20 @@ from typing import Any
 import msgspec
 
 from racksense import local_socket
+from racksense.audit import BrokenLogError
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.processors.in_process import Input, Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
+from racksense.roles.actuator import open_actuator
 from racksense.roles.commands import policy_commands
 from racksense.roles.journal import JOURNAL_FILE, Journal
+from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Report
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.schemas.topics import Record
+from racksense.sinks.actuators import Actuator
 from racksense.sinks.history import History, HistoryUnavailableError, history_handlers
 from racksense.sinks.servicenow import LEDGER_FILE, TicketChange, TicketDesk
 
@@ -27,22 +31,31 @@ log = logging.getLogger(__name__)
 
 _HISTORY_BATCH = 2000
 _TICKET_SECONDS = 0.2
+_ACTION_SECONDS = 0.2
 
 
 class Machine:
-    def __init__(self, run: str, journal: Journal, desk: TicketDesk, show: Callable[[Record], None]) -> None:
+    def __init__(
+        self,
+        run: str,
+        journal: Journal,
+        desk: TicketDesk,
+        actuator: Actuator | None,
+        show: Callable[[Record], None],
+    ) -> None:
         self._journal = journal
         self._desk = desk
+        self._actuator = actuator
         self._show = show
         stored = journal.state()
         self._pipeline = Pipeline(load_state(stored, PipelineState) if stored else None, run)
         self._lock = threading.Lock()
         self._failure: RacksenseError | None = None
         self._stream = f"journal/{journal.id}"
-        # A crash may have come between the journal and the ledger.
+        # A crash may have come between the journal and the ledger or the audit log.
         place = 0
         while entries := journal.read(place, limit=_HISTORY_BATCH):
-            desk.accept([record for _, record in entries if isinstance(record, Incident)])
+            self._hand_over([record for _, record in entries])
             place = entries[-1][0] + 1
 
     def feed(self, inputs: Sequence[Input]) -> list[Record]:
@@ -56,8 +69,7 @@ class Machine:
             try:
                 if kept:
                     self._journal.append(kept, dump_state(self._pipeline.state))
-                if incidents := [record for record in outputs if isinstance(record, Incident)]:
-                    self._desk.accept(incidents)
+                self._hand_over(outputs)
             except RacksenseError as error:
                 self._failure = error  # The state in memory is now ahead of what is stored.
                 raise
@@ -71,6 +83,20 @@ class Machine:
         except msgspec.ValidationError as error:
             raise InputError(f"not a list of commands: {error}") from None
         return msgspec.to_builtins([record for record in self.feed(commands) if isinstance(record, Decision)])
+
+    def list_actions(self, _: dict[str, Any]) -> object:
+        if self._actuator is None:
+            raise RacksenseError(
+                "this process keeps no actions: it is a demo, or its audit log failed to open"
+            )
+        return msgspec.to_builtins(self._actuator.actions())
+
+    def perform_actions(self, stopping: Callable[[], bool]) -> None:
+        def submit(command: Command) -> bool:
+            return any(isinstance(each, Decision) and not each.refusal for each in self.feed([command]))
+
+        if self._actuator:
+            self._actuator.work(submit, stopping)
 
     def load_history(self, history: History) -> None:
         """Move what the journal holds into history."""
@@ -90,6 +116,12 @@ class Machine:
             if self._failure is None:
                 self._journal.trim(taken_before)
 
+    def _hand_over(self, records: list[Record]) -> None:
+        if incidents := [record for record in records if isinstance(record, Incident)]:
+            self._desk.accept(incidents)
+        if self._actuator:
+            self._actuator.accept(record for record in records if isinstance(record, Action))
+
 
 @contextmanager
 def open_machine(
@@ -107,11 +139,14 @@ def open_machine(
         desk = stack.enter_context(
             TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE if run == LIVE else None)
         )
-        machine = Machine(run, journal, desk, show)
+        machine = Machine(run, journal, desk, _actuator(config, stack) if run == LIVE else None, show)
         machine.feed(policy_commands(config))
         keeper = _HistoryKeeper(config, machine, stack)
         stack.enter_context(
-            local_socket.serve(config.data_dir, {"decide": machine.decide, **keeper.handlers})
+            local_socket.serve(
+                config.data_dir,
+                {"decide": machine.decide, "actions": machine.list_actions, **keeper.handlers},
+            )
         )
 
         done = threading.Event()
@@ -121,13 +156,17 @@ def open_machine(
                 for change in desk.reconcile(done.is_set):
                     show(change)
 
+        def act() -> None:
+            while not done.wait(_ACTION_SECONDS):
+                machine.perform_actions(done.is_set)
+
         def keep_history() -> None:
             while not done.wait(config.history.batch_seconds):
                 keeper.load()
             keeper.load()
 
-        with ThreadPoolExecutor(2) as pool:
-            sinks = [pool.submit(deliver), pool.submit(keep_history)]
+        with ThreadPoolExecutor(3) as pool:
+            sinks = [pool.submit(deliver), pool.submit(act), pool.submit(keep_history)]
             for sink in sinks:
                 sink.add_done_callback(lambda _: stop.set())
             try:
@@ -136,6 +175,15 @@ def open_machine(
                 done.set()
         for sink in sinks:
             sink.result()
+
+
+def _actuator(config: Config, stack: ExitStack) -> Actuator | None:
+    """Monitoring goes on beside a damaged audit log; actions don't."""
+    try:
+        return stack.enter_context(closing(open_actuator(config)))
+    except BrokenLogError as error:
+        log.error("no action will be performed: %s", error)
+        return None
 
 
 class _HistoryKeeper:

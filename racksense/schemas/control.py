@@ -17,7 +17,8 @@ class Command(Struct):
     issued_by: str
     """Who asked."""
     verb: str
-    """`lifecycle`, `clear`, `retire`, `rules` or `deliver`."""
+    """`lifecycle`, `clear`, `retire`, `rules`, `inventory` or `deliver`; about an action, `approve`,
+    `reject`, `applied`, `undo`, `claim` or `outcome`."""
     target: str = ""
     """What it is about, such as host/n01 or gpu/GPU-1234."""
     value: str = ""

@@ -133,6 +133,42 @@ class Roster(Struct):
     """Of its GPUs, its NICs, and what its controller lists."""
 
 
+class NicTraffic(Struct, gc=False):
+    """One NIC's latest rates. Shares are of its packets in both directions; null means not known."""
+
+    start_ms: int
+    """The rates begin no earlier than this."""
+    end_ms: int
+    """They end here."""
+    gigabits: float
+    """Per second, both directions together."""
+    pauses_received_per_second: float | None = None
+    """Pause frames from the network."""
+    pauses_sent_per_second: float | None = None
+    """Pause frames to the network."""
+    drops_per_million: float | None = None
+    """Dropped packets."""
+    marks_per_million: float | None = None
+    """ECN marks and handled CNPs."""
+    reordered_per_million: float | None = None
+    """Packets out of sequence; also null where that is expected."""
+
+
+class LeafTraffic(Struct):
+    """What one detector partition knows of a leaf's traffic. Sent every 10 s while a tuner is on."""
+
+    time_ms: int
+    """The same for every partition."""
+    cluster: str
+    """The leaf's cluster."""
+    leaf: str
+    """Its name."""
+    nics: list[NicTraffic] = []
+    """Those of its NICs that this partition reads."""
+    link_errors: bool = False
+    """Whether one of those NICs, or one of its own ports, has lately counted link errors."""
+
+
 class Report(Struct):
     """What one detector partition tells the correlator after one of its input records."""
 
@@ -154,6 +190,8 @@ class Report(Struct):
     """A progress mark: the partition's clock has reached this time."""
     last: bool = False
     """The partition has reached the end of a replay."""
+    traffic: list[LeafTraffic] = []
+    """For the tuners."""
 
 
 class Evidence(Struct, gc=False):

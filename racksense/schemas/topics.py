@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
 from racksense.schemas.telemetry import Telemetry, Tick
 
-Record: TypeAlias = Telemetry | Tick | Command | Decision | Report | Status | Event | Incident | DeadLetter
+Record: TypeAlias = (
+    Telemetry | Tick | Command | Decision | Report | Status | Event | Incident | Action | DeadLetter
+)
 
 # A producer's own clock as it hands a message to Kafka, in decimal milliseconds. Beside the broker's
 # timestamp it tells a wrong clock from a spool that is draining.
@@ -36,6 +39,7 @@ STATUS = Topic("status", (Status,), "detectors", 30)
 EVENTS = Topic("events", (Event,), "detectors", 30)
 SIGNALS = Topic("signals", (Report,), "correlators", 7)
 INCIDENTS = Topic("incidents", (Incident,), "single", None)
+ACTIONS = Topic("actions", (Action,), "single", 90)
 COMMANDS = Topic("commands", (Command,), "single", None, _BROKER_TIME)
 DECISIONS = Topic("decisions", (Decision,), "single", None)
 DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), "single", 30)
@@ -43,7 +47,7 @@ DETECTOR_STATE = Topic("state.detectors", (), "detectors", None, _COMPACTED)
 CORRELATOR_STATE = Topic("state.correlators", (), "correlators", None, _COMPACTED)
 DECIDER_STATE = Topic("state.decider", (), "single", None, _COMPACTED)
 
-RECORD_TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, COMMANDS, DECISIONS, DEAD_LETTERS)
+RECORD_TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, COMMANDS, DECISIONS, DEAD_LETTERS)
 TOPICS = (*RECORD_TOPICS, DETECTOR_STATE, CORRELATOR_STATE, DECIDER_STATE)
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import astuple
 
+from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import (
     BgpSample,
@@ -33,7 +34,13 @@ from racksense.sinks.history.layout import Table
 _TIME = pa.timestamp("ms", "UTC")
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 # Moments are DateTime64 columns, which need no unit in their name.
-_MOMENTS = {"time_ms": "time", "onset_ms": "onset", "since_ms": "since", "boot_time_ms": "boot_time"}
+_MOMENTS = {
+    "time_ms": "time",
+    "onset_ms": "onset",
+    "since_ms": "since",
+    "boot_time_ms": "boot_time",
+    "expires_ms": "expires",
+}
 
 
 class Shape(NamedTuple):
@@ -100,8 +107,14 @@ FINDING_TABLES = {
     "signals": Shape(Signal, {"run": str, "partition": int, "sequence": int, "position": int}),
     "decisions": Shape(Command, {"run": str, "sequence": int, "refusal": str}),
     "incident_revisions": Shape(Incident),
+    "action_revisions": Shape(Action),
 }
-_PLAIN_RECORDS = {Status: "statuses", Event: "events", Incident: "incident_revisions"}
+_PLAIN_RECORDS = {
+    Status: "statuses",
+    Event: "events",
+    Incident: "incident_revisions",
+    Action: "action_revisions",
+}
 
 
 class Rows:

@@ -1,0 +1,70 @@
+"""[rules.actions.KIND] says whether an action may happen, [actuators.KIND] how, and [audit] who signs."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from racksense.config.section import Secret, Section
+from racksense.schemas.actions import KINDS
+
+LONGEST_ACTION_SECONDS = 600
+PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+
+Setting = TypeVar("Setting")
+
+
+class Policy(Section):
+    mode: Literal["advise", "approve", "auto"] = "advise"
+    expiry_seconds: Annotated[float, Field(ge=1, le=604_800)] = 300
+    # Neither limit holds up an action that takes another back.
+    max_per_hour: Annotated[int, Field(ge=1, le=3600)] = 20  # on one target
+    max_at_once: Annotated[int, Field(ge=1, le=1000)] = 16  # waiting or under way in one cluster
+
+
+class ActuatorConfig(Section):
+    command: Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]*$")]], Field(max_length=100)] = []
+    gnmi: Annotated[dict[str, JsonValue], Field(max_length=32)] = {}  # path -> value
+    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_ACTION_SECONDS)] = 30  # for the command
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.gnmi):
+            raise ValueError("give either command or gnmi")
+        if any(map(PLACEHOLDER.search, [*self.command[:1], *self.gnmi])):
+            raise ValueError("the program's name and gNMI paths can't hold a {placeholder}")
+        return self
+
+
+class AuditConfig(Section):
+    signing_key: Secret | None = None  # None: one made beside the log
+
+
+def _known_kinds(by_kind: dict[str, Setting]) -> dict[str, Setting]:
+    if unknown := by_kind.keys() - KINDS.keys():
+        raise ValueError(f"{min(unknown)!r} is no kind of action; there are {', '.join(KINDS)}")
+    return by_kind
+
+
+def _known_placeholders(actuators: dict[str, ActuatorConfig]) -> dict[str, ActuatorConfig]:
+    for kind, actuator in actuators.items():
+        known = ["name", "value", *KINDS[kind].form.groupindex]
+        for name in _placeholders([*actuator.command, actuator.gnmi]):
+            if name not in known:
+                raise ValueError(f"{kind} has no {{{name}}}; it has {', '.join(known)}")
+    return actuators
+
+
+def _placeholders(template: JsonValue) -> Iterator[str]:
+    if isinstance(template, str):
+        yield from PLACEHOLDER.findall(template)
+    elif isinstance(template, list | dict):
+        for member in template.values() if isinstance(template, dict) else template:
+            yield from _placeholders(member)
+
+
+Policies = Annotated[dict[str, Policy], AfterValidator(_known_kinds)]
+Actuators = Annotated[
+    dict[str, ActuatorConfig], AfterValidator(_known_kinds), AfterValidator(_known_placeholders)
+]

@@ -1,0 +1,61 @@
+"""[rules.tuning]: a tuner is off until its section says what the leaves are set to now."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from racksense.config.section import Name, Section
+
+Fill = Annotated[int, Field(ge=0, le=100)]
+Interval = Annotated[int, Field(ge=16, le=65_535)]
+Level = Annotated[float, Field(gt=0, le=1e6)]
+Seconds = Annotated[float, Field(gt=0, le=604_800)]
+
+
+class EcnTuning(Section):
+    window_percent: tuple[Fill, Fill]
+    lowest_percent: Fill = 5
+    highest_percent: Fill = 90
+    step_percent: Annotated[int, Field(ge=1, le=50)] = 5
+    # Trouble begins here, on a leaf's median NIC.
+    pauses_per_second: Level = 1
+    drops_per_million: Level = 0.1
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        low, high = self.window_percent
+        if not self.lowest_percent <= low < high <= self.highest_percent:
+            raise ValueError("window_percent must rise, and lie within lowest_percent and highest_percent")
+        return self
+
+
+class FlowletTuning(Section):
+    inactivity_us: Interval
+    shortest_us: Interval = 16
+    longest_us: Interval = 2048
+    reordered_per_million: Level = 5
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if not self.shortest_us <= self.inactivity_us <= self.longest_us:
+            raise ValueError("inactivity_us must lie within shortest_us and longest_us")
+        return self
+
+
+class Tuning(Section):
+    ecn: EcnTuning | None = None
+    flowlet: FlowletTuning | None = None
+    leaves: Annotated[list[Name], Field(max_length=1000)] = ["*"]  # shell-style patterns
+
+    loaded_gigabits: Level = 1
+    trouble_seconds: Seconds = 20
+    settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 5
+    calm_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    retry_seconds: Seconds = 600
+    hold_seconds: Seconds = 1800
+    worse_percent: Annotated[float, Field(gt=0, lt=100)] = 10
+    workload_change_percent: Annotated[float, Field(gt=0, lt=100)] = 25
+
+    def covers(self, leaf: str) -> bool:
+        return any(fnmatchcase(leaf, pattern) for pattern in self.leaves)

@@ -1,0 +1,171 @@
+"""The life of every action, from proposal to outcome. Whoever proposes actions keeps a book of them."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from racksense.config.actions import LONGEST_ACTION_SECONDS, Policy
+from racksense.processors.state import State
+from racksense.schemas.actions import OUTCOMES, UNFINISHED, VERBS, Action, parts
+from racksense.schemas.control import Command
+from racksense.schemas.telemetry import LIVE
+
+ENDED_ACTIONS_KEPT = 500
+
+_HOUR_MS = 3_600_000
+_OUTCOME_WAIT_MS = (LONGEST_ACTION_SECONDS + 60) * 1000
+_MAX_NOTE_CHARACTERS = 500
+_FIRST_STATE = {"advise": "advised", "approve": "proposed", "auto": "approved"}
+_STATE_AFTER = {"approve": "approved", "reject": "rejected", "applied": "done", "claim": "started"}
+_DEFAULT_POLICY = Policy()
+
+
+class Proposal(NamedTuple):
+    kind: str
+    target: str
+    value: str
+    previous: str | None
+    reason: str
+    incident: str | None = None
+    undoes: str | None = None
+
+
+class BookState(State):
+    unfinished: dict[str, Action] = {}
+    ended: dict[str, Action] = {}  # oldest first
+    proposed_ms: dict[str, list[int]] = {}  # in the last hour, by kind and target
+    count: int = 0
+
+
+class ActionBook:
+    """One cluster's actions. New revisions collect in `changes` until they are taken."""
+
+    def __init__(self, state: BookState, run: str, cluster: str, policies: Mapping[str, Policy]) -> None:
+        self.policies = policies
+        self._state = state
+        self._run = run
+        self._cluster = cluster
+        self._changes: list[Action] = []
+
+    def take_changes(self) -> list[Action]:
+        changes, self._changes = self._changes, []
+        return changes
+
+    def mode(self, kind: str) -> str:
+        return self._policy(kind).mode if self._run == LIVE else "advise"
+
+    def under_way(self, target: str) -> Action | None:
+        return next((each for each in self._state.unfinished.values() if each.target == target), None)
+
+    def propose(self, proposal: Proposal, now_ms: int) -> Action | None:
+        """None if it is out of bounds or past a limit, or if its target has an unfinished action."""
+        try:
+            parts(proposal.kind, proposal.target, proposal.value)
+        except ValueError:
+            return None
+        if self.under_way(proposal.target) or not (proposal.undoes or self._admit(proposal, now_ms)):
+            return None
+        mode = self.mode(proposal.kind)
+        return self._open(proposal, now_ms, mode, _FIRST_STATE[mode])
+
+    def withdraw(self, action: Action, why: str, now_ms: int) -> None:
+        """Only what still waits for a person: an actuator may already have the rest in hand."""
+        if action.state == "proposed":
+            self._revise(action, now_ms, "withdrawn", note=why)
+
+    def obey(self, command: Command, now_ms: int) -> None:
+        """A command about another book's action, or one that comes too late, changes nothing."""
+        self.advance(now_ms)
+        kind, _, name = command.target.partition("/")
+        action = self._state.unfinished.get(name) or self._state.ended.get(name)
+        if kind != "action" or action is None or action.state not in VERBS.get(command.verb, ()):
+            return
+        said = {"changed_by": command.issued_by[:100], "note": command.note[:_MAX_NOTE_CHARACTERS]}
+        if command.verb == "undo":
+            self._undo(action, now_ms, said)
+        elif command.verb != "outcome":
+            self._revise(action, now_ms, _STATE_AFTER[command.verb], **said)
+        elif command.value in OUTCOMES:
+            self._revise(action, now_ms, command.value, **said)
+
+    def advance(self, now_ms: int) -> None:
+        for action in sorted(self._state.unfinished.values(), key=_deadline_ms):
+            if (deadline_ms := _deadline_ms(action)) > now_ms:
+                break
+            if action.state == "started":
+                self._revise(action, deadline_ms, "unknown", note="its actuator never reported")
+            else:
+                who = "nobody approved" if action.state == "proposed" else "no actuator took"
+                self._revise(action, deadline_ms, "expired", note=f"{who} it in time")
+
+    def _policy(self, kind: str) -> Policy:
+        return self.policies.get(kind, _DEFAULT_POLICY)
+
+    def _admit(self, proposal: Proposal, now_ms: int) -> bool:
+        state, policy = self._state, self._policy(proposal.kind)
+        key = f"{proposal.kind} {proposal.target}"
+        recent = [time_ms for time_ms in state.proposed_ms.get(key, ()) if time_ms > now_ms - _HOUR_MS]
+        at_once = sum(each.kind == proposal.kind for each in state.unfinished.values())
+        if len(recent) >= policy.max_per_hour or at_once >= policy.max_at_once:
+            return False
+        state.proposed_ms = {
+            other: times for other, times in state.proposed_ms.items() if times[-1] > now_ms - _HOUR_MS
+        } | {key: [*recent, now_ms]}
+        return True
+
+    def _undo(self, action: Action, now_ms: int, said: dict[str, str]) -> None:
+        other = self.under_way(action.target)
+        if action.previous is None or (other and other.state != "proposed"):
+            return
+        if other:
+            self.withdraw(other, f"{action.id} is being undone", now_ms)
+        in_force = next(
+            each.value
+            for each in reversed(self._state.ended.values())
+            if (each.kind, each.target) == (action.kind, action.target) and each.state in VERBS["undo"]
+        )
+        reason = f"{said['changed_by']} asked to undo {action.id}"
+        back = Proposal(
+            action.kind, action.target, action.previous, in_force, reason, action.incident, action.id
+        )
+        # Asking is approving. But what was done by hand is undone by hand.
+        mode, state = ("advise", "advised") if action.mode == "advise" else ("approve", "approved")
+        self._open(back, now_ms, mode, state, **said)
+
+    def _open(self, proposal: Proposal, now_ms: int, mode: str, state: str, **said: Any) -> Action:
+        self._state.count += 1
+        seed = repr((self._run, self._cluster, proposal.kind, proposal.target, now_ms, self._state.count))
+        action = Action(
+            run=self._run,
+            id=hashlib.blake2b(seed.encode(), digest_size=8).hexdigest(),
+            revision=1,
+            time_ms=now_ms,
+            cluster=self._cluster,
+            mode=mode,
+            state=state,
+            expires_ms=now_ms + int(self._policy(proposal.kind).expiry_seconds * 1000),
+            **proposal._asdict() | said,
+        )
+        self._keep(action)
+        return action
+
+    def _revise(self, action: Action, now_ms: int, state: str, changed_by: str = "", note: str = "") -> None:
+        revision, time_ms = action.revision + 1, max(action.time_ms, now_ms)
+        self._keep(
+            replace(action, revision=revision, time_ms=time_ms, state=state, changed_by=changed_by, note=note)
+        )
+
+    def _keep(self, action: Action) -> None:
+        state = self._state
+        state.unfinished.pop(action.id, None)
+        state.ended.pop(action.id, None)
+        (state.unfinished if action.state in UNFINISHED else state.ended)[action.id] = action
+        if len(state.ended) > ENDED_ACTIONS_KEPT:
+            del state.ended[next(iter(state.ended))]
+        self._changes.append(action)
+
+
+def _deadline_ms(action: Action) -> int:
+    return action.time_ms + _OUTCOME_WAIT_MS if action.state == "started" else action.expires_ms

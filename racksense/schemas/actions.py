@@ -1,0 +1,111 @@
+"""Proposed changes to the world, and the kinds that there are."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+
+# An action in any other state has ended, though a late outcome may still correct it.
+UNFINISHED = ("proposed", "approved", "started")
+OUTCOMES = ("done", "failed", "unknown")
+
+# What people and actuators say about action/ID in the control log, and the states that each can follow.
+VERBS = {
+    "approve": ("proposed",),
+    "reject": ("proposed", "advised"),
+    "applied": ("advised",),
+    "undo": ("done", "unknown"),
+    "claim": ("approved",),
+    "outcome": ("approved", "started", "unknown", "expired"),
+}
+
+
+class Action(Struct):
+    """A proposed change to the world. Each revision is whole: keep the highest."""
+
+    run: str
+    """`live`, or the name of a replay. A replay's actions are only ever advised."""
+    id: str
+    """Stable for the action's life. Also the message's key."""
+    revision: int
+    """Counts from 1."""
+    time_ms: int
+    """When this revision came about."""
+    cluster: str
+    """The cluster that the target is in."""
+    kind: str
+    """Such as `ecn_window`."""
+    target: str
+    """What it changes, such as leaf/leaf1-3."""
+    value: str
+    """What the target is to be set to, such as 30-65."""
+    previous: str | None
+    """The value that undoes it; null if none does."""
+    reason: str
+    """Why it was proposed."""
+    mode: str
+    """`advise`, `approve` or `auto`."""
+    state: str
+    """`advised`, `proposed` (it waits for a person), `approved`, `started`, then `done`, `failed` or
+    `unknown` (it may have taken effect); or else `rejected`, `withdrawn` or `expired`."""
+    expires_ms: int
+    """It is not started after this time."""
+    changed_by: str = ""
+    """Who brought this revision about; empty for racksense's own rules."""
+    note: str = ""
+    """What they said, or what the actuator answered. May hold text from the device."""
+    incident: str | None = None
+    """The incident that it answers."""
+    undoes: str | None = None
+    """The action that it takes back."""
+
+
+class Kind(NamedTuple):
+    title: str
+    targets: tuple[str, ...]
+    form: re.Pattern[str]  # of its value; an actuator's templates can use the named groups
+    unit: str
+    # What no config can widen.
+    possible: Callable[..., bool]
+
+
+KINDS = {
+    "ecn_window": Kind(
+        "ECN window",
+        ("leaf",),
+        re.compile(r"(?P<low>[0-9]{1,3})-(?P<high>[0-9]{1,3})"),
+        "%",
+        lambda low, high: 0 <= low < high <= 100,
+    ),
+    "flowlet_interval": Kind(
+        "flowlet inactivity interval",
+        ("leaf",),
+        re.compile(r"(?P<microseconds>[0-9]{1,5})"),
+        "µs",
+        lambda microseconds: 16 <= microseconds <= 65_535,
+    ),
+}
+
+
+def parts(kind: str, target: str, value: str) -> dict[str, int | str]:
+    """The target's `name` and the value's named parts. Raises ValueError for what can't be an action."""
+    if kind not in KINDS:
+        raise ValueError("no such kind of action is known; upgrade this racksense")
+    known, (target_kind, _, name) = KINDS[kind], target.partition("/")
+    if target_kind not in known.targets or not (0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
+        raise ValueError(f"the target must be {' or '.join(f'{each}/NAME' for each in known.targets)}")
+    if match := known.form.fullmatch(value):
+        found = {part: int(text) if text.isdigit() else text for part, text in match.groupdict().items()}
+        if known.possible(**found):
+            return {"name": name, **found}
+    raise ValueError(f"the value is not a possible {known.title}")
+
+
+def in_words(action: Action) -> str:
+    """Such as: ECN window of leaf1-3 from 55-90 to 30-65 %."""
+    title, unit = (kind.title, kind.unit) if (kind := KINDS.get(action.kind)) else (action.kind, "")
+    before = "" if action.previous is None else f" from {action.previous}"
+    return f"{title} of {action.target.partition('/')[2]}{before} to {action.value} {unit}".rstrip()

@@ -1,0 +1,7 @@
+"""Performing approved actions, at most once each, and never without an entry in the audit log."""
+
+from racksense.sinks.actuators.actuator import Actuator
+from racksense.sinks.actuators.junos import junos_lines
+from racksense.sinks.actuators.performing import Outcome, Performer
+
+__all__ = ["Actuator", "Outcome", "Performer", "junos_lines"]
