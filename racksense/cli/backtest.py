@@ -15,7 +15,6 @@ from racksense.config.loading import load
 from racksense.errors import InputError
 from racksense.producers.files import Recording, open_recording
 from racksense.roles.tools.backtest import COMPARED, Pair, Story, backtest
-from racksense.roles.tools.capture import Capture
 from racksense.roles.tools.stored import open_archive
 from racksense.times import iso
 
@@ -66,7 +65,7 @@ def _recording(options: argparse.Namespace, config: Config) -> Recording:
     with open_archive(config) as archive:
         # Read once: live history grows, and both replays must see the same samples.
         hosts = (options.host,) if options.host else ()
-        return Capture(archive.records(stored.selection_from(options, archive, hosts)))
+        return Recording(archive.records(stored.selection_from(options, archive, hosts)))
 
 
 def _line(pair: Pair) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import msgspec
 
-from racksense.cli import looking_back
+from racksense.cli import stored
 from racksense.cli.lines import printable
 from racksense.cli.options import config_from
 from racksense.errors import InputError
@@ -22,13 +22,13 @@ _HOUR_MS = 3_600_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object for each row")
-    looking_back.add_arguments(parser)
+    stored.add_report(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     with open_archive(config_from(options)) as archive:
-        period = looking_back.period_from(options, archive)
-        inventory = looking_back.inventory_from(options, archive, period)
+        period = stored.selection_from(options, archive)
+        inventory = stored.inventory_from(options, archive, period)
         last_ms = fleet.last_traffic_ms(archive, period)
         if last_ms is None:
             when = " in that time" if options.first_ms or options.last_ms else ""

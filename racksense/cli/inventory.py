@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from racksense.cli import looking_back
+from racksense.cli import stored
 from racksense.cli.lines import printable
 from racksense.cli.options import config_from
 from racksense.config.loading import validate
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     coverage = actions.add_parser("coverage", help="compare the inventory with the hosts that report")
     coverage.set_defaults(action=_coverage)
     coverage.add_argument("--json", action="store_true", help="print one JSON object, with every name")
-    looking_back.add_arguments(coverage)
+    stored.add_report(coverage)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -92,8 +92,8 @@ def _generate(options: argparse.Namespace) -> None:
 def _coverage(options: argparse.Namespace) -> None:
     config = config_from(options)
     with open_archive(config) as archive:
-        period = looking_back.period_from(options, archive)
-        inventory = looking_back.inventory_from(options, archive, period)
+        period = stored.selection_from(options, archive)
+        inventory = stored.inventory_from(options, archive, period)
         if not inventory.hosts:
             raise InputError(f"no inventory was in force in run {period.run}; give --inventory")
         coverage = review.coverage(inventory, fleet.reporting_hosts(archive, period))

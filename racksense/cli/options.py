@@ -5,11 +5,14 @@ import math
 import os
 import signal
 import threading
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
 from racksense.config import Config
 from racksense.config.kafka import KafkaConfig
 from racksense.config.loading import load, validate
+from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.times import to_ms
 
 
 def add_config(parser: argparse.ArgumentParser, *, kafka: bool = False, data_dir: bool = False) -> None:
@@ -44,6 +47,16 @@ def positive_number(text: str) -> float:
     if not 0.001 <= number < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0.001")
     return number
+
+
+def moment_ms(text: str, zone: tzinfo = UTC) -> int | None:
+    """None unless it is an ISO 8601 time in the years that samples may have."""
+    try:
+        moment = datetime.fromisoformat(text)
+        time_ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+    except (ValueError, OverflowError):
+        return None
+    return time_ms if TIME_RANGE_MS[0] <= time_ms < TIME_RANGE_MS[1] else None
 
 
 def stop_on_signal() -> threading.Event:

@@ -5,14 +5,13 @@ import re
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
+from racksense.cli.options import moment_ms
 from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING
 from racksense.producers.files import ReadOptions
 from racksense.producers.files.columns import mapped_meaning
 from racksense.producers.files.timestamps import DATE_ORDERS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
-from racksense.schemas.plausible import TIME_RANGE_MS
-from racksense.times import to_ms
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -81,12 +80,7 @@ def _mapping(text: str) -> tuple[str, str]:
 
 
 def _start_ms(text: str, zone: tzinfo) -> int:
-    try:
-        moment = datetime.fromisoformat(text)
-        time_ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
-    except ValueError:
-        time_ms = 0
-    if not TIME_RANGE_MS[0] <= time_ms < TIME_RANGE_MS[1]:
+    if (time_ms := moment_ms(text, zone)) is None:
         raise InputError(
             f"--start: {text!r} is not a time such as 2026-03-01T08:00, in the years 2000 to 2099"
         )

@@ -114,7 +114,8 @@ def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.N
             _refuse_taken_name(history, replay)
         desk = stack.enter_context(TicketDesk(config.servicenow, None)) if options.deliver else None
         with progress_bar("Replaying") as report:
-            for change in changes(_reporting(replay, inputs, report), history, replay.stream):
+            heard = _heard_by(summary, _reporting(replay, inputs, report))
+            for change in changes(heard, history, replay.stream):
                 printer.show(change)
                 summary.add(change)
                 if desk and isinstance(change, Incident):
@@ -127,6 +128,13 @@ def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.N
     summary.show(
         Console(stderr=options.json), replay.run, replay.recording.first_ms, replay.recording.last_ms
     )
+
+
+def _heard_by(summary: Summary, inputs: Inputs) -> Iterator[Telemetry | Tick | Decision]:
+    for record in inputs:
+        if isinstance(record, Telemetry):
+            summary.hear(record)
+        yield record
 
 
 def _reporting(

@@ -2,18 +2,11 @@
 
 import argparse
 import json
-import time
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
-from racksense import local_socket
 from racksense.cli.options import add_config, config_from
-from racksense.config import Config
-
-# Covers a role that is starting or stopping, and another short query.
-_PATIENCE_SECONDS = 20
+from racksense.roles.tools.stored import open_sql
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,30 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    answer = _ask(config_from(options), {"query": options.query, "write": options.write})
+    with open_sql(config_from(options)) as sql:
+        answer = sql({"query": options.query, "write": options.write})
     if options.json:
         for row in answer["rows"]:
             print(json.dumps(dict(zip(answer["columns"], row, strict=True)), separators=(",", ":")))
     elif answer["columns"]:
         for line in _table(answer["columns"], answer["rows"]):
             print(line)
-
-
-def _ask(config: Config, request: dict[str, Any]) -> Any:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        if config.history.url is None:
-            with suppress(local_socket.NobodyListensError):
-                return local_socket.ask(config.data_dir, "sql", request)
-        # Imported late: a query over the socket needs none of ClickHouse's libraries.
-        from racksense.sinks.history import History, HistoryBusyError, history_handlers
-
-        try:
-            with History.open(config.history, config.data_dir, create=False, wait_seconds=0.2) as history:
-                return history_handlers(history)["sql"](request)
-        except HistoryBusyError as error:
-            if time.monotonic() > deadline:
-                raise HistoryBusyError(f"{error} and takes no queries; try again when it is done") from None
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:

@@ -2,13 +2,17 @@
 
 import argparse
 import re
-from datetime import UTC, datetime
+from pathlib import Path
 
+from racksense.cli.options import add_config, moment_ms
 from racksense.errors import InputError
+from racksense.inventory import Inventory
+from racksense.inventory.loading import load_inventory
 from racksense.roles.tools.stored import choose_run
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.sinks.history import fleet
 from racksense.sinks.history.recordings import Archive, Selection
-from racksense.times import iso, now_ms, to_ms
+from racksense.times import iso, now_ms
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 
@@ -24,29 +28,41 @@ def add_range(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
 
 
-def selection_from(options: argparse.Namespace, archive: Archive, sources: tuple[str, ...]) -> Selection:
-    first_ms, last_ms = options.first_ms, options.last_ms or TIME_RANGE_MS[1]
+def add_report(parser: argparse.ArgumentParser) -> None:
+    """What the reports on the fleet share: a run, a time range and the inventory of that time."""
+    add_config(parser, data_dir=True)
+    parser.add_argument("--inventory", type=Path, metavar="FILE", help="in place of the one in force then")
+    add_range(parser)
+
+
+def selection_from(
+    options: argparse.Namespace, archive: Archive, sources: tuple[str, ...] | None = None
+) -> Selection:
+    """Of a run with raw samples of `sources` (of any, if it is empty). With None, roll-ups are enough."""
+    first_ms, last_ms = options.first_ms or TIME_RANGE_MS[0], options.last_ms or TIME_RANGE_MS[1]
     if first_ms > last_ms:
         raise InputError("--from is later than --to")
-    what = f"samples {'of ' + ', '.join(sources) + ' ' if sources else ''}from {iso(first_ms)}"
-    what += f" to {iso(last_ms)}" if options.last_ms else " on"
-    run = choose_run(archive.runs(first_ms, last_ms, sources), options.run, what)
-    return Selection(run, first_ms, last_ms, sources)
+    if sources is None:
+        runs, what = fleet.runs(archive), "records"
+    else:
+        runs = archive.runs(first_ms, last_ms, sources)
+        what = f"samples {'of ' + ', '.join(sources) + ' ' if sources else ''}from {iso(first_ms)}"
+        what += f" to {iso(last_ms)}" if options.last_ms else " on"
+    return Selection(choose_run(runs, options.run, what), first_ms, last_ms, sources or ())
+
+
+def inventory_from(options: argparse.Namespace, archive: Archive, period: Selection) -> Inventory:
+    if options.inventory:
+        return Inventory(load_inventory(options.inventory))
+    return fleet.inventory_at_end(archive, period)
 
 
 def time_ms(text: str) -> int:
-    parsed_ms = 0
     if text == "now":
         return now_ms()
-    if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", text):
-        parsed_ms = now_ms() - int(ago[1]) * _UNITS_MS[ago[2]]
-    else:
-        try:
-            moment = datetime.fromisoformat(text)
-            parsed_ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-        except ValueError:
-            pass
-    if not TIME_RANGE_MS[0] <= parsed_ms < TIME_RANGE_MS[1]:
+    ago = re.fullmatch(r"([0-9]{1,9})([smhd])", text)
+    parsed_ms = now_ms() - int(ago[1]) * _UNITS_MS[ago[2]] if ago else moment_ms(text)
+    if parsed_ms is None or parsed_ms < TIME_RANGE_MS[0]:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a time such as 2026-03-01T08:00, 90m (ago) or now, in the years 2000 to 2099"
         )

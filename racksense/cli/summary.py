@@ -1,6 +1,6 @@
 """What a replay found, for a person."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from rich.console import Console
 from rich.table import Table
@@ -8,6 +8,7 @@ from rich.text import Text
 
 from racksense.cli.lines import clock, printable
 from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.telemetry import Telemetry
 from racksense.times import span
 
 _STATUSES = ("critical", "warning", "active", "idle", "agent_missing", "pending")
@@ -21,13 +22,22 @@ class Summary:
         self._events: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
         self._gpus: set[str] = set()
-        self._hosts: set[str] = set()
+        self._sources: defaultdict[str, set[str]] = defaultdict(set)  # by kind
+
+    def hear(self, telemetry: Telemetry) -> None:
+        reading = telemetry.readings[0]
+        if reading.gpus or reading.nics or reading.host or reading.events:
+            kind = "host"
+        elif reading.switch or reading.ports or reading.bgp_sessions:
+            kind = "switch"
+        else:
+            kind = "PDU" if reading.pdu or reading.banks else "other source"
+        self._sources[kind].add(telemetry.source)
 
     def add(self, change: Status | Event | Incident) -> None:
         if isinstance(change, Incident):
             self._incidents[change.id] = change
             return
-        self._hosts.add(change.host)
         if isinstance(change, Status):
             self._gpus.add(change.gpu)
             self._end((change.host, change.gpu, change.instance), change.time_ms)
@@ -48,7 +58,7 @@ class Summary:
         facts.add_row(
             "Covers", f"{clock(first_ms)} to {clock(last_ms)} UTC ({span((last_ms - first_ms) / 1000)})"
         )
-        facts.add_row("Fleet", f"{_count(len(self._gpus), 'GPU')} on {_count(len(self._hosts), 'host')}")
+        facts.add_row("Fleet", self._fleet())
         if total_ms := self._spent_ms.total():
             shares = [
                 f"{name} {self._spent_ms[name] / total_ms:.1%}" for name in _STATUSES if self._spent_ms[name]
@@ -66,6 +76,15 @@ class Summary:
         if incidents:
             console.print()
             console.print(_incident_table(incidents))
+
+    def _fleet(self) -> str:
+        parts = []
+        counted: set[str] = set()
+        for kind in ("host", "switch", "PDU", "other source"):
+            if names := self._sources[kind] - counted:
+                parts.append(_count(len(names), kind))
+                counted |= names
+        return (f"{_count(len(self._gpus), 'GPU')} on " if self._gpus else "") + ", ".join(parts)
 
     def _end(self, key: tuple[str, str, int | None], time_ms: int) -> None:
         if status := self._current.pop(key, None):
@@ -86,4 +105,5 @@ def _incident_table(incidents: list[Incident]) -> Table:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    ending = "" if number == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{ending}"

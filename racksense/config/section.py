@@ -40,7 +40,7 @@ def _http_url(url: str) -> str:
     except ValueError:  # Its message quotes the URL.
         usable = False
     if not usable:
-        raise ValueError("must look like https://HOST or https://HOST:PORT/PATH")
+        raise ValueError("must look like https://HOST or https://HOST:PORT/PATH, with a port from 1 to 65535")
     return url.rstrip("/")
 
 

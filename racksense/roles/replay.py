@@ -4,13 +4,15 @@ import hashlib
 import heapq
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from racksense.config import Config
+from racksense.inventory.packing import Shipment
 from racksense.processors.in_process import Pipeline
-from racksense.producers.files import Recording
 from racksense.roles.commands import policy
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
@@ -26,9 +28,20 @@ _TICKS_INTO_A_GAP = 30
 _HISTORY_BATCH_SAMPLES = 50_000
 
 
+class Replayable(Protocol):
+    first_ms: int  # of the readings; decisions may be older
+    last_ms: int
+    reading_count: int
+    digest: str
+
+    def records(self, run: str) -> Iterator[Telemetry | Decision]:
+        """In time order. Each call starts again, with records of its own."""
+        ...
+
+
 class Replay:
     def __init__(
-        self, recording: Recording, config: Config, name: str | None = None, deliver: bool = False
+        self, recording: Replayable, config: Config, name: str | None = None, deliver: bool = False
     ) -> None:
         self.recording = recording
         # Rules or an inventory in the config are an experiment, and replace those that were recorded.
@@ -41,6 +54,17 @@ class Replay:
         self.stream = f"replay/{self.run}/{self.digest}"
 
     def inputs(self) -> Iterator[Telemetry | Tick | Decision]:
+        """Samples go under the cluster that the inventory gives, as their statuses and incidents do."""
+        shipment = Shipment()
+        for record in self._as_recorded():
+            if isinstance(record, Telemetry):
+                record.cluster = shipment.inventory.cluster_of(record.source) or record.cluster
+            elif isinstance(record, Decision) and record.command.verb == "inventory":
+                with suppress(ValueError):  # The processors pass over a damaged one too.
+                    shipment.take(record.command.value)
+            yield record
+
+    def _as_recorded(self) -> Iterator[Telemetry | Tick | Decision]:
         sequence = count()
         now_ms = self.recording.first_ms
         for verb, value in self._policy:

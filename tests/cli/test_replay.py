@@ -3,6 +3,7 @@ import time
 import pytest
 
 import racksense as library
+from racksense.cli import main
 from racksense.schemas.findings import Status
 from racksense.schemas.framing import encode
 from racksense.sinks.servicenow.standin import StandIn
@@ -101,3 +102,19 @@ def test_the_library_decodes_a_message():
     )
     with pytest.raises(library.InputError, match="neither Avro"):
         library.decode(b"text")
+
+
+def test_the_summary_counts_sources_that_have_no_gpus(tmp_path, capsys):
+    path = tmp_path / "pdu.csv"
+    path.write_text("time,source,device,metric,value\n2026-03-01T00:00:00Z,pdu-r1a,1,current_amps,9\n")
+    assert main(["replay", str(path)]) == 0
+    assert ["Fleet", "1", "PDU"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+
+
+def test_samples_are_kept_under_the_inventorys_cluster(hot_log, tmp_path, capsys):
+    (inventory := tmp_path / "inventory.csv").write_text("cluster,host,gpu\nc1,n01,0\n")
+    data_dir = ["--data-dir", str(tmp_path / "data")]
+    assert main(["replay", str(hot_log), "--inventory", str(inventory), *data_dir]) == 0
+    capsys.readouterr()
+    assert main(["sql", "--json", "SELECT DISTINCT cluster FROM gpu_samples", *data_dir]) == 0
+    assert capsys.readouterr().out == '{"cluster":"c1"}\n'

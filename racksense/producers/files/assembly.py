@@ -109,6 +109,8 @@ class Source:
     def _add_event(self, place: Place, values: dict[str, Any]) -> None:
         events = self._events.setdefault(place.file, [])
         if len(events) < MAX_EVENTS_PER_READING:
+            if place.subject:
+                values = values | {"gpu": place.subject}
             events.append(msgspec.msgpack.encode(msgspec.convert(values, DeviceEvent)))
         else:
             place.file.notes.count(f"events past {MAX_EVENTS_PER_READING:,} at one moment skipped")

@@ -17,14 +17,14 @@ from racksense.schemas.names import MAX_NAME_CHARACTERS
 ROLES = {
     "time": "timestamp, datetime, date time, time stamp, time, ts, unix time, unix timestamp, unixtime, "
     "epoch time, epoch timestamp, unix epoch, utc time, utc timestamp, iso time, iso timestamp, "
-    "local time, sample time, wall time, recorded at, collected at, created at, utc, unix, epoch, t",
+    "local time, sample time, wall time, recorded at, collected at, created at, utc, unix, epoch, when, t",
     "date": "date, day",
     "elapsed": "elapsed, elapsed time, relative time, time offset, offset, uptime, runtime",
     "host": "hostname, host, host name, source, node, nodename, node name, server, machine, "
     "computer, instance",
     "cluster": "cluster, cluster name",
     "uuid": "uuid, device uuid",
-    "gpu": "index, idx, device index, number, num, id, device id, , device, card, minor number, entity",
+    "gpu": "index, idx, device index, number, num, id, device id, , device, dev, card, minor number, entity",
     "mig_instance": "i id, mig instance, instance id",
     "metric": "metric, metric name, field, field name, measurement, variable, counter, sensor, key, item",
     "value": "value, metric value, val, reading",
@@ -32,8 +32,8 @@ ROLES = {
     "ignore": "",
 }
 _NAMES = {
-    "temperature_celsius": "temperature, core temperature, temperature current",
-    "memory_temperature_celsius": "memory temperature, memory junction temperature, hbm temperature",
+    "temperature_celsius": "temperature, core temperature, temperature current, gtemp",
+    "memory_temperature_celsius": "memory temperature, memory junction temperature, hbm temperature, mtemp",
     "utilization_percent": "utilization, load, usage, core load, core utilization, sm utilization, busy",
     "memory_busy_percent": "memory utilization, memory controller load, memory copy utilization",
     "memory_used_bytes": "memory used, dedicated memory used, dedicated memory usage",

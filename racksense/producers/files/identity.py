@@ -1,8 +1,8 @@
 """Which host and GPU each file's devices are, settled once all the files are known."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from racksense.errors import InputError
@@ -31,6 +31,7 @@ class Place:
     cluster: str
     gpu: str  # the id
     index: int | None
+    subject: str | None = None  # of events: the GPU that the samples have at their PCI address
 
     @property
     def is_anonymous(self) -> bool:
@@ -41,10 +42,14 @@ class Place:
 def settle(files: Sequence[File], options: ReadOptions) -> dict[int, Place]:
     """The place of each device, by its number."""
     default_hosts = _default_hosts(files, options.host)
+    spellings = _spellings(files)
     by_host: defaultdict[str, list[tuple[File, Device]]] = defaultdict(list)
     for file in files:
         for device in file.devices:
             host = "" if device.kind is Kind.DECISION else device.host or default_hosts[file]
+            if device.kind is Kind.EVENT and host in spellings:
+                file.notes.say(f"{quoted(host)} is taken to be {quoted(spellings[host])}")
+                host = spellings[host]
             by_host[host].append((file, device))
     places = {}
     for host, members in by_host.items():
@@ -55,7 +60,21 @@ def settle(files: Sequence[File], options: ReadOptions) -> dict[int, Place]:
             places[file.devices[device]] = Place(
                 file, device, host, cluster, gpu_id(host, uuid, index), index
             )
+        _find_subjects([file.devices[device] for file, device in members], places)
     return places
+
+
+def _find_subjects(numbers: list[int], places: dict[int, Place]) -> None:
+    """Of one host's events. An Xid may be older than the first sample that gives its GPU's address."""
+    by_address: defaultdict[str | None, set[str]] = defaultdict(set)
+    for place in map(places.__getitem__, numbers):
+        if place.device.kind is Kind.GPU:
+            by_address[place.device.label].add(place.gpu)
+    for number in numbers:
+        place = places[number]
+        gpus = by_address.get(place.device.label, set()) if place.device.label else set()
+        if place.device.kind is Kind.EVENT and not place.device.uuid and len(gpus) == 1:
+            places[number] = replace(place, subject=min(gpus))
 
 
 def _cluster(host: str, members: list[tuple[File, Device]]) -> str | None:
@@ -112,32 +131,80 @@ def _default_hosts(files: Sequence[File], given: str | None) -> dict[File, str]:
             file.notes.say(f"by --host, its GPUs are the same ones as those of {nameless[0].path}")
         return dict.fromkeys(nameless, given)
     hosts = {file: host for file in nameless if (host := _named_elsewhere(file, files))}
-    # A kernel log is of the one machine that the other files tell of, if there is only one.
-    companions = [file for file in nameless if file not in hosts and _has_only_events(file)]
-    # Files that share a UUID are pieces of one host's log. Any others may be from different machines.
+    logs = [file for file in nameless if file not in hosts and _has_only_events(file)]
+    measured = _named(files, Kind.GPU)
+    # Only where nothing else is measured can a table be of the host that a kernel log names.
+    hosts |= _group(
+        [file for file in nameless if file not in hosts and file not in logs],
+        set() if measured else _named(files, Kind.EVENT),
+    )
+    known = measured | {host for file, host in hosts.items() if not _has_only_events(file)}
+    for log in logs:
+        if host := _host_of_log(log, hosts, known):
+            log.notes.say(f"it names no host, and is taken to be of {quoted(host)}; see --host")
+            hosts[log] = host
+    return hosts | _group([log for log in logs if log not in hosts], known)
+
+
+def _group(files: list[File], candidates: set[str]) -> dict[File, str]:
+    """Files that share a UUID are pieces of one host's log. Any others may be from different machines."""
     leaders: dict[File, File] = {}
     first_with: dict[str, File] = {}
-    for file in nameless:
-        if file not in hosts and (file not in companions or len(companions) > 1):
-            uuids = [device.uuid for device in file.devices if device.uuid and device.host is None]
-            leaders[file] = next((leaders[first_with[uuid]] for uuid in uuids if uuid in first_with), file)
-            first_with |= dict.fromkeys(uuids, file)
-    names = _names([file for file, leader in leaders.items() if leader is file])
+    for file in files:
+        uuids = [device.uuid for device in file.devices if device.uuid and device.host is None]
+        leaders[file] = next((leaders[first_with[uuid]] for uuid in uuids if uuid in first_with), file)
+        first_with |= dict.fromkeys(uuids, file)
+    machines = [file for file, leader in leaders.items() if leader is file]
+    if len(machines) == len(candidates) == 1:
+        (host,) = candidates
+        for file in files:
+            file.notes.say(
+                f"it names no host, and is taken to be of {quoted(host)}, the only one in the other files; "
+                "see --host"
+            )
+        return dict.fromkeys(files, host)
+    names = _names(machines)
     for file, leader in leaders.items():
         why = "" if leader is file else f", like {leader.path}, with which it shares a GPU's UUID"
         file.notes.say(f"it names no host, so the host is called {quoted(names[leader])}{why}; see --host")
-        hosts[file] = names[leader]
-    if len(companions) == 1:
-        named = {
-            device.host
-            for file in files
-            for device in file.devices
-            if device.host and device.kind is Kind.GPU
-        }
-        others = named | set(hosts.values())
-        host = hosts[companions[0]] = others.pop() if len(others) == 1 else DEFAULT_HOST
-        companions[0].notes.say(f"it names no host, so the host is called {quoted(host)}; see --host")
-    return hosts
+    return {file: names[leader] for file, leader in leaders.items()}
+
+
+def _host_of_log(log: File, hosts: dict[File, str], known: set[str]) -> str | None:
+    """That of a file with one of its GPUs, or the one that it or its folder is named after."""
+    uuids = {device.uuid for device in log.devices if device.uuid}
+    sharing = (host for file, host in hosts.items() if any(device.uuid in uuids for device in file.devices))
+    names = (_stem(log), _folder(log))
+    return next(sharing, None) or next((name for name in names if name in known), None)
+
+
+def _spellings(files: Sequence[File]) -> dict[str, str]:
+    """Syslog and the exporter often differ in whether a host's name has its domain. The samples' holds."""
+    measured = _named(files, Kind.GPU)
+    by_short_name = defaultdict(list)
+    for host in measured:
+        by_short_name[host.partition(".")[0]].append(host)
+    logged = _named(files, Kind.EVENT) - measured
+    rivals = Counter(host.partition(".")[0] for host in logged)
+    names = {}
+    for host in logged:
+        short = host.partition(".")[0]
+        found = by_short_name[short]
+        if len(found) == rivals[short] == 1 and short in (host, found[0]):
+            names[host] = found[0]
+    return names
+
+
+def _named(files: Sequence[File], kind: Kind) -> set[str]:
+    return {device.host for file in files for device in file.devices if device.host and device.kind is kind}
+
+
+def _stem(file: File) -> str:
+    return Path(file.path.name.removesuffix(".gz")).stem
+
+
+def _folder(file: File) -> str:
+    return file.path.absolute().parent.name
 
 
 def _has_only_events(file: File) -> bool:
@@ -161,8 +228,7 @@ def _names(files: list[File]) -> dict[File, str]:
     """After the files, or failing that their folders: n01.csv and n01/gpu.csv are both of n01."""
     if len(files) == 1:
         return {files[0]: DEFAULT_HOST}
-    stems = [Path(file.path.name.removesuffix(".gz")).stem for file in files]
-    folders = [file.path.absolute().parent.name for file in files]
+    stems, folders = list(map(_stem, files)), list(map(_folder, files))
     taken = {device.host for file in files for device in file.devices}
     for names in (stems, folders):
         fit = all(name.isprintable() and 0 < len(name) < MAX_NAME_CHARACTERS - 5 for name in names)

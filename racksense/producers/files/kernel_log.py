@@ -91,7 +91,11 @@ def read(file: Input) -> Iterator[Observation]:
                 notes.bad_line(f"{quoted(text)} tells of an Xid, but not in a known form")
         elif host.repeats.admit(time_ms, event):
             kinds.add(event.kind)
-            yield time_ms, Device(line.host, event.gpu, kind=Kind.EVENT), asdict(event)
+            yield (
+                time_ms,
+                Device(line.host, event.gpu, label=event.pci_address, kind=Kind.EVENT),
+                asdict(event),
+            )
         else:
             notes.count(f"repeats of an event past {REPEATS_PER_SECOND} in a second skipped")
     if notes.problems or kinds - {"boot"}:

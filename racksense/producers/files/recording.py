@@ -1,7 +1,7 @@
 """Reading every file once, so that all that is wrong with them is known before any of it is replayed."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
@@ -14,40 +14,49 @@ from racksense.producers.files import formats
 from racksense.producers.files.assembly import Assembly
 from racksense.producers.files.identity import File, settle
 from racksense.producers.files.inputs import Input, NoTelemetryError
-from racksense.producers.files.observations import FACTS
+from racksense.producers.files.observations import FACTS, Kind
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.spool import Sorter, Spool
 from racksense.schemas.control import Decision
+from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import Telemetry
 from racksense.text.quoting import listed
+from racksense.times import iso
 
 MAX_DEVICES = 1_000_000
 
+Entry = tuple[int, int, dict[str, Any]]  # a time in milliseconds, a device's number, and values
+
 
 class Recording:
-    """The files' content, merged. It lives in a temporary file until it is closed."""
+    """Takes records in time order, and keeps them in a temporary file until it is closed."""
 
-    def __init__(self, assembly: Assembly, entries: Iterator[Any]) -> None:
+    def __init__(self, records: Iterable[Telemetry | Decision]) -> None:
         self.first_ms = self.last_ms = 0  # of the readings; decisions may be older
         self.reading_count = 0
         self.notes: list[str] = []
+        self._intervals_ms: dict[str, int | None] = {}
         self._hash = hashlib.sha256()
         self._spool = Spool(tuple[Telemetry | None, Decision | None])
         try:
-            self._spool.extend(map(self._admit, assembly.records(entries)))
+            self._spool.extend(map(self._admit, records))
         except BaseException:
             self.close()
             raise
-        self._intervals_ms = assembly.intervals_ms()
-        self._hash.update(msgspec.msgpack.encode(self._intervals_ms))
         # Of the result, so that names, order, encodings and options count just where they matter.
+        self.digest = self._hash.hexdigest()
+
+    def set_intervals(self, intervals_ms: dict[str, int | None]) -> None:
+        """By source. Those of files are known only once all their rows are in."""
+        self._intervals_ms = intervals_ms
+        self._hash.update(msgspec.msgpack.encode(intervals_ms))
         self.digest = self._hash.hexdigest()
 
     def records(self, run: str) -> Iterator[Telemetry | Decision]:
         """In time order. Each call starts again, with records of its own."""
         for telemetry, decision in self._spool.read():
             if telemetry is not None:
-                telemetry.interval_ms = self._intervals_ms[telemetry.source]
+                telemetry.interval_ms = self._intervals_ms.get(telemetry.source, telemetry.interval_ms)
             record = telemetry or decision
             record.run = run
             yield record
@@ -83,7 +92,8 @@ def open_recording(
         for path in paths:
             reader.read(path)
         assembly = Assembly(settle(reader.files, options))
-        recording = Recording(assembly, sorter.sorted())
+        recording = Recording(assembly.records(_snapshots_last(sorter.sorted(), reader.snapshots)))
+        recording.set_intervals(assembly.intervals_ms())
     if not recording.reading_count:
         recording.close()
         names = listed(str(file.path) for file in reader.files)
@@ -93,6 +103,22 @@ def open_recording(
     recording.notes = [f"{file.path}: {note}" for file in reader.files for note in file.notes.all()]
     recording.notes += [f"{reason}; skipped" for reason in reader.skipped]
     return recording
+
+
+def _snapshots_last(entries: Iterable[Entry], snapshots: Sequence[File]) -> Iterator[Entry]:
+    """Left at the start, a lone scrape's host would seem silent for as long as the other files go on."""
+    numbers = {number for file in snapshots for number in file.devices.values()}
+    held, last_ms = [], TIME_RANGE_MS[0]
+    for entry in entries:
+        if entry[1] in numbers:
+            held.append(entry)
+        else:
+            last_ms = entry[0]
+            yield entry
+    if last_ms > TIME_RANGE_MS[0]:
+        for file in snapshots:
+            file.notes.say(f"beside other files, it is moved to their end, {iso(last_ms)}")
+    yield from ((last_ms, number, values) for _, number, values in held)
 
 
 class _Progress:
@@ -113,6 +139,7 @@ class _Reader:
     def __init__(self, sorter: Sorter, options: ReadOptions, progress: _Progress) -> None:
         self.files: list[File] = []
         self.skipped: list[str] = []
+        self.snapshots: list[File] = []  # those with one moment's samples, and no time
         self._sorter = sorter
         self._options = options
         self._progress = progress
@@ -141,8 +168,8 @@ class _Reader:
             self._by_content[content.content_hash.digest()] = path
             self.files.append(file)
 
-    def _entries(self, content: Input, file: File) -> Iterator[tuple[int, int, dict[str, Any]]]:
-        devices, usable = file.devices, False
+    def _entries(self, content: Input, file: File) -> Iterator[Entry]:
+        devices, usable, is_snapshot = file.devices, False, True
         for time_ms, device, values in formats.read(content):
             number = devices.get(device)
             if number is None:
@@ -150,7 +177,10 @@ class _Reader:
                 if number >= MAX_DEVICES:
                     raise InputError(f"with it, the files name more than {MAX_DEVICES:,} devices")
             usable = usable or any(value is not None and name not in FACTS for name, value in values.items())
+            is_snapshot = is_snapshot and time_ms == TIME_RANGE_MS[0] and device.kind is Kind.GPU
             yield time_ms, number, values
+        if is_snapshot:
+            self.snapshots.append(file)
         if not usable:
             troubles = file.notes.troubles() or ["every value is missing" if devices else "it has no rows"]
             raise InputError(f"nothing in it is usable: {'; '.join(troubles)}")

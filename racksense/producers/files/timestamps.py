@@ -145,6 +145,8 @@ class Clock:
         return self._last_date[1]
 
     def _new_date(self, text: str) -> date:
+        if re.fullmatch(r"20[0-9]{6}", text):  # as nvidia-smi dmon writes it
+            return date.fromisoformat(text)
         parts = [
             part for part in re.findall(r"[0-9]+|[^\W\d_]+", text.lower()) if not _FILLER.fullmatch(part)
         ]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.errors import InputError
+from racksense.producers.files import Recording
 from racksense.roles.replay import Change, Replay, changes
-from racksense.roles.tools.capture import Capture
 from racksense.roles.tools.scenario import Expectation, Scenario, ScenarioFile
 from racksense.roles.tools.staging import START_MS, stage
 from racksense.schemas.findings import Incident, Status
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
 def run_file(path: Path, config: Config) -> Iterator[Outcome]:
     for number, scenario in enumerate(load(path, ScenarioFile).test, 1):
         try:
-            recording = Capture(stage(scenario))
+            recording = Recording(stage(scenario))
         except ValueError as error:
             raise InputError(f"{path}: test[{number}]: {error}") from None
         with recording:

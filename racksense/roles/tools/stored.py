@@ -2,47 +2,67 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from racksense import local_socket
 from racksense.config import Config
 from racksense.errors import InputError
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.history import History, HistoryBusyError, history_handlers
-from racksense.sinks.history.recordings import Archive
 from racksense.text.quoting import listed
+
+# The history's modules are imported late: a query over the socket needs none of ClickHouse's libraries.
+if TYPE_CHECKING:
+    from racksense.sinks.history.recordings import Archive
 
 log = logging.getLogger(__name__)
 
+Sql = Callable[[dict[str, Any]], Any]
+
+# Covers a role that is starting or stopping, and another short command.
+_PATIENCE_SECONDS = 20
+
 
 @contextmanager
-def open_archive(config: Config, patience_seconds: float = 20) -> Iterator[Archive]:
-    """The patience covers a role that is starting or stopping, and another short command."""
-    history = _own_history(config, time.monotonic() + patience_seconds)
-    if history is None:
-        yield Archive(partial(local_socket.ask, config.data_dir, "sql"))
-    else:
-        with history:
-            yield Archive(history_handlers(history)["sql"])
+def open_sql(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Iterator[Sql]:
+    """Asks the process that owns the history. If there is none, this one owns it until the block ends."""
+    own: Sql | None = None
+
+    def ask(request: dict[str, Any]) -> Any:
+        nonlocal own
+        deadline = time.monotonic() + patience_seconds
+        while own is None:
+            if config.history.url is None:
+                with suppress(local_socket.NobodyListensError):
+                    return local_socket.ask(config.data_dir, "sql", request)
+            own = _take_over(config, stack, deadline)
+        return own(request)
+
+    with ExitStack() as stack:
+        yield ask
 
 
-def _own_history(config: Config, deadline: float) -> History | None:
-    """None if its owner takes queries."""
-    while True:
-        try:
-            return History.open(config.history, config.data_dir, create=False, wait_seconds=0)
-        except HistoryBusyError as busy:
-            try:
-                local_socket.ask(config.data_dir, "sql", {"query": "SELECT 1"})
-                return None
-            except local_socket.NobodyListensError:
-                if time.monotonic() > deadline:
-                    raise HistoryBusyError(
-                        f"{busy} and takes no queries; try again when it is done"
-                    ) from None
-                time.sleep(0.2)
+@contextmanager
+def open_archive(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Iterator["Archive"]:
+    from racksense.sinks.history.recordings import Archive
+
+    with open_sql(config, patience_seconds) as sql:
+        sql({"query": "SELECT 1"})  # A history that is absent or busy is refused before any work.
+        yield Archive(sql)
+
+
+def _take_over(config: Config, stack: ExitStack, deadline: float) -> Sql | None:
+    """None while another process has it."""
+    from racksense.sinks.history import History, HistoryBusyError, history_handlers
+
+    try:
+        history = History.open(config.history, config.data_dir, create=False, wait_seconds=0.2)
+    except HistoryBusyError as busy:
+        if time.monotonic() > deadline:
+            raise HistoryBusyError(f"{busy} and takes no queries; try again when it is done") from None
+        return None
+    return history_handlers(stack.enter_context(history))["sql"]
 
 
 def choose_run(candidates: Sequence[str], wanted: str | None, what: str) -> str:

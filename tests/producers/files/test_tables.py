@@ -289,3 +289,16 @@ def test_refusals_name_the_file_and_the_cause(refusal, content, cause):
     message = refusal(LOG, content)
     assert "file1: " in message
     assert cause in message
+
+
+def test_nvidia_smi_dmon(read):
+    result = read(
+        "#Date       Time        gpu    pwr  gtemp  mtemp     sm    mem   mclk   pclk\n"
+        "#YYYYMMDD   HH:MM:SS    Idx      W      C      C      %      %    MHz    MHz\n"
+        " 20260301   00:00:10      3    600     91     70     99     40   2619   1980\n"
+    )
+    (gpu,) = result.gpus
+    assert result.times == [1772323210000]
+    assert (gpu.index, gpu.power_watts) == (3, 600)
+    assert (gpu.temperature_celsius, gpu.memory_temperature_celsius) == (91, 70)
+    assert (gpu.sm_clock_mhz, gpu.memory_used_bytes) == (None, None)  # Its sm and mem are percentages.

@@ -7,8 +7,8 @@ import pytest
 from racksense.cli import main
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
+from racksense.producers.files import Recording
 from racksense.roles.replay import Replay, changes
-from racksense.roles.tools.capture import Capture
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo
 from racksense.sinks.history import History
@@ -48,7 +48,7 @@ def stored(tmp_path_factory):
     revisions = []
     with History.open(HistoryConfig(), folder) as history:
         for run, timeline in (("night", troubled_hosts()), ("other", Timeline().gpu(0, 100, "A", "hot"))):
-            with Capture(timeline.records(run)) as recording:
+            with Recording(timeline.records(run)) as recording:
                 replay = Replay(recording, Config(), run, deliver=True)
                 revisions += [c for c in changes(replay.inputs(), history, run) if isinstance(c, Incident)]
     return SimpleNamespace(
