@@ -1,0 +1,1 @@
+"""The rack as the unit: each NVLink domain's health, its reservations, and what its policy does."""

@@ -1,0 +1,218 @@
+"""Looking at racks and reserving them, wherever the pipeline runs. The CLI and the HTTP API call these.
+
+Every function blocks, and may be called from any thread. Bad input raises InputError, of which
+UnknownRackError and RefusedError are kinds; a pipeline that does not answer raises RacksenseError.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from racksense.config import Config
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.clients import new_codec
+from racksense.kafka.reading import Reader
+from racksense.kafka.receiving import open_envelopes
+from racksense.roles.commands import ask_machine, decide, new_command
+from racksense.schemas.racks import Order, Rack, RackCheck
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import RACK_CHECKS, RACKS, Record, Topic
+from racksense.times import now_ms, span
+
+# Checks come every 5 s. With none for this long, the pipeline has stopped or is behind.
+STALE_SECONDS = 30
+
+_CHECKS_READ = 1000
+_VISIBLE_SECONDS = 5
+
+
+class UnknownRackError(InputError):
+    """No rack has that name."""
+
+
+class RefusedError(InputError):
+    """The request was decided, and changed nothing."""
+
+
+class RackView(Rack, kw_only=True):
+    """A rack as of now. A stale one is `unknown`, whatever it last was."""
+
+    age_seconds: float  # since its most overdue tray was heard; or else since it was last checked
+    stale: bool
+
+
+class Reservation(Struct):
+    name: str
+    policy: str
+    customer: str
+    cluster: str
+    domains: list[str]
+
+
+class Request(NamedTuple):
+    key: str | None = None  # with the same key, a second try gets the first one's answer
+    issued_by: str | None = None  # None: this process's user
+    note: str = ""
+    timeout_seconds: float = 30
+
+
+_PLAIN = Request()
+
+
+def list_racks(config: Config) -> list[RackView]:
+    racks, checks = _from_kafka(config.kafka) if config.kafka.brokers else _from_machine(config)
+    checked_ms = {check.cluster: check.time_ms for check in sorted(checks, key=lambda each: each.time_ms)}
+    racks.sort(key=lambda rack: (rack.cluster, rack.rack, rack.domain))
+    return [view(rack, checked_ms.get(rack.cluster, 0), now_ms()) for rack in racks if not rack.removed]
+
+
+def show_rack(config: Config, name: str) -> RackView:
+    """By its domain's name, or by the rack's if that holds only one domain."""
+    return _find(list_racks(config), name)
+
+
+def list_reservations(config: Config) -> list[Reservation]:
+    found: dict[str, Reservation] = {}
+    for rack in list_racks(config):
+        if rack.reservation and rack.policy and rack.customer:
+            empty = Reservation(rack.reservation, rack.policy, rack.customer, rack.cluster, [])
+            found.setdefault(rack.reservation, empty).domains.append(rack.domain)
+    return [found[name] for name in sorted(found)]
+
+
+def launch(
+    config: Config,
+    name: str,
+    count: int | None = None,
+    racks: Sequence[str] = (),
+    policy: str = "degrade",
+    customer: str | None = None,
+    cluster: str | None = None,
+    request: Request = _PLAIN,
+) -> Reservation:
+    """Reserve `count` whole racks of one cluster, the named ones among them: all, or none."""
+    known = list_racks(config)
+    domains = list(dict.fromkeys(_find(known, rack).domain for rack in racks))
+    count = max(1, len(domains)) if count is None else count
+    if not any(rack.reservation == name for rack in known):
+        _require_fresh([rack for rack in known if cluster in (None, rack.cluster)])
+    order = {"count": count, "domains": domains, "policy": policy, "cluster": cluster}
+    return _reserve(config, "launch", name, order | {"customer": customer or name}, request)
+
+
+def resize(config: Config, name: str, count: int, request: Request = _PLAIN) -> Reservation:
+    """Growing is gated as a launch is. Shrinking gives up the least usable racks first."""
+    known = list_racks(config)
+    own = [rack for rack in known if rack.reservation == name]
+    if own and count > len(own):
+        _require_fresh([rack for rack in known if rack.cluster == own[0].cluster])
+    return _reserve(config, "resize", name, {"count": count}, request)
+
+
+def release(config: Config, name: str, request: Request = _PLAIN) -> None:
+    _ask(config, "release", f"reservation/{name}", "", request)
+    _await(config, lambda racks: all(rack.reservation != name for rack in racks))
+
+
+def repair(config: Config, name: str, done: bool = False, request: Request = _PLAIN) -> RackView:
+    """Take a rack out of service; or, with `done`, bring it back if it is whole and its firmware matches."""
+    rack = show_rack(config, name)
+    if done:
+        _require_fresh([rack])
+    _ask(config, "repaired" if done else "repair", f"domain/{rack.domain}", "", request)
+    shown = _await(config, lambda racks: _find(racks, rack.domain).in_repair != done)
+    return _find(shown, rack.domain)
+
+
+def view(rack: Rack, checked_ms: int, time_ms: int) -> RackView:
+    checked_ms = checked_ms or rack.time_ms
+    unchecked_seconds = (time_ms - checked_ms) / 1000
+    age_seconds = max(0, time_ms - min(checked_ms, rack.heard_ms or checked_ms)) / 1000
+    seen = RackView(**asdict(rack), age_seconds=age_seconds, stale=unchecked_seconds > STALE_SECONDS)
+    if seen.stale:
+        why = f"not checked for {span(unchecked_seconds)}: the pipeline has stopped or is behind"
+        seen.reasons = [why, f"it was {rack.state}, with {rack.usable_gpus} usable GPUs", *rack.reasons]
+        seen.state, seen.usable_gpus, seen.objections = "unknown", 0, [why, *rack.objections]
+    return seen
+
+
+def _find(racks: list[RackView], name: str) -> RackView:
+    name = name.removeprefix("rack/").removeprefix("domain/")
+    found = [rack for rack in racks if rack.domain == name] or [rack for rack in racks if rack.rack == name]
+    if not found:
+        raise UnknownRackError(f"no rack or NVLink domain is named {name[:100]!r}; see `racksense rack list`")
+    if len({rack.domain for rack in found}) > 1:
+        domains = ", ".join(rack.domain for rack in found)
+        raise InputError(f"rack {name} holds several NVLink domains; name one of {domains}")
+    return found[0]
+
+
+def _require_fresh(racks: list[RackView]) -> None:
+    """The decider hears of changes only, so it can't tell that they have stopped coming."""
+    if stale := next((rack for rack in racks if rack.stale), None):
+        raise RacksenseError(f"the racks of cluster {stale.cluster} were {stale.reasons[0]}")
+
+
+def _reserve(config: Config, verb: str, name: str, order: dict[str, object], request: Request) -> Reservation:
+    try:
+        value = msgspec.json.encode(msgspec.convert(order, Order)).decode()
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"not a valid order: {error}") from None
+    granted = msgspec.json.decode(_ask(config, verb, f"reservation/{name}", value, request), type=Order)
+    _await(
+        config,
+        lambda racks: {rack.domain for rack in racks if rack.reservation == name} == {*granted.domains},
+    )
+    return Reservation(name, granted.policy, granted.customer, granted.cluster or "", granted.domains)
+
+
+def _ask(config: Config, verb: str, target: str, value: str, request: Request) -> str:
+    """The command's value, as it was granted."""
+    if not target.isprintable():
+        raise InputError(f"{target[:100]!r} is not a name")
+    command = new_command(verb, target, value, request.note, request.key)
+    command.issued_by = request.issued_by or command.issued_by
+    (decision,) = decide(config, [command], request.timeout_seconds)
+    if decision.refusal:
+        raise RefusedError(f"refused: {decision.refusal}")
+    return decision.command.value
+
+
+def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[RackView]:
+    """So that whoever lists racks next sees the change. It holds whether or not it shows in time."""
+    deadline = time.monotonic() + _VISIBLE_SECONDS
+    while not is_shown(racks := list_racks(config)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return racks
+
+
+def _from_machine(config: Config) -> tuple[list[Rack], list[RackCheck]]:
+    racks, checks = ask_machine(config, "racks", {})
+    return msgspec.convert(racks, list[Rack]), msgspec.convert(checks, list[RackCheck])
+
+
+def _from_kafka(kafka: KafkaConfig) -> tuple[list[Rack], list[RackCheck]]:
+    Admin(kafka).ensure_topics()
+    # Checks first, so that none vouches for a time after the racks were read.
+    checks = [each for each in _read(kafka, RACK_CHECKS, _CHECKS_READ) if isinstance(each, RackCheck)]
+    latest: dict[tuple[str, str], Rack] = {}
+    for rack in _read(kafka, RACKS):
+        if isinstance(rack, Rack) and rack.run == LIVE:
+            known = latest.get((rack.cluster, rack.domain))
+            if known is None or rack.revision > known.revision:
+                latest[rack.cluster, rack.domain] = rack
+    return list(latest.values()), checks
+
+
+def _read(kafka: KafkaConfig, topic: Topic, last: int | None = None) -> Iterator[Record]:
+    codec = new_codec(kafka)
+    with Reader(kafka, topic) as reader:
+        first, end = reader.bounds(0)
+        for batch in reader.read(0, max(first, end - last) if last else first, end):
+            yield from open_envelopes(codec, topic, batch)
