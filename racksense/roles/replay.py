@@ -14,13 +14,14 @@ from racksense.config import Config
 from racksense.inventory.packing import Shipment
 from racksense.processors.in_process import Pipeline
 from racksense.roles.commands import policy
+from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.topics import Record
 from racksense.sinks.history import History
 
-Change = Status | Event | Incident
+Change = Status | Event | Incident | Action
 
 # Timers fire at their own exact times, so the spacing of ticks decides only how soon results come out.
 _TICK_MS = 10_000

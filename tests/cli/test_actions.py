@@ -13,13 +13,14 @@ from racksense.inventory.packing import pack
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.in_process import Pipeline
+from racksense.producers.files import RecordingWriter
 from racksense.producers.simulator import Fleet, Injection
 from racksense.roles.actuator import run_actuator
 from racksense.roles.machine import open_machine
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.telemetry import LIVE, Tick
-from racksense.schemas.topics import ACTIONS, DECISIONS
+from racksense.schemas.topics import ACTIONS, DECISIONS, TELEMETRY
 from racksense.times import now_ms
 from tests.processes import eventually, running, topic_records, write_config
 from tests.sample_actions import action
@@ -77,6 +78,20 @@ def test_on_one_machine(tmp_path, capsys):
     assert (tmp_path / "switch").read_text() == "leaf 30-65\nleaf 55-90\n"
     assert "entries intact: 11" in racksense("audit", "verify")
     assert racksense("sql", "--json", "SELECT count() AS n FROM actions WHERE state = 'done'") == '{"n":2}\n'
+
+
+def test_a_replay_only_advises(tmp_path, capsys):
+    path = write_config(tmp_path, more=SETTINGS.replace("FOLDER", str(tmp_path)).replace("approve", "auto"))
+    with RecordingWriter(tmp_path / "minute.avro", TELEMETRY.records) as writer:
+        for record in congested_minute(load(path, Config), "old"):
+            writer.write(record)
+    assert main(["replay", str(tmp_path / "minute.avro"), "--json", "--config", str(path)]) == 0
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(line["state"], line["value"]) for line in lines if line["type"] == "action"] == [
+        ("advised", "30-65")
+    ]
+    assert main(["replay", str(tmp_path / "minute.avro")]) == 0
+    assert not (tmp_path / "switch").exists()
 
 
 def test_through_kafka(kafka, tmp_path, capsys):
