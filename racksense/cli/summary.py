@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from racksense.cli.lines import clock, printable
+from racksense.schemas.actions import Action
 from racksense.schemas.findings import Event, Incident, Status
 from racksense.schemas.telemetry import Telemetry
 from racksense.times import span
@@ -34,7 +35,9 @@ class Summary:
             kind = "PDU" if reading.pdu or reading.banks else "other source"
         self._sources[kind].add(telemetry.source)
 
-    def add(self, change: Status | Event | Incident) -> None:
+    def add(self, change: Status | Event | Incident | Action) -> None:
+        if isinstance(change, Action):
+            return
         if isinstance(change, Incident):
             self._incidents[change.id] = change
             return
