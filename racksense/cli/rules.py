@@ -7,6 +7,7 @@ from racksense.cli.lines import gpu_name, printable
 from racksense.cli.options import add_config, config_from
 from racksense.roles.replay import Change
 from racksense.roles.tools.rule_tests import offset, run_file
+from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Incident, Status
 
 _CHANGES_SHOWN = 20
@@ -41,4 +42,6 @@ def _in_words(change: Change) -> str:
         return f"{gpu_name(change)} is {change.status} {', '.join(change.reasons)}".rstrip()
     if isinstance(change, Incident):
         return f"incident {change.action}: {change.cause} at {change.culprit}, {change.severity}"
+    if isinstance(change, Action):
+        return f"action {change.state}: {in_words(change)}"
     return " ".join(str(part) for part in (change.host, change.kind, change.code) if part is not None)
