@@ -1,6 +1,7 @@
 """Probes of Kafka and the Schema Registry. They join no group and write nothing."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import httpx
 from confluent_kafka import KafkaException
@@ -23,8 +24,7 @@ class _Admin(Admin):
     def workers(self) -> Check:
         group = self._kafka.topic_prefix + "workers"
         try:
-            answers = self._client.describe_consumer_groups([group], request_timeout=_GROUP_SECONDS)
-            members = len(answers[group].result().members)
+            members = self._members(group)
         except KafkaException as error:
             detail = f"can't see the group {group}: {error.args[0].str()}"
             return Check("workers", "warning", detail, "Start `racksense worker`, or allow Describe on it.")
@@ -32,6 +32,16 @@ class _Admin(Admin):
             return Check("workers", "ok", f"{members} in the group {group}")
         detail = f"the group {group} has no worker, so no rule is applied"
         return Check("workers", "failed", detail, "Start `racksense worker`.")
+
+    def _members(self, group: str) -> int:
+        def ask() -> int:
+            answers = self._client.describe_consumer_groups([group], request_timeout=_GROUP_SECONDS)
+            return len(answers[group].result().members)
+
+        # A new cluster sets up its group coordinator at the first such question, which then times out.
+        with suppress(KafkaException):
+            return ask()
+        return ask()
 
 
 class _Registry(RegistryClient):
