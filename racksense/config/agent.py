@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from racksense.config.facility import MAX_CONTROLLERS, MAX_PDUS, PduConfig, RedfishConfig, TrapsConfig
 from racksense.config.section import FilePath, HttpUrl, Name, Section
 from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
@@ -47,6 +48,9 @@ class AgentConfig(Section):
     sysfs_path: FilePath = Path("/sys")
     dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
     switch: Annotated[list[SwitchConfig], Field(max_length=MAX_SWITCHES)] = []
+    pdu: Annotated[list[PduConfig], Field(max_length=MAX_PDUS)] = []
+    traps: TrapsConfig | None = None  # None: no listener
+    redfish: Annotated[list[RedfishConfig], Field(max_length=MAX_CONTROLLERS)] = []
 
     @property
     def host_name(self) -> str:
@@ -73,9 +77,18 @@ class AgentConfig(Section):
         return switches
 
     @model_validator(mode="after")
+    def _each_facility_device_once(self) -> Self:
+        names = [pdu.name for pdu in self.pdu] + [controller.name for controller in self.redfish]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two entries of pdu and redfish have the name {repeated[0]!r}")
+        if self.traps and not self.pdu:
+            raise ValueError("traps are taken only from the PDUs in [[agent.pdu]], and there are none")
+        return self
+
+    @model_validator(mode="after")
     def _reads_each_gpu_once(self) -> Self:
         """Two readers' counters, one a little behind, would seem to fall and rise again."""
-        if not self.reports_itself and not self.dcgm and not self.switch:
+        if not (self.reports_itself or self.dcgm or self.switch or self.pdu or self.redfish):
             raise ValueError(
                 "nvml, host_metrics and kernel_log are off and there is no dcgm: nothing is read"
             )

@@ -48,9 +48,24 @@ class Collector(Protocol):
         """Not called while `read` runs."""
 
 
+class Faults:
+    """One source's tripped breakers and failed parts. Each stands until a reading denies it."""
+
+    def __init__(self) -> None:
+        self._standing: set[tuple[str, str]] = set()
+
+    def has_new(self, reading: Reading) -> bool:
+        states = {("bank", bank.name): bank.breaker_tripped for bank in reading.banks}
+        states |= {(part.kind, part.name): part.failed for part in reading.parts}
+        new = {key for key, state in states.items() if state} - self._standing
+        self._standing = (self._standing | new) - {key for key, state in states.items() if state is False}
+        return bool(new)
+
+
 @dataclass
 class _Outbox:
     readings: deque[Reading] = field(default_factory=partial(deque, maxlen=MAX_WAITING_READINGS))
+    faults: Faults = field(default_factory=Faults)
     sequence: int = 0
     sent_at: float = -math.inf
     due_at: float = math.inf
@@ -134,6 +149,8 @@ class Sampler:
                 log.warning("%d readings of %s wait; dropping the oldest", MAX_WAITING_READINGS, source)
             outbox.readings.append(reading)
             gap_seconds = _EVENT_GAP_SECONDS if reading.events else _SAMPLE_GAP_SECONDS
+            if outbox.faults.has_new(reading):
+                gap_seconds = 0
             outbox.due_at = min(outbox.due_at, outbox.sent_at + gap_seconds)
             self._changed.notify_all()
 

@@ -2,6 +2,7 @@ import threading
 import time
 
 from racksense.producers.sampler import MAX_READINGS_PER_MESSAGE, Sampler
+from racksense.schemas.facility import BankSample, PartSample
 from racksense.schemas.telemetry import LIVE, DeviceEvent, GpuSample, Reading
 from racksense.times import now_ms
 
@@ -121,3 +122,15 @@ def test_a_collector_that_raises_is_logged_once_and_asked_again(caplog):
         assert {tuple(reading) for reading in names(take(sampler, 2))} == {("well",)}
     assert broken.reads > 1
     assert [record.levelname for record in caplog.records if "odd answer" in record.getMessage()] == ["ERROR"]
+
+
+def test_a_new_trip_or_leak_does_not_wait_but_a_standing_one_does():
+    def goes_at_once(**samples):
+        collector.report("r1", Reading(now_ms(), **samples))
+        return any(message.source == "r1" for message in sampler.poll(0))
+
+    with Sampler([collector := Scripted("a")], "c1", 60) as sampler:
+        states = [False, False, True, True, None, True, False, True]
+        sent = [goes_at_once(banks=[BankSample("1", state)]) for state in states]
+        assert sent == [True, False, True, False, False, False, False, True]
+        assert goes_at_once(parts=[PartSample("leak_detector", "1", True)])

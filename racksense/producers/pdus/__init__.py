@@ -1,0 +1,1 @@
+"""PDUs over SNMP: polls and traps."""

@@ -1,0 +1,1 @@
+"""PDUs and the controllers of hosts, trays and racks, over Redfish."""
