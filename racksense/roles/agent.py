@@ -24,6 +24,8 @@ from racksense.schemas.telemetry import LIVE, Telemetry
 
 if TYPE_CHECKING:
     from racksense.producers.dcgm.collector import ExporterCollector
+    from racksense.producers.pdus.collector import PduCollector
+    from racksense.producers.polling import Poller
     from racksense.producers.switches.collector import SwitchCollector
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,11 @@ def open_sampler(config: Config) -> Sampler:
     """Sampling starts when the `with` block is entered."""
     agent = config.agent
     collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
+    collectors += [*(pdus := _pdus(agent)), *_controllers(agent)]
+    if agent.traps:
+        from racksense.producers.pdus.traps import TrapListener
+
+        collectors.append(TrapListener(agent.traps, pdus))
     if agent.kernel_log:
         cursor_path = config.data_dir / _KERNEL_LOG_CURSOR_FILE
         collectors.append(KernelLogCollector(agent.host_name, agent.kernel_log_path, cursor_path))
@@ -61,12 +68,13 @@ def run(config: Config, stop: threading.Event) -> None:
 
 
 def read_once(config: Config) -> Iterator[Telemetry]:
-    """One reading of this host, each exporter and each switch. The kernel log's cursor stays put."""
+    """One reading of this host, and of each other device. The kernel log's cursor stays put."""
     agent = config.agent
     if collectors := _own_collectors(agent):
         yield _read_own(agent, collectors)
     failures = []
-    remotes: list[ExporterCollector | SwitchCollector] = [*_exporters(agent), *_switches(agent)]
+    remotes: list[ExporterCollector | SwitchCollector | Poller] = [*_exporters(agent), *_switches(agent)]
+    remotes += [*_pdus(agent), *_controllers(agent)]
     with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
         for scrape in [pool.submit(remote.scrape) for remote in remotes]:
             try:
@@ -118,7 +126,25 @@ def _switches(agent: AgentConfig) -> list["SwitchCollector"]:
     return [SwitchCollector(switch, agent.interval_seconds) for switch in agent.switch]
 
 
+def _pdus(agent: AgentConfig) -> list["PduCollector"]:
+    if not agent.pdu:
+        return []
+    from racksense.producers.pdus.collector import PduCollector  # It loads pysnmp.
+
+    return [PduCollector(pdu) for pdu in agent.pdu]
+
+
+def _controllers(agent: AgentConfig) -> list["Poller"]:
+    if not agent.redfish:
+        return []
+    from racksense.producers.redfish.collector import RedfishCollector  # It loads httpx.
+
+    return [RedfishCollector(controller) for controller in agent.redfish]
+
+
 def _sources(agent: AgentConfig) -> str:
     own = [agent.host_name] if agent.reports_itself else []
     own += [f"{len(agent.switch)} switches"] if agent.switch else []
+    own += [f"{len(agent.pdu)} PDUs"] if agent.pdu else []
+    own += [f"{len(agent.redfish)} Redfish controllers"] if agent.redfish else []
     return " and ".join([*own, f"the hosts of {len(agent.dcgm)} dcgm-exporters"] if agent.dcgm else own)
