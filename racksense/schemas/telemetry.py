@@ -167,14 +167,15 @@ class HostSample(Struct, gc=False):
 
 
 class DeviceEvent(Struct, gc=False):
-    """Something that happened at one moment, as the driver or kernel told it."""
+    """Something that happened at one moment, as the driver, the kernel or the thermal guard told it."""
 
     kind: str
-    """`xid`, `sxid` (an NVSwitch's), or `boot` (the host started)."""
+    """`xid`, `sxid` (an NVSwitch's), `boot` (the host started), `guard` (a tier changed, or the guard
+    acted), `guard_forecast` (the next tier is near) or `guard_escalation` (tier 2 recurs or lasts)."""
     origin: str
-    """Who told it: `nvml`, `kernel` or `dcgm`."""
+    """Who told it: `nvml`, `kernel`, `dcgm` or `guard`."""
     code: int | None = None
-    """The Xid or SXid."""
+    """The Xid or SXid; or the guard's tier, 0 to 3 (in a forecast, the one ahead)."""
     gpu: str | None = None
     """The GPU's id, where the origin knows it."""
     pci_address: str | None = None

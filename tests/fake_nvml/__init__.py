@@ -60,6 +60,9 @@ GPU_NUMBERS = {
     "power_limit_mw": 700_000,
     "power_min_limit_mw": 200_000,
     "power_max_limit_mw": 700_000,
+    "pid_0": 0,  # the processes that compute on it; 0 ends the list
+    "pid_1": 0,
+    "pid_2": 0,
     "energy_mj": 9_000_000_000,
     "energy_step_mj": 500_000,  # added at every reading
     "sm_clock_mhz": 1980,

@@ -14,7 +14,7 @@ typedef unsigned uint;
 typedef unsigned long long u64;
 typedef size_t Handle; /* 256 * (GPU + 1), plus 1 + slot for a MIG device */
 
-enum { OK, UNINITIALIZED, INVALID, UNSUPPORTED, NOT_FOUND = 6, TIMEOUT = 10, NO_FUNCTION = 13, LOST = 15 };
+enum { OK, UNINITIALIZED, INVALID, UNSUPPORTED, NOT_FOUND = 6, TOO_SMALL, TIMEOUT = 10, NO_FUNCTION = 13, LOST = 15 };
 
 static volatile State *state;
 
@@ -118,6 +118,11 @@ DEVICE(DeviceGetFanSpeed_v2, (Handle h, uint fan, uint *out), GIVE(*out, (fan ? 
 NUMBER(DeviceGetFanSpeed, uint, fan_0)
 
 /* Load and memory */
+typedef struct { uint pid; u64 memory; uint gpu_instance, compute_instance; } Process;
+DEVICE(DeviceGetComputeRunningProcesses_v3, (Handle h, uint *count, Process *out),
+       uint room = *count; *count = !gpu->pid_0 ? 0 : !gpu->pid_1 ? 1 : !gpu->pid_2 ? 2 : 3;
+       if (room < *count) return TOO_SMALL;
+       for (uint i = 0; i < *count; i++) out[i].pid = (&gpu->pid_0)[i])
 DEVICE(DeviceGetUtilizationRates, (Handle h, uint *out),
        NEED(!gpu->mig); GIVE(out[0], gpu->utilization); out[1] = gpu->memory_busy)
 DEVICE(DeviceGetMemoryInfo_v2, (Handle h, u64 *out),

@@ -154,7 +154,7 @@ def test_host_metrics_go_out_while_nvml_hangs_at_its_start(nvml, monkeypatch):
         readings = [reading for _ in range(2) for message in sampler.poll(5) for reading in message.readings]
         assert len(readings) > 2
         assert all(reading.host and not reading.gpus for reading in readings)
-        assert nvml.calls("InitWithFlags") == 1
+        assert nvml.calls("InitWithFlags") == 2  # the collector's and the guard's
         nvml.init_hangs = False
         wait_for(lambda: any(reading.gpus for message in sampler.poll(1) for reading in message.readings))
 

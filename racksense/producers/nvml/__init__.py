@@ -1,4 +1,4 @@
-"""This host's NVIDIA GPUs, read through NVML. Nothing here changes a setting."""
+"""This host's NVIDIA GPUs, read through NVML. Only `control` changes a setting."""
 
 from racksense.producers.nvml.collector import NvmlCollector
 

@@ -86,7 +86,7 @@ class NvmlCollector:
         self._known_ids |= {gpu.index: gpu.id for gpu, _ in self._gpus}
         self.close()
         try:
-            count = _start_nvml()
+            count = start_nvml()
         except nvml.NVMLError as error:
             if str(error) != self._failure:
                 log.warning("can't read GPUs: %s. Host metrics go on, and NVML is tried again", error)
@@ -108,7 +108,7 @@ class NvmlCollector:
         self._report(Reading(now_ms(), [sample]))
 
 
-def _start_nvml() -> int:
+def start_nvml() -> int:
     """Returns the number of GPUs."""
     try:
         nvml.nvmlInit()

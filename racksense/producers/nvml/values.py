@@ -25,12 +25,14 @@ def _fastest_fan(device: Device) -> Any:
     return max(nvml.nvmlDeviceGetFanSpeed_v2(device, fan) for fan in range(fans))
 
 
+TEMPERATURE: list[Query] = [
+    (nvml.nvmlDeviceGetTemperatureV, nvml.NVML_TEMPERATURE_GPU),
+    (nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+]
+
 # The fields of GpuSample that NVML gives as they are.
 _PLAIN: dict[str, list[Query]] = {
-    "temperature_celsius": [
-        (nvml.nvmlDeviceGetTemperatureV, nvml.NVML_TEMPERATURE_GPU),
-        (nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
-    ],
+    "temperature_celsius": TEMPERATURE,
     "memory_temperature_celsius": [(Device.field, nvml.NVML_FI_DEV_MEMORY_TEMP)],
     "energy_millijoules": [(nvml.nvmlDeviceGetTotalEnergyConsumption,)],
     "sm_clock_mhz": [(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM)],
@@ -76,8 +78,8 @@ def read_values(device: Device, sample: GpuSample) -> None:
     for name, queries in _PLAIN.items():
         setattr(sample, name, device.first(*queries))
     read_memory(device, sample)
-    sample.power_watts = _watts(device.ask(nvml.nvmlDeviceGetPowerUsage))
-    sample.power_limit_watts = _watts(
+    sample.power_watts = to_watts(device.ask(nvml.nvmlDeviceGetPowerUsage))
+    sample.power_limit_watts = to_watts(
         device.first((nvml.nvmlDeviceGetEnforcedPowerLimit,), (nvml.nvmlDeviceGetPowerManagementLimit,))
     )
     if (rates := device.ask(nvml.nvmlDeviceGetUtilizationRates)) is not None:
@@ -125,7 +127,7 @@ def read_info(device: Device) -> GpuInfo:
         memory_max_temperature_celsius=_threshold(device, nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
     )
     if limits := device.ask(nvml.nvmlDeviceGetPowerManagementLimitConstraints):
-        lowest, highest = (_possible(_watts(limit), "power_limit_watts") for limit in limits)
+        lowest, highest = (possible(to_watts(limit), "power_limit_watts") for limit in limits)
         info.power_min_limit_watts, info.power_max_limit_watts = lowest, highest
     info.chassis_serial, info.tray_index = device.ask(_chassis_and_tray) or (None, None)
     return info
@@ -153,15 +155,15 @@ def _driver_version(device: Device) -> Any:
 
 
 def _threshold(device: Device, kind: int) -> float | None:
-    return _possible(device.ask(nvml.nvmlDeviceGetTemperatureThreshold, kind), "temperature_celsius")
+    return possible(device.ask(nvml.nvmlDeviceGetTemperatureThreshold, kind), "temperature_celsius")
 
 
-def _possible(value: float | None, like: str) -> float | None:
+def possible(value: float | None, like: str) -> float | None:
     lowest, highest = RANGES[GpuSample][like]
     return value if value is not None and lowest <= value <= highest else None
 
 
-def _watts(milliwatts: int | None) -> float | None:
+def to_watts(milliwatts: int | None) -> float | None:
     return None if milliwatts is None or milliwatts in SENTINELS else milliwatts / 1000
 
 

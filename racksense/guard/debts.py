@@ -1,0 +1,88 @@
+"""What the guard has changed and must take back, on disk so that it outlives kill -9."""
+
+import logging
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from racksense.errors import InputError, RacksenseError
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+
+_MAX_FILE_BYTES = 4096
+
+
+class Debt(msgspec.Struct, frozen=True):
+    version: int = VERSION
+    original_watts: float | None = None
+    # Two while a change is under way: after a crash either may be in force. Any other is someone else's.
+    own_watts: tuple[float, ...] = ()
+    workloads_wait: bool = False
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def has_debts(folder: Path) -> bool:
+    return any(folder.glob("*.json"))
+
+
+class DebtFile:
+    """One GPU's. It exists only while something is owed."""
+
+    def __init__(self, folder: Path, gpu: str) -> None:
+        self._path = folder / f"{quote(gpu, safe='')}.json"
+        self.debt = self._read()
+
+    def update(self, **changes: object) -> None:
+        """Durable on return."""
+        if (debt := msgspec.structs.replace(self.debt, **changes)) == self.debt:
+            return
+        try:
+            self._write(debt)
+        except OSError as error:
+            raise RacksenseError(f"can't write {self._path}: {error.strerror}") from None
+        self.debt = debt
+
+    def update_if_possible(self, **changes: object) -> None:
+        """For after a change, when the file already covers the worst case."""
+        try:
+            self.update(**changes)
+        except RacksenseError as error:
+            log.warning("%s", error)
+            self.debt = msgspec.structs.replace(self.debt, **changes)
+
+    def _read(self) -> Debt:
+        try:
+            with self._path.open("rb") as file:
+                content = file.read(_MAX_FILE_BYTES)
+            if msgspec.json.decode(content, type=_Versioned).version > VERSION:
+                raise InputError(f"{self._path} is from a newer racksense; upgrade")
+            return msgspec.json.decode(content, type=Debt)
+        except (FileNotFoundError, NotADirectoryError):
+            return Debt()
+        except OSError as error:
+            raise InputError(f"can't read {self._path}: {error.strerror}") from None
+        except msgspec.DecodeError:
+            # No reason to leave the GPU unguarded.
+            aside = self._path.replace(self._path.with_suffix(".damaged"))
+            log.error("%s can't be understood, so the GPU's power limit may be low: check it", aside)
+            return Debt()
+
+    def _write(self, debt: Debt) -> None:
+        if debt == Debt():
+            self._path.unlink(missing_ok=True)
+            return
+        # No need to sync the folder: what loses a rename also resets the GPU.
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_suffix(".new")
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(debt))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._path)
