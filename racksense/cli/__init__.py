@@ -26,6 +26,8 @@ COMMANDS = {
     "fabric": "report traffic by rail, leaf, spine and stripe",
     "apply": "put the config's rules and inventory into force, without a restart",
     "lifecycle": "declare that hosts are rebooting, stopped or running again",
+    "silence": "hold back incidents for a time, now or as a maintenance window",
+    "acknowledge": "say that you are on an incident",
     "clear": "dismiss a GPU's or host's faults",
     "retire": "forget a GPU or host that is gone for good",
     "actions": "list, approve, reject or undo actions",

@@ -69,6 +69,19 @@ class Thresholds(Section):
     bgp_down_seconds: Hold = 60
     miscabling_seconds: Hold = 30
 
+    breaker_load_percent: Level = 80
+    breaker_load_seconds: Hold = 300
+    power_brake_seconds: Hold = 30
+    inlet_lowest_celsius: float = 10
+    inlet_highest_celsius: float = 35
+    humidity_lowest_percent: Percent = 8
+    humidity_highest_percent: Percent = 80
+    air_seconds: Hold = 120
+    coolant_highest_celsius: float = 45
+    coolant_lowest_liters_per_minute: Annotated[float, Field(ge=0)] = 0
+    coolant_seconds: Hold = 60
+    nvlink_down_seconds: Hold = 30
+
     frozen_seconds: Seconds = 90
     source_silence_seconds: Seconds = 300
     silence_seconds: Seconds = 60

@@ -50,7 +50,7 @@ class Sender:
                     self._broadcast(topics.TELEMETRY, record)
                 if record.run == LIVE:
                     self.send_to(topics.DECISIONS, record, key=record.command.key)
-            case Report() if items := record.signals or record.rosters or record.traffic:
+            case Report() if items := record.signals or record.loads or record.rosters or record.traffic:
                 self.send_to(topics.SIGNALS, record, key=items[0].cluster)
             case Report():
                 self._broadcast(topics.SIGNALS, record)

@@ -35,7 +35,7 @@ def compare(
     # A port id that the inventory doesn't know, such as a MAC address, can't tell one host's NICs apart.
     if found == expected or (found is None and name == far_end):
         return None
-    text = f"{_ends(expected)}, but {switch} {port} sees {name} {neighbour_port or ''}".rstrip()
+    text = f"{_ends(expected)}, but it sees {name} {neighbour_port or ''}".rstrip()
     if found is None:
         return Mismatch(text, (device_behind(expected),))
     return Mismatch(f"{text}; {_ends(found)}", tuple(sorted({device_behind(expected), device_behind(found)})))

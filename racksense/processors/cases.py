@@ -5,7 +5,7 @@ from itertools import islice
 from statistics import median
 
 from racksense.processors.causes import describe, kind_of, priority
-from racksense.processors.faults import Explanation
+from racksense.processors.faults import Explanation, Fault
 from racksense.processors.state import State
 from racksense.processors.topology import Topology
 from racksense.schemas.findings import Evidence, GpuSlot, Incident, Signal
@@ -35,6 +35,7 @@ class Case(State):
     signals: dict[str, Signal] = {}  # all since it last opened, by device and rule
     news: list[str] = []  # changes yet to be published
     told_slowdown_percent: float | None = None
+    acknowledged_by: str | None = None
     resolved_ms: int | None = None
     resolution: str | None = None
     duplicate_of: str | None = None
@@ -50,6 +51,11 @@ class Case(State):
         )
         known = [signal.slowdown_percent for signal in raised if signal.slowdown_percent is not None]
         return median(known) if known else None
+
+    def admit(self, fault: Fault) -> None:
+        fault.incident, self.faults[fault.key] = self.id, None
+        for signal in fault.signals.values():
+            self.record(signal)
 
     def record(self, signal: Signal) -> str | None:
         """Keep a signal as evidence. Returns what a person would want to hear of it, if anything."""
@@ -79,6 +85,9 @@ class Case(State):
         )
         gpus = list({slot.id: slot for device in devices for slot in topology.gpus(*device)}.values())
         source, cause = signals[0].source, describe(self.cause)
+        host = topology.host_of(self.at, source)
+        dark = {signal.source for signal in signals if signal.cause == "host_silent"}
+        dark |= topology.only_fed_by(self.at) if self.cause == "breaker_trip" else set()
         # Evidence with advice of its own is the most telling, so it must survive the cut.
         signals.sort(key=lambda signal: not signal.advice)
         advice = list(islice(dict.fromkeys(signal.advice for signal in signals if signal.advice), 3))
@@ -94,10 +103,16 @@ class Case(State):
             cluster=cluster,
             cause=self.cause,
             culprit=topology.culprit(self.at),
-            host=topology.host_of(self.at, source),
+            host=host,
             severity=self.severity,
-            priority=priority(self.cause, self.at, self.severity),
-            summary=f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus)}",
+            priority=priority(
+                self.cause,
+                self.at,
+                self.severity,
+                rack_is_out=topology.fill_a_rack(dark),
+                in_domain=bool(host and topology.domain_of(host)),
+            ),
+            summary=f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus, dark)}",
             advice=" ".join(advice),
             since_ms=self.since_ms,
             affected_gpus=len(gpus),
@@ -116,13 +131,16 @@ class Case(State):
             earlier=self.earlier,
             resolution=self.resolution,
             duplicate_of=self.duplicate_of,
+            acknowledged_by=self.acknowledged_by,
             slowdown_percent=self.told_slowdown_percent,
         )
 
-    def _extent(self, topology: Topology, gpus: list[GpuSlot]) -> str:
+    def _extent(self, topology: Topology, gpus: list[GpuSlot], dark: set[str]) -> str:
         first = next(iter(self.signals.values()))
         if first.device == self.at and first.also_affects:
             return "".join(f", and {topology.place(device, first.source)}" for device in first.also_affects)
+        if self.cause == "breaker_trip" and gpus and not dark:
+            return f", redundancy lost for {len(gpus):,} GPUs"
         if kind_of(self.at) in ("gpu", "nic") or len(gpus) < 2:
             return ""
         return f", {len(gpus):,} GPUs"

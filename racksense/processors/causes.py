@@ -63,6 +63,44 @@ CAUSES = {
         "Move the cables back, or correct the inventory and run `racksense apply`.",
         explains=("congestion", "load_balancing", "link"),
     ),
+    "breaker_trip": Cause(
+        "Breaker tripped",
+        "Find the short or overload before you reset the breaker.",
+        explains=(
+            "host_silent",
+            "gpu_lost",
+            "link",
+            "telemetry_lost",
+            "power_supply",
+            "power_brake",
+            "breaker_overload",
+        ),
+    ),
+    "breaker_overload": Cause("Breaker overloaded", "Move load to another bank, or cap the GPUs' power."),
+    "power_supply": Cause(
+        "Power supply failed", "Check its cord and its feed, then replace it.", explains=("power_brake",)
+    ),
+    "power_brake": Cause(
+        "Power brake on",
+        "The host holds its GPUs back because it lacks power. Check its supplies and feeds.",
+    ),
+    "fan": Cause("Fan failed", "Replace the fan.", explains=("gpu_overheat",)),
+    "cooling": Cause(
+        "Cooling fault",
+        "Check the air or coolant that reaches it: the room's units, the CDU, doors and blanking panels.",
+        explains=("gpu_overheat",),
+    ),
+    "leak": Cause(
+        "Coolant leak",
+        "Send someone now. Shut off the coolant there, and power down what is wet.",
+        explains=("cooling", "gpu_overheat", "host_silent"),
+    ),
+    "nvlink_domain": Cause(
+        "NVLink domain degraded",
+        "Check the rack's switch trays and fabric manager. Jobs that span the domain will slow down or fail.",
+        explains=("gpu_fault",),
+    ),
+    "firmware_mismatch": Cause("Firmware differs", "Bring the odd component to the version of its peers."),
 }
 
 
@@ -90,7 +128,15 @@ SHARINGS = (
     Sharing("gpu_lost", "gpu", "host"),
     Sharing("gpu_fault", "gpu", "host", at_least=3),
     *(Sharing("host_silent", "host", group) for group in ("rack", "breaker", "cluster")),
+    Sharing("gpu_fault", "gpu", "domain", "nvlink_domain", at_least=8),
+    *(Sharing("gpu_overheat", "gpu", group, "cooling", at_least=3) for group in ("host", "rack", "cluster")),
+    *(Sharing("cooling", "host", group) for group in ("rack", "cluster")),
+    Sharing("cooling", "rack", "cluster"),
+    *(Sharing("power_brake", "gpu", group) for group in ("host", "rack", "breaker", "cluster")),
+    *(Sharing("power_supply", "host", group) for group in ("rack", "breaker")),
+    Sharing("breaker_overload", "breaker", "rack", enough=2),
     Sharing("telemetry_lost", "nic", "host"),
+    Sharing("telemetry_lost", "host", "rack"),
     *(Sharing("telemetry_lost", member, "cluster") for member in ("nic", "leaf", "spine", "pdu", "host")),
     *(
         sharing
@@ -109,16 +155,24 @@ SHARINGS = (
 
 # These causes wait for related signals before they open an incident.
 SHAREABLE = frozenset(sharing.symptom for sharing in SHARINGS)
+# But by the time that these are raised, any peers have shown their onsets.
+GRADUAL = frozenset(["gpu_overheat"])
+# These wait for nothing, not even for slower partitions.
+URGENT = frozenset(["breaker_trip", "leak", "nvlink_domain"])
+# These take a tray out of its NVLink domain.
+DEGRADING = frozenset(["gpu_fault", "gpu_memory", "gpu_lost", "host_silent"])
 
 
 def kind_of(node: str) -> str:
     return node.partition("/")[0]
 
 
-def priority(cause: str, at: str, severity: str) -> int:
+def priority(cause: str, at: str, severity: str, *, rack_is_out: bool, in_domain: bool) -> int:
     """Priority follows reach."""
     if severity == "warning":
         return 4
-    if cause == "host_silent" and kind_of(at) in ("rack", "cluster"):
+    if cause == "leak" or rack_is_out or (cause == "host_silent" and kind_of(at) in ("rack", "cluster")):
         return 1
+    if in_domain and cause in DEGRADING:
+        return 2
     return 3 if kind_of(at) in ("gpu", "nic", "link", "host") else 2

@@ -88,6 +88,8 @@ class _Run:
         elif item.traffic:
             self._cluster(item.traffic[0].cluster, time_ms)
             self._actions += self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic)
+        elif item.load:
+            self._cluster(item.load.cluster, time_ms).take_load(item.load)
         elif item.decision:
             for cluster in self._clusters.values():
                 cluster.advance(time_ms)
@@ -107,13 +109,11 @@ class _Run:
             sitting.inventory = state.shipment.inventory
             for cluster in self._clusters.values():
                 cluster.take_inventory()
-        elif command.verb in ("lifecycle", "retire"):
-            state.holds.set(
-                command.target, "lifecycle", pending_until_ms(command, sitting.rulebook, sitting.inventory)
-            )
-            state.holds.forget_expired(command.time_ms)
+        elif state.holds.obey(command, pending_until_ms(command, sitting.rulebook, sitting.inventory)):
             for cluster in self._clusters.values():
                 cluster.review_holds()
+        for cluster in self._clusters.values():
+            cluster.obey(command)
 
     def _actions_of(self, name: str) -> ClusterActions:
         if name not in self._acting:
@@ -125,5 +125,7 @@ class _Run:
         if name not in self._clusters:
             stored = self._state.clusters[name] = ClusterState()
             self._clusters[name] = ClusterIncidents(name, stored, self._sitting)
+            self._clusters[name].advance(time_ms)
+            self._clusters[name].review_holds()
         self._clusters[name].advance(time_ms)
         return self._clusters[name]

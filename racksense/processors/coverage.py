@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from racksense.config.rules import Rules
-from racksense.processors import gpu_rules, host, link_rules, nics, switch
+from racksense.processors import feeds, gpu_rules, host, link_rules, nics, pdu, switch
 from racksense.processors.custom import CAUSE_PREFIX
 from racksense.processors.troubles import Rule
 from racksense.schemas.telemetry import Reading
@@ -60,7 +60,7 @@ NEEDS = (
         smi="temperature.memory",
     ),
     _gpu(
-        [gpu_rules.HARDWARE_SLOWDOWN],
+        [gpu_rules.HARDWARE_SLOWDOWN, gpu_rules.POWER_BRAKE],
         "clock_event_reasons",
         dcgm="DCGM_FI_DEV_CLOCKS_EVENT_REASONS",
         smi="clocks_event_reasons.active",
@@ -101,6 +101,7 @@ NEEDS = (
         smi="remapped_rows.failure",
     ),
     _gpu([host.FROZEN], "energy_millijoules", dcgm="DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"),
+    _gpu([gpu_rules.NVLINK_DOWN], "nvlinks_up fabric_health"),
     _nic([link_rules.DOWN], "link_up"),
     _nic([link_rules.FLAPPING], "link_downs link_up"),
     _nic([link_rules.ERRORS, nics.CORRUPTING], "link_errors"),
@@ -118,6 +119,11 @@ NEEDS = (
     _port([switch.QUEUE_DROPS], "drops"),
     _port([switch.UNEVEN], "sent_bytes"),
     _port([switch.MISCABLED], "neighbour"),
+    _need("banks", [pdu.TRIPPED], "breaker_tripped"),
+    _need("banks", [pdu.OVERLOADED, feeds.NO_HEADROOM], "rated_amps"),
+    _need("banks", [feeds.SUSPECTED_TRIP], "current_amps"),
+    _need("pdu", [pdu.INLET_TEMPERATURE], "temperature_celsius"),
+    _need("pdu", [pdu.HUMIDITY], "humidity_percent"),
 )
 
 

@@ -8,9 +8,12 @@ from pydantic import ValidationError
 
 from racksense.config.rules import Rules
 from racksense.inventory.packing import Shipment
+from racksense.processors.causes import CAUSES
+from racksense.processors.custom import CAUSE_PREFIX
+from racksense.processors.holds import MAX_SILENCE_DAYS, parse_silence
 from racksense.processors.state import State
 from racksense.schemas.actions import VERBS
-from racksense.schemas.control import LIFECYCLES, Command, Decision
+from racksense.schemas.control import LIFECYCLES, SCOPES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Record
@@ -23,6 +26,9 @@ _TARGET_KINDS = {
     "lifecycle": ("host",),
     "clear": _DEVICES,
     "retire": _DEVICES,
+    "silence": SCOPES,
+    "unsilence": SCOPES,
+    "acknowledge": ("incident",),
     "rules": (),
     "inventory": (),
     "deliver": (),
@@ -85,6 +91,17 @@ class Decider:
             return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
         if command.verb == "lifecycle" and command.value not in LIFECYCLES:
             return f"the state must be one of {', '.join(LIFECYCLES)}"
+        if command.verb == "silence":
+            if (silence := parse_silence(command.value)) is None:
+                return f"a silence needs an id, start_ms and until_ms, and may last {MAX_SILENCE_DAYS} days"
+            if unknown := [
+                cause
+                for cause in silence.causes
+                if cause not in CAUSES and not cause.startswith(CAUSE_PREFIX)
+            ]:
+                return f"{unknown[0][:100]} is not one of the causes: {', '.join(CAUSES)}, {CAUSE_PREFIX}NAME"
+            if silence.until_ms <= command.time_ms:
+                return "the silence would already be over"
         if command.verb == "inventory":
             if self.state.shipment.has(command.value):
                 return "this inventory is already in force"

@@ -14,7 +14,7 @@ from racksense.processors.state import State, UnusableRecordError, remember_ende
 from racksense.processors.tuning.summaries import Summariser
 from racksense.processors.turn import Outbox, Turn
 from racksense.schemas.control import Command, Decision
-from racksense.schemas.findings import LeafTraffic, Report, Roster, Signal
+from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record, partition_of
 
@@ -23,7 +23,7 @@ TICK_GAP_MS = 15_000
 
 _ITEMS_PER_REPORT = 200
 
-Item = TypeVar("Item", Signal, Roster, LeafTraffic)
+Item = TypeVar("Item", BankLoad, Signal, Roster, LeafTraffic)
 
 
 class RunState(State):
@@ -82,6 +82,7 @@ class Detector:
         reports = [self._report(turn, rosters=part) for part in _by_cluster(turn.rosters)]
         reports += [self._report(turn, signals=part) for part in _by_cluster(turn.signals)]
         reports += [self._report(turn, traffic=part) for part in _by_cluster(traffic)]
+        reports += [self._report(turn, loads=part) for part in _by_cluster(turn.loads)]
         for report in [*reports, for_all] if for_all else reports:
             # Tied to the clock so that it goes on rising even if this state is ever lost.
             report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)

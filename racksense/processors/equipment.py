@@ -1,9 +1,12 @@
 """A switch, PDU or controller: a source that can fall silent with no host being down."""
 
+from racksense.processors.controller import Controller, controller_node
+from racksense.processors.pdu import Pdu
 from racksense.processors.switch import Switch, switch_node
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.turn import NEVER, Moment, Turn
 from racksense.processors.watch import Watch
+from racksense.schemas.fabric import SwitchSample
 from racksense.schemas.telemetry import Reading
 from racksense.times import iso
 
@@ -15,18 +18,31 @@ class EquipmentWatch(Watch, kw_only=True):
     silence_ms: int = 0
     silent: bool = False
     switch: Switch | None = None
+    pdu: Pdu | None = None
+    controller: Controller | None = None
 
     @staticmethod
     def is_in(reading: Reading) -> bool:
-        return bool(reading.switch or reading.ports or reading.bgp_sessions)
+        return _is_switch(reading) or bool(reading.pdu or reading.banks or reading.parts or reading.firmware)
 
     def watches(self) -> list[Watch]:
-        return [self, *(self.switch.watches() if self.switch else ())]
+        return [
+            self,
+            *(watch for each in (self.switch, self.pdu, self.controller) if each for watch in each.watches()),
+        ]
 
     def follow(self, reading: Reading, moment: Moment) -> None:
-        self.device = switch_node(moment.turn.inventory, moment.outbox.source)
-        self.switch = self.switch or Switch()
-        self.switch.follow(reading, moment)
+        inventory, name = moment.turn.inventory, moment.outbox.source
+        if _is_switch(reading):
+            self.device, self.switch = switch_node(inventory, name), self.switch or Switch()
+            self.switch.follow(reading, moment)
+        if reading.pdu or reading.banks:
+            self.device, self.pdu = f"pdu/{name}", self.pdu or Pdu()
+            self.pdu.follow(reading, moment)
+        if reading.parts or reading.firmware:
+            self.device = self.device if self.switch or self.pdu else controller_node(inventory, name)
+            self.controller = self.controller or Controller()
+            self.controller.follow(reading, moment)
         if self.cadence.is_new(moment.time_ms):
             limits = moment.limits()
             self.hear(moment, limits)
@@ -34,7 +50,9 @@ class EquipmentWatch(Watch, kw_only=True):
                 max(int(limits.source_silence_seconds * 1000), self.cadence.limit_ms),
                 False,
             )
-            findings = self.check_custom("switch", reading.switch, moment) if reading.switch else []
+            findings = (
+                self.check_custom("switch", reading.switch or SwitchSample(), moment) if self.switch else []
+            )
             self.judge(self.device, reading.switch, findings, moment, limits)
 
     def next_due_ms(self, turn: Turn) -> int:
@@ -50,3 +68,9 @@ class EquipmentWatch(Watch, kw_only=True):
 
     def restart_timers(self, time_ms: int) -> None:
         self.silent, self.cadence.heard_ms = False, max(self.cadence.heard_ms, time_ms)
+        if self.controller:
+            self.controller.changed = True
+
+
+def _is_switch(reading: Reading) -> bool:
+    return bool(reading.switch or reading.ports or reading.bgp_sessions)

@@ -23,7 +23,7 @@ class Fault(State):
     incident: str | None = None
     # When its first signal was raised; None while it is only an onset.
     raised_ms: int | None = None
-    held: bool = False  # it would have an incident, but for a declaration or a silence
+    held: bool = False  # by a declaration or a silence; it then neither gets an incident nor explains one
 
     @property
     def key(self) -> str:
@@ -47,6 +47,8 @@ _SHARINGS: dict[tuple[str, str], list[Sharing]] = defaultdict(list)
 for _sharing in SHARINGS:
     _SHARINGS[_sharing.symptom, _sharing.group].append(_sharing)
 
+_FAILOVER_MS = 60_000
+
 Onsets = list[tuple[int, str]]  # with the faults' keys, in order
 
 
@@ -63,13 +65,15 @@ class Faults:
     def add(self, fault: Fault) -> None:
         fault.groups = fault.groups or self._topology.groups(fault.device, fault.source)
         self.by_key[fault.key] = fault
-        for group in fault.groups:
+        for group in () if fault.held else fault.groups:
             by_kind = self._within.setdefault(group, {}).setdefault(fault.cause, {})
             insort(by_kind.setdefault(kind_of(fault.device), []), (fault.onset_ms, fault.key))
 
-    def remove(self, fault: Fault) -> None:
-        del self.by_key[fault.key]
-        for group in fault.groups:
+    def remove(self, fault: Fault, keep: bool = False) -> None:
+        """With `keep`, only from the groups, so that it can be changed and added again."""
+        if not keep:
+            del self.by_key[fault.key]
+        for group in () if fault.held else fault.groups:
             onsets = self._within[group][fault.cause][kind_of(fault.device)]
             del onsets[bisect_left(onsets, (fault.onset_ms, fault.key))]
             if not any(any(by_kind.values()) for by_kind in self._within[group].values()):
@@ -77,7 +81,7 @@ class Faults:
 
     def explain(self, fault: Fault, limits: Thresholds) -> Explanation:
         """Another cause that accounts for it; else the group that its peers share; else itself."""
-        for group in reversed(fault.groups):
+        for group in (*reversed(fault.groups), *self._topology.partners(fault.device)):
             for cause in EXPLAINED_BY.get(fault.cause, ()):
                 if root := self._root(fault, cause, group, limits):
                     return root
@@ -88,7 +92,8 @@ class Faults:
             # A wider group wins only by explaining more.
             if shared and shared[1] > covered:
                 best, covered = Explanation(shared[0], group), shared[1]
-        if best.at != fault.device and (direct := self.by_key.get(fault_key(fault.cause, best.at))):
+        direct = self.by_key.get(fault_key(best.cause, best.at))
+        if direct and direct is not fault and direct.raised_ms is not None:
             return self.explain(direct, limits)
         return best
 
@@ -109,10 +114,16 @@ class Faults:
         )
         for root in [direct] if direct else typical:
             came_first = root.onset_ms <= fault.onset_ms + limits.correlation_window_seconds * 1000
-            if root.raised_ms is not None and (came_first or root.device == fault.device):
-                explanation = self.explain(root, limits)
-                if direct or explanation.at in fault.groups:
-                    return explanation
+            if root.raised_ms is None or not (came_first or root.device == fault.device):
+                continue
+            # What has a working spare fails through this root only as the load shifts, not later.
+            spares = self._topology.spares(root.device, fault.groups)
+            has_spare = any(fault_key(cause, spare) not in self.by_key for spare in spares)
+            if has_spare and abs(fault.onset_ms - root.onset_ms) > _FAILOVER_MS:
+                continue
+            explanation = self.explain(root, limits)
+            if direct or explanation.at in fault.groups:
+                return explanation
         return None
 
     def _shared(self, fault: Fault, group: str, limits: Thresholds) -> tuple[str, int] | None:
@@ -138,6 +149,21 @@ class Faults:
                 onsets, (around_ms - window_ms,)
             )
             most = peers >= sharing.at_least and peers * 100 > size * limits.shared_cause_percent
-            if most or peers >= (sharing.enough or peers + 1):
+            is_enough = sharing.enough is not None and peers >= sharing.enough
+            if is_enough or (most and self._is_spread(onsets, sharing, size, limits)):
                 return sharing.cause or sharing.symptom, since(around_ms)
         return None
+
+    def _is_spread(self, onsets: Onsets, sharing: Sharing, size: int, limits: Thresholds) -> bool:
+        """False if the faults are really those of one smaller group, and a few strays."""
+        for _, key in (onsets[0], onsets[len(onsets) // 2], onsets[-1]):
+            for part in self.by_key[key].groups[1:]:
+                inside = len(self._of(sharing.symptom, part).get(sharing.member, ()))
+                part_size = self._topology.size(part, sharing.member) or size
+                is_candidate = (sharing.symptom, kind_of(part)) in _SHARINGS and inside >= 2 and part_size < size
+                if is_candidate and (len(onsets) - inside) * 200 <= (size - part_size) * limits.shared_cause_percent:
+                    return False
+        return True
+
+    def is_alone(self, fault: Fault) -> bool:
+        return sum(map(len, self._of(fault.cause, fault.groups[-1]).values())) == 1

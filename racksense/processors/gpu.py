@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.gpu_rules import DBE, OVERHEAT, SBE, Heat, Memory, Throttling
+from racksense.processors.gpu_rules import DBE, OVERHEAT, SBE, Heat, Memory, Platform, Throttling
 from racksense.processors.turn import Moment
 from racksense.processors.watch import Watch
-from racksense.processors.xids import GPU_FAULT, Uptime, Xids
+from racksense.processors.xids import GPU_FAULT, Uptime, Xids, is_xid_rule
 from racksense.schemas.findings import GpuSlot
 from racksense.schemas.telemetry import GpuSample, MigSample
 
@@ -45,13 +45,11 @@ class XidWatch(Watch, kw_only=True):
     def show_xids(self, device: str, moment: Moment) -> None:
         """Raise what is outstanding. What a reset mended ends at once: a kernel log has no healthy data."""
         findings = self.xids.findings() if self.xids else []
+        known = self.troubles.rules_of(GPU_FAULT) if self.troubles else []
         outstanding = {finding.rule.name for finding in findings}
-        if self.troubles:
-            self.end_troubles(
-                "recovered",
-                moment,
-                [rule for rule in self.troubles.rules_of(GPU_FAULT) if rule not in outstanding],
-            )
+        self.end_troubles(
+            "recovered", moment, [rule for rule in known if is_xid_rule(rule) and rule not in outstanding]
+        )
         self.note(device, findings, moment)
 
     def note_reset(self, before_ms: int, device: str, moment: Moment) -> None:
@@ -60,11 +58,9 @@ class XidWatch(Watch, kw_only=True):
             self.show_xids(device, moment)
 
     def dismiss(self, moment: Moment) -> None:
-        """Forget the faults so far. Whatever is still being measured raises its signal again."""
         if self.xids:
             self.xids.outstanding.clear()
-        self.custom = None
-        self.end_troubles("dismissed", moment)
+        super().dismiss(moment)
 
 
 class GpuWatch(XidWatch, kw_only=True):
@@ -72,6 +68,7 @@ class GpuWatch(XidWatch, kw_only=True):
     heat: Heat = field(default_factory=Heat)
     throttling: Throttling = field(default_factory=Throttling)
     memory: Memory = field(default_factory=Memory)
+    platform: Platform = field(default_factory=Platform)
     uptime: Uptime = field(default_factory=Uptime)
     # Its energy counter stands still, which no powered GPU's does; and it claims to be under load.
     still: bool = False
@@ -107,6 +104,7 @@ class GpuWatch(XidWatch, kw_only=True):
             self.heat.check(sample, time_ms, limits)
             + self.throttling.check(sample, time_ms, limits)
             + self.memory.check(sample, time_ms, limits)
+            + self.platform.check(sample, time_ms, limits)
         )
         if moment.turn.rulebook.has_custom:
             findings += self.check_custom("gpu", sample, moment, self.slot.model)
@@ -138,6 +136,7 @@ class GpuWatch(XidWatch, kw_only=True):
     def interrupt(self) -> None:
         super().interrupt()
         self.heat.interrupt()
+        self.platform.streaks.clear()
 
     def show(self, moment: Moment) -> None:
         """Publish each status that differs from the one last shown."""
@@ -165,6 +164,7 @@ class GpuWatch(XidWatch, kw_only=True):
         super().dismiss(moment)
         self.memory.dismiss()
         self.heat.chronic = None
+        self.platform = Platform()
         self.alarms = {
             reason: level for reason, level in self.alarms.items() if reason not in (SBE.reason, DBE.reason)
         }

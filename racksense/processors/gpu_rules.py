@@ -26,9 +26,16 @@ RELIABILITY_VIOLATION = Rule("reliability_violation", NO_CAUSE, "critical", "rel
 SBE = Rule("ecc_sbe", NO_CAUSE, "warning", "ecc_sbe")
 SBE_STORM = Rule("ecc_sbe_storm", MEMORY, "warning", metrics=("ecc_sbe_volatile", "ecc_sbe_aggregate"))
 DBE = Rule("ecc_dbe", MEMORY, "critical", "ecc_dbe")
+POWER_BRAKE = Rule(
+    "power_brake", "power_brake", "critical", metrics=("clock_event_reasons", "power_brake_violation_ns")
+)
+NVLINK_DOWN = Rule("nvlink_down", "gpu_fault", "critical", metrics=("nvlinks_up", "fabric_health"))
 ROW_REMAP_FAILED = Rule("row_remap_failed", MEMORY, "critical")
 
 _HARDWARE_THERMAL_BIT = 0x40
+_POWER_BRAKE_BIT = 0x80
+_FABRIC_HEALTHY = 1
+_ESCALATION_MS = 3_600_000
 _USUAL_MEMORY_LIMIT_CELSIUS = 95
 _REPLACE = "The GPU has no spare rows left for this part of its memory. Drain it and have it replaced."
 
@@ -143,6 +150,52 @@ class Throttling(State):
             )
             if ns >= limit_ns
         ]
+
+
+class Platform(State):
+    """What is done to the GPU from outside: the power brake, its NVLinks, and the thermal guard."""
+
+    streaks: dict[str, Streak] = {}
+    braked_ns: int | None = None
+    most_links_up: int = 0
+    escalation: Finding | None = None
+
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+        braked = (
+            None
+            if sample.clock_event_reasons is None
+            else bool(sample.clock_event_reasons & _POWER_BRAKE_BIT)
+        )
+        if (braked_ns := sample.power_brake_violation_ns) is not None:
+            braked = braked or (self.braked_ns is not None and braked_ns > self.braked_ns)
+            self.braked_ns = braked_ns
+        # A card without bridges has links that were never up.
+        links, cut_off = sample.nvlinks_up, None
+        if links is not None:
+            self.most_links_up = max(self.most_links_up, links)
+            cut_off = links < self.most_links_up
+        if sample.fabric_health is not None:
+            cut_off = cut_off or sample.fabric_health != _FABRIC_HEALTHY
+        if not (braked or cut_off or self.streaks or self.escalation):
+            return []
+
+        if self.escalation and time_ms - self.escalation.onset_ms > _ESCALATION_MS:
+            self.escalation = None
+        findings = [self.escalation] if self.escalation else []
+        lost = (
+            f"{links} of {self.most_links_up} NVLinks up"
+            if (links or 0) < self.most_links_up
+            else "NVLink fabric unhealthy"
+        )
+        for rule, breached, seconds, what in (
+            (POWER_BRAKE, braked, limits.power_brake_seconds, "under the power brake"),
+            (NVLINK_DOWN, cut_off, limits.nvlink_down_seconds, lost),
+        ):
+            if streak := follow_streak(self.streaks, rule.name, breached, time_ms):
+                findings.append(
+                    Finding(rule, streak.since_ms, f"{what} for {streak.span}", streak.lasted(seconds))
+                )
+        return findings
 
 
 class Memory(State):

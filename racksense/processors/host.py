@@ -3,6 +3,7 @@
 from msgspec import field
 
 from racksense.processors.gpu import GpuWatch, XidWatch
+from racksense.processors.gpu_rules import OVERHEAT
 from racksense.processors.nics import Nics
 from racksense.processors.slots import Slots
 from racksense.processors.troubles import Finding, Rule
@@ -17,6 +18,7 @@ from racksense.times import iso, span
 SILENT = Rule("host_silent", "host_silent", "critical")
 FROZEN = Rule("readings_frozen", "host_silent", "critical")
 LOST = Rule("gpu_lost", "gpu_lost", "critical")
+GUARD_ESCALATION = Rule("guard_escalation", OVERHEAT, "critical")
 
 _WHY_LOST = {
     "lost": "the driver says that it has fallen off the bus",
@@ -173,8 +175,11 @@ class HostWatch(XidWatch, kw_only=True):
     def _take(self, event: DeviceEvent, moment: Moment) -> None:
         if event.kind == "boot":
             self._note_boot(moment.time_ms, moment)
+        if event.kind == "guard_escalation" and (hot := self.slots.gpus.get(event.gpu or "")):
+            hot.platform.escalation = Finding(GUARD_ESCALATION, moment.time_ms, event.text or "")
+            hot.note(hot.device, [hot.platform.escalation], moment)
         if event.kind not in ("xid", "sxid"):
-            moment.event(event.kind, gpu=event.gpu, text=event.text or "")
+            moment.event(event.kind, gpu=event.gpu, code=event.code, text=event.text or "")
             return
         gpu = self.slots.subject_of(event, moment.outbox.source) if event.kind == "xid" else None
         subject, rules = gpu or self, moment.turn.rulebook.rules

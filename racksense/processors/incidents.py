@@ -1,21 +1,19 @@
-"""One cluster's incidents: opening, widening, merging, resolving and reopening them."""
+"""Which incident each fault of a cluster belongs to: opening, widening, merging and ending them."""
 
 import heapq
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from racksense.config.rules import Thresholds
-from racksense.inventory import Inventory
-from racksense.processors.cases import Case, incident_id
-from racksense.processors.causes import SHAREABLE
+from racksense.processors.casebook import Casebook, ClusterState, Sitting, age
+from racksense.processors.cases import Case
+from racksense.processors.causes import GRADUAL, SHAREABLE, URGENT
 from racksense.processors.faults import Explanation, Fault, Faults, fault_key
-from racksense.processors.holds import Holds
-from racksense.processors.rulebook import Rulebook
-from racksense.processors.state import State
+from racksense.processors.feeds import Feeds
 from racksense.processors.topology import Topology
-from racksense.processors.turn import NEVER
-from racksense.schemas.findings import Incident, Roster, Signal
+from racksense.schemas.control import Command
+from racksense.schemas.findings import BankLoad, Roster, Signal
+
+__all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
 
 _ENDINGS = {
     "recovered": "Healthy again.",
@@ -23,30 +21,8 @@ _ENDINGS = {
     "retired": "The part was retired.",
     "dismissed": "Cleared by an operator.",
 }
-_EARLIER_KEPT = 5
 # When a shared cause is over, so many leftovers get incidents of their own. With more, it is not over.
 _LEFTOVERS = 3
-_NEWS_SHOWN = 5
-
-
-class ClusterState(State):
-    rosters: dict[str, Roster] = {}
-    faults: dict[str, Fault] = {}
-    cases: dict[str, Case] = {}  # open, or resolved and still able to reopen
-    past: dict[str, list[str]] = {}  # culprit -> its last few incidents, newest first
-    timers: list[tuple[int, str, str]] = []  # a heap of (time, what to do, fault key or incident id)
-    now_ms: int = 0
-
-
-@dataclass
-class Sitting:
-    """The run's circumstances during one report, and the revisions that it brings about."""
-
-    run: str
-    rulebook: Rulebook
-    inventory: Inventory
-    holds: Holds
-    incidents: list[Incident] = field(default_factory=list)
 
 
 class ClusterIncidents:
@@ -54,10 +30,7 @@ class ClusterIncidents:
         self._name = name
         self._state = state
         self._sitting = sitting
-        self._topology = Topology(name, sitting.inventory, state.rosters)
-        self._faults = Faults(state.faults, self._topology)
-        # The latest incident for each cause and culprit.
-        self._latest = {case.explanation: case for case in sorted(state.cases.values(), key=_age)}
+        self._index()
 
     def advance(self, time_ms: int) -> None:
         """Fire the timers before that time. One that falls on it waits for the signals of that moment."""
@@ -72,258 +45,208 @@ class ClusterIncidents:
         for _, task, subject in timers:
             self._fire(self._state.now_ms, task, subject)
         for case in self.open_cases():
-            if case.news:
-                self._tell(case)
+            self._book.tell(case)
 
     def open_cases(self) -> list[Case]:
         return [case for case in self._state.cases.values() if case.resolved_ms is None]
 
     def add_note(self, case: Case, text: str) -> None:
         """Publish an update whose change is this text, which becomes a work note on the ticket."""
-        self._publish(case, "update", text)
+        self._book.publish(case, "update", text)
+
+    def obey(self, command: Command) -> None:
+        if command.verb == "acknowledge":
+            case = self._state.cases.get(command.target.removeprefix("incident/"))
+            if case and case.resolved_ms is None and case.acknowledged_by != command.issued_by:
+                case.acknowledged_by = command.issued_by
+                self.add_note(case, f"Acknowledged by {command.issued_by}. {command.note[:1000]}".strip())
+        elif command.verb in ("clear", "retire"):
+            state = "dismissed" if command.verb == "clear" else "retired"
+            self._take_all(self._feeds().end(command.target, state, self._state.now_ms))
 
     def take_inventory(self) -> None:
         for fault in self._state.faults.values():
             fault.groups = []
-        self._topology = Topology(self._name, self._sitting.inventory, self._state.rosters)
-        self._faults = Faults(self._state.faults, self._topology)
+        self._index()
+        self.review_holds()
 
     def take_roster(self, roster: Roster) -> None:
-        self._topology.take(roster)
+        self.topology.take(roster)
         for slot in roster.gpus or ():
             # Until a sample names it, a GPU that the kernel log tells of goes by its PCI address.
-            fault = self._faults.by_key.get(fault_key("gpu_fault", f"gpu/{roster.host}/{slot.pci_address}"))
+            fault = self.faults.by_key.get(fault_key("gpu_fault", f"gpu/{roster.host}/{slot.pci_address}"))
             if fault and fault.device != f"gpu/{slot.id}":
                 self._move(fault, f"gpu/{slot.id}")
 
-    def review_holds(self) -> None:
-        for fault in self._state.faults.values():
-            if fault.held:
-                self._start_timer(self._wait_ms(fault), "assign", fault.key)
+    def take_load(self, load: BankLoad) -> None:
+        self._take_all(self._feeds().take_load(load, self._state.now_ms))
 
     def take_signal(self, signal: Signal) -> None:
-        fault = self._faults.by_key.get(fault_key(signal.cause, signal.device))
+        fault = self.faults.by_key.get(fault_key(signal.cause, signal.device))
         if fault is None:
             if signal.state not in ("onset", "raised"):
                 return
             fault = Fault(signal.device, signal.cause, signal.source, signal.onset_ms)
-            self._faults.add(fault)
-        if signal.state == "recovered" and fault.incident is None and fault.raised_ms is not None:
-            self._consider(fault)  # It was over before its wait was, but it did happen.
+            self.faults.add(fault)
+            self._review_hold(fault)
+        if signal.state == "recovered":
+            self._assign(fault)  # If it was over before its wait was, it still did happen.
 
         if signal.state in ("onset", "raised", "cleared"):
             fault.signals[signal.rule] = signal
         else:
             fault.signals.pop(signal.rule, None)
-        if fault.held and not fault.is_raised:
-            fault.held, fault.raised_ms = False, None
         case = self._state.cases.get(fault.incident or "")
         if case:
-            self._add_evidence(case, signal)
+            self._book.add_evidence(case, signal)
         elif signal.state == "raised" and fault.raised_ms is None:
-            fault.raised_ms = self._state.now_ms
-            self._start_timer(self._wait_ms(fault) if fault.cause in SHAREABLE else 0, "assign", fault.key)
+            self._await(fault)
         if not fault.signals:
-            self._faults.remove(fault)
+            self.faults.remove(fault)
         if all(each.state == "onset" for each in fault.signals.values()):
             fault.incident = fault.raised_ms = None
             if case:
                 del case.faults[fault.key]
                 self._review(case, signal.state if signal.state in _ENDINGS else "recovered")
+        if signal.cause == "host_silent" and self._state.banks:
+            self._take_all(self._feeds().take_silence(signal.source, self._state.now_ms))
+
+    def review_holds(self) -> None:
+        """Faults that are no longer held wait like new ones, so that they are grouped."""
+        state = self._state
+        for fault in state.faults.values():
+            self._review_hold(fault)
+        due_ms = self._sitting.holds.next_change_ms(state.now_ms)
+        if due_ms is not None and due_ms != state.holds_due_ms:
+            state.holds_due_ms = due_ms
+            heapq.heappush(state.timers, (due_ms, "a hold changes", ""))
+
+    def _index(self) -> None:
+        self.topology = Topology(self._name, self._sitting.inventory, self._state.rosters)
+        self.faults = Faults(self._state.faults, self.topology)
+        self._book = Casebook(self._name, self._state, self._sitting, self.topology)
+
+    def _feeds(self) -> Feeds:
+        limits = self._sitting.rulebook.thresholds(self._name)
+        return Feeds(self._state.banks, self._sitting.inventory, self.faults, limits)
+
+    def _take_all(self, signals: list[Signal]) -> None:
+        for signal in signals:
+            self.take_signal(signal)
+
+    def _review_hold(self, fault: Fault) -> None:
+        held = fault.incident is None and self._sitting.holds.covers(fault, self._state.now_ms)
+        if held != fault.held:
+            self.faults.remove(fault, keep=True)
+            fault.held, fault.raised_ms = held, None
+            self.faults.add(fault)
+            if fault.is_raised:
+                self._await(fault)
+
+    def _await(self, fault: Fault) -> None:
+        """It has been raised, and gets its incident once related signals have had their time."""
+        if fault.held:
+            return
+        fault.raised_ms = self._state.now_ms
+        if fault.cause in URGENT:
+            self._assign(fault)
+        else:
+            wait_seconds = self._book.limits(fault.device, fault.source).correlation_wait_seconds
+            may_be_shared = fault.cause in SHAREABLE and not (fault.cause in GRADUAL and self.faults.is_alone(fault))
+            self._state.start_timer(wait_seconds if may_be_shared else 0, "assign", fault.key)
 
     def _move(self, fault: Fault, device: str) -> None:
         old_key, old_device = fault.key, fault.device
-        self._faults.remove(fault)
+        self.faults.remove(fault)
         fault.device, fault.groups = device, []
         fault.signals = {rule: replace(signal, device=device) for rule, signal in fault.signals.items()}
-        self._faults.add(fault)
+        self.faults.add(fault)
         if case := self._state.cases.get(fault.incident or ""):
             del case.faults[old_key]
-            case.faults[fault.key] = None
-            case.signals = {
-                key: signal for key, signal in case.signals.items() if signal.device != old_device
-            }
-            for signal in fault.signals.values():
-                case.record(signal)
+            case.signals = {key: each for key, each in case.signals.items() if each.device != old_device}
+            case.admit(fault)
             if case.at == old_device:
-                self._rename(case, Explanation(case.cause, device))
-                self._publish(case, "update", f"The GPU is {device}.")
+                self._book.rename(case, Explanation(case.cause, device))
+                self.add_note(case, f"The GPU is {device}.")
         else:
-            self._start_timer(self._wait_ms(fault), "assign", fault.key)
+            self._await(fault)
 
     def _fire(self, time_ms: int, task: str, subject: str) -> None:
-        state = self._state
-        state.now_ms = max(state.now_ms, time_ms)
-        fault, case = self._faults.by_key.get(subject), state.cases.get(subject)
-        if task == "assign" and fault and fault.incident is None and fault.raised_ms is not None:
-            self._consider(fault)
-        elif task == "tell" and case and case.news:
-            self._tell(case)
-        elif task == "forget" and case and not self._may_go_on(case, state.now_ms - self._longest_wait_ms()):
-            del state.cases[subject]
-            if self._latest.get(case.explanation) is case:
-                del self._latest[case.explanation]
+        self._state.now_ms = max(self._state.now_ms, time_ms)
+        fault, case = self.faults.by_key.get(subject), self._state.cases.get(subject)
+        if task == "assign" and fault:
+            self._assign(fault)
+        elif task == "tell" and case:
+            self._book.tell(case)
+        elif task == "forget" and case:
+            self._book.forget(case)
+        elif task == "a hold changes":
+            self.review_holds()
 
-    def _consider(self, fault: Fault, parent: str = "") -> None:
-        end_ms, now_ms = self._sitting.holds.end_ms(fault), self._state.now_ms
-        fault.held = end_ms > now_ms
-        if not fault.held:
-            self._assign(fault, parent)
-        elif not fault.is_raised:
-            fault.held, fault.raised_ms = False, None
-        elif end_ms < NEVER:
-            self._start_timer(end_ms - now_ms, "assign", fault.key)
-
-    def _assign(self, fault: Fault, parent: str) -> None:
-        """Give a fault, and all others with the same explanation, their one incident."""
-        explanation = self._explain(fault)
-        case = self._latest.get(explanation)
-        if case and case.resolved_ms is None:
-            self._join(case, fault)
+    def _assign(self, fault: Fault, parent: str = "") -> None:
+        """Give a fault that awaits one, and all others with the same explanation, their one incident."""
+        if fault.incident or fault.raised_ms is None:
+            return
+        book, explanation = self._book, self._explain(fault)
+        if case := book.open_case(explanation):
+            fault.incident, case.faults[fault.key] = case.id, None
+            for signal in fault.signals.values():
+                book.add_evidence(case, signal)
             return
 
         related = [
             other
-            for other in self._faults.raised_within(explanation.at)
-            if other is not fault
-            and (other.incident or self._sitting.holds.end_ms(other) <= self._state.now_ms)
-            and self._explain(other) == explanation
+            for other in self.faults.raised_within(explanation.at)
+            if other is not fault and self._explain(other) == explanation
         ]
         # Only an incident that this explanation covers whole may be widened or merged.
         keys = {other.key for other in related}
         owners = [self._state.cases[id] for id in dict.fromkeys(other.incident for other in related) if id]
-        narrower = sorted((owner for owner in owners if owner.faults.keys() <= keys), key=_age)
+        narrower = sorted((owner for owner in owners if owner.faults.keys() <= keys), key=age)
         if narrower:
             case, action = narrower[0], "update"
             change = f"Now explained by {explanation.cause} at {explanation.at}."
-            self._rename(case, explanation)
-        elif case and self._may_go_on(case, fault.raised_ms or 0):
+            book.rename(case, explanation)
+        elif case := book.reopen(explanation, fault.raised_ms):
             action, change = "reopen", "The fault is back."
-            case.resolved_ms = case.resolution = None
-            case.signals, case.severity = {}, "warning"
         else:
-            case, action, change = self._new_case(fault, explanation, parent), "open", "Opened."
+            case, action, change = book.new_case(fault, explanation, parent), "open", "Opened."
 
         absorbed = {owner.id for owner in narrower[1:]}
         for member in (fault, *related):
             if member.incident is None or member.incident in absorbed:
-                member.incident, member.held = case.id, False
-                case.faults[member.key] = None
-                for signal in member.signals.values():
-                    case.record(signal)
-        self._publish(case, action, change)
+                case.admit(member)
+        book.publish(case, action, change)
         for duplicate in narrower[1:]:
             duplicate.duplicate_of = case.id
-            self._resolve(duplicate, "duplicate", f"Merged into {case.id}, which has the same cause.")
-
-    def _new_case(self, fault: Fault, explanation: Explanation, parent: str) -> Case:
-        first = min(
-            (s for s in fault.signals.values() if s.state != "onset"), key=lambda s: s.time_ms, default=None
-        )
-        first = first or next(iter(fault.signals.values()))
-        new_id = incident_id(self._sitting.run, first, parent)
-        # A fault that an operator cleared may be raised again with its old onset.
-        while new_id in self._state.cases or new_id in self._state.past.get(explanation.at, ()):
-            new_id = incident_id(self._sitting.run, first, new_id)
-        case = self._state.cases[new_id] = Case(new_id, *explanation, fault.onset_ms, self._state.now_ms)
-        self._rename(case, explanation)
-        return case
-
-    def _rename(self, case: Case, explanation: Explanation) -> None:
-        if self._latest.get(case.explanation) is case:
-            del self._latest[case.explanation]
-        case.cause, case.at = explanation
-        self._latest[explanation] = case
-        case.earlier = [id for id in self._state.past.get(case.at, []) if id != case.id][:_EARLIER_KEPT]
-        self._state.past[case.at] = [case.id, *case.earlier]
-
-    def _join(self, case: Case, fault: Fault) -> None:
-        fault.incident = case.id
-        case.faults[fault.key] = None
-        for signal in fault.signals.values():
-            self._add_evidence(case, signal)
-
-    def _add_evidence(self, case: Case, signal: Signal) -> None:
-        severity = case.severity
-        if not (news := case.record(signal)):
-            return
-        case.news.append(news)
-        if case.severity != severity:
-            self._tell(case, "Now critical. ")
-        elif len(case.news) == 1:
-            # A storm of signals makes one update, not one each.
-            self._start_timer(self._longest_wait_ms(), "tell", case.id)
-
-    def _tell(self, case: Case, headline: str = "") -> None:
-        more = len(case.news) - _NEWS_SHOWN
-        news = "; ".join(case.news[:_NEWS_SHOWN]) + (f"; and {more} more" if more > 0 else "")
-        self._publish(case, "update", f"{headline}New evidence: {news}.")
+            book.resolve(duplicate, "duplicate", f"Merged into {case.id}, which has the same cause.")
 
     def _review(self, case: Case, ending: str) -> None:
         """One of its faults has ended. Is the incident over?"""
         explanations = set()
-        for fault in (self._faults.by_key[key] for key in case.faults):
+        for fault in (self.faults.by_key[key] for key in case.faults):
             if not fault.is_raised:
                 return
             explanations.add(self._explain(fault))
             if case.explanation in explanations or len(explanations) > _LEFTOVERS:
                 return
-        if len(explanations) == 1 and (left := min(explanations)).at == case.at and not self._is_open(left):
-            self._rename(case, left)
-            self._publish(case, "update", f"What remains is {left.cause}.")
+        if (
+            len(explanations) == 1
+            and (left := min(explanations)).at == case.at
+            and not self._book.open_case(left)
+        ):
+            self._book.rename(case, left)
+            self.add_note(case, f"What remains is {left.cause}.")
             return
         # What is left has outlived the shared cause.
-        leftovers = [self._faults.by_key[key] for key in case.faults]
+        leftovers = [self.faults.by_key[key] for key in case.faults]
         more = " What remains has an incident of its own." if leftovers else ""
-        self._resolve(case, ending, _ENDINGS[ending] + more)
+        self._book.resolve(case, ending, _ENDINGS[ending] + more)
         for fault in leftovers:
             fault.incident, fault.raised_ms = None, self._state.now_ms
+            self._review_hold(fault)
         for fault in leftovers:
-            if fault.incident is None:
-                self._consider(fault, parent=case.id)
-
-    def _is_open(self, explanation: Explanation) -> bool:
-        return explanation in self._latest and self._latest[explanation].resolved_ms is None
-
-    def _resolve(self, case: Case, resolution: str, change: str) -> None:
-        case.resolved_ms, case.resolution, case.faults = self._state.now_ms, resolution, {}
-        self._publish(case, "resolve", change)
-        self._start_timer(self._reopen_ms(case) + self._longest_wait_ms() + 1, "forget", case.id)
-
-    def _may_go_on(self, case: Case, time_ms: int) -> bool:
-        if case.resolved_ms is None:
-            return True
-        return case.resolution in (
-            "recovered",
-            "dismissed",
-        ) and time_ms - case.resolved_ms <= self._reopen_ms(case)
-
-    def _publish(self, case: Case, action: str, change: str) -> None:
-        sitting = self._sitting
-        sitting.incidents.append(
-            case.publish(sitting.run, self._name, action, change, self._state.now_ms, self._topology)
-        )
-
-    def _start_timer(self, delay_ms: int, task: str, subject: str) -> None:
-        heapq.heappush(self._state.timers, (self._state.now_ms + delay_ms, task, subject))
+            self._assign(fault, parent=case.id)
 
     def _explain(self, fault: Fault) -> Explanation:
-        return self._faults.explain(fault, self._sitting.rulebook.thresholds(self._name))
-
-    def _limits(self, device: str, source: str) -> Thresholds:
-        model = self._topology.gpus(device, source)[0].model if device.startswith("gpu/") else None
-        return self._sitting.rulebook.thresholds(self._name, source, model)
-
-    def _wait_ms(self, fault: Fault) -> int:
-        return int(self._limits(fault.device, fault.source).correlation_wait_seconds * 1000)
-
-    def _longest_wait_ms(self) -> int:
-        return int(self._sitting.rulebook.thresholds(self._name).correlation_wait_seconds * 1000)
-
-    def _reopen_ms(self, case: Case) -> int:
-        first = next(iter(case.signals.values()))
-        return int(self._limits(first.device, first.source).reopen_seconds * 1000)
-
-
-def _age(case: Case) -> tuple[int, str]:
-    return case.opened_ms, case.id
+        return self.faults.explain(fault, self._sitting.rulebook.thresholds(self._name))

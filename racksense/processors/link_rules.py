@@ -3,10 +3,10 @@
 from msgspec import field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.probe import Probe
 from racksense.processors.rates import Rates, describe, exceeds
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.watch import Watch
-from racksense.processors.windows import Rise, Streak, follow_streak
+from racksense.processors.windows import Rise
 from racksense.times import span
 
 CONGESTION = "congestion"
@@ -20,9 +20,8 @@ PAUSED = Rule("paused", CONGESTION, "critical")
 PAUSING = Rule("sending_pauses", CONGESTION, "critical")
 
 
-class LinkEnd(Watch, kw_only=True):
+class LinkEnd(Probe, kw_only=True):
     rates: Rates = field(default_factory=Rates)
-    streaks: dict[str, Streak] = {}
     link_up: bool | None = None
     was_up: bool = False
     downs_seen: int = 0
@@ -31,7 +30,6 @@ class LinkEnd(Watch, kw_only=True):
     def interrupt(self) -> None:
         super().interrupt()
         self.rates = Rates()
-        self.streaks.clear()
 
     def is_busy(self, limits: Thresholds) -> bool | None:
         packets = self.rates.traffic_packets
@@ -40,16 +38,6 @@ class LinkEnd(Watch, kw_only=True):
     def unproven(self, limits: Thresholds) -> tuple[str, ...]:
         """A fabric that is quiet because its job ended is not mended."""
         return (CONGESTION, LOAD_BALANCING, LINK) if self.is_busy(limits) is False else ()
-
-    def sustained(
-        self, rule: Rule, breached: bool | None, time_ms: int, seconds: float, what: str
-    ) -> list[Finding]:
-        streak = follow_streak(self.streaks, rule.name, breached, time_ms)
-        return (
-            [Finding(rule, streak.since_ms, f"{what} for {streak.span}", streak.lasted(seconds))]
-            if streak
-            else []
-        )
 
     def check_rate(
         self,

@@ -3,13 +3,18 @@
 import heapq
 from collections.abc import Iterator
 
+from racksense.processors.causes import DEGRADING, URGENT
 from racksense.processors.state import State
 from racksense.schemas.control import Decision
-from racksense.schemas.findings import LeafTraffic, Report, Roster, Signal
+from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE
 
 # A live partition is no longer waited for once another has sent this many marks since its last.
 STALLED_AFTER_MARKS = 20
+
+_CURRENT_MS = 30_000
+# A silence is not a report, and comes from every partition at once.
+_HURRIED = URGENT | DEGRADING - {"host_silent"}
 
 
 class Waiting(State, order=True):
@@ -18,6 +23,7 @@ class Waiting(State, order=True):
     decision: Decision | None = None
     roster: Roster | None = None
     signal: Signal | None = None
+    load: BankLoad | None = None
     traffic: list[LeafTraffic] = []  # of one leaf, from every partition
 
 
@@ -33,6 +39,7 @@ class Origin(State):
 class Ordering(State):
     origins: list[Origin] = []
     waiting: list[Waiting] = []  # a heap
+    hurried: list[Waiting] = []
     arrivals: int = 0
     marks: int = 0
     # Everything before this time has been released.
@@ -58,6 +65,10 @@ class Ordering(State):
             self._hold(Waiting((signal.time_ms, 2, signal.source, self.arrivals), signal=signal))
         for part in report.traffic:
             self._hold(Waiting((part.time_ms, 3, part.leaf, self.arrivals), traffic=[part]))
+        for load in report.loads:
+            self._hold(Waiting((load.time_ms, 4, load.feed, self.arrivals), load=load))
+        if report.run == LIVE:
+            self._hurry(report.signals)
         if report.progress_ms is not None:
             origin.progress_ms, origin.ended = report.progress_ms, report.last
             origin.marks = max(origin.marks, origin.heard_at_marks - 1) + 1
@@ -71,11 +82,29 @@ class Ordering(State):
             self.watermark_ms = max(self.watermark_ms, min(awaited))
 
     def release(self) -> Iterator[Waiting]:
+        hurried, self.hurried = self.hurried, []
+        yield from hurried
         while self.waiting and (self.ended or self.waiting[0].place[0] < self.watermark_ms):
             item = heapq.heappop(self.waiting)
             while item.traffic and self.waiting and self.waiting[0].place[:3] == item.place[:3]:
                 item.traffic += heapq.heappop(self.waiting).traffic
             yield item
+
+    def _hurry(self, signals: list[Signal]) -> None:
+        """Let urgent signals pass, with what their sources said before. In a backlog, order matters more."""
+        until_ms = {
+            signal.source: signal.time_ms
+            for signal in signals
+            if signal.state == "raised"
+            and signal.cause in _HURRIED
+            and signal.time_ms - self.watermark_ms <= _CURRENT_MS
+        }
+        if until_ms:
+            waiting, self.waiting = sorted(self.waiting), []
+            for item in waiting:
+                (self.hurried if item.place[0] <= until_ms.get(item.place[2], -1) else self.waiting).append(
+                    item
+                )
 
     def _hold(self, item: Waiting) -> None:
         self.arrivals += 1

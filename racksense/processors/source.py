@@ -4,7 +4,6 @@ from msgspec import field
 
 from racksense.intake import Seen
 from racksense.processors.equipment import EquipmentWatch
-from racksense.processors.gpu import XidWatch
 from racksense.processors.host import HostWatch
 from racksense.processors.state import State
 from racksense.processors.turn import NEVER, Moment, Outbox, Turn
@@ -73,10 +72,7 @@ class Source(State):
 
     def clear(self, target: str, moment: Moment) -> None:
         for watch in self._watches_of(target):
-            if isinstance(watch, XidWatch):
-                watch.dismiss(moment)
-            else:
-                watch.end_troubles("dismissed", moment)
+            watch.dismiss(moment)
 
     def retire(self, target: str, moment: Moment) -> None:
         """Forget one of its devices; or, given the source itself, all of them."""
@@ -131,7 +127,14 @@ class Source(State):
         return [watch for watch in (gpu, nic) if watch]
 
     def _settle(self, moment: Moment) -> None:
-        if self.host and (roster := self.host.roster(moment)):
+        controller = self.equipment and self.equipment.controller
+        if controller and controller.changed and self.host:
+            self.host.slots.changed = True
+        roster = self.host.roster(moment) if self.host else None
+        if controller and (roster or controller.changed):
+            roster = roster or Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, [])
+            roster.firmware, controller.changed = [*roster.firmware, *controller.firmware], False
+        if roster:
             moment.turn.rosters.append(roster)
         self.due_ms = self._next_due_ms(moment.turn)
 

@@ -7,6 +7,7 @@ from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory, Link, Nic
 from racksense.processors import cabling
 from racksense.processors.link_rules import CONGESTION, DOWN, LINK, LOAD_BALANCING, PAUSED, PAUSING, LinkEnd
+from racksense.processors.probe import Probe
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.turn import Moment
@@ -82,12 +83,8 @@ class PortWatch(LinkEnd, kw_only=True):
             advice = f"Pause frames start at the full queue of {place}."
         else:
             advice = ""
-        findings = self.sustained(
-            PAUSE_ORIGIN, bool(advice), moment.time_ms, limits.fabric_seconds, "starts the pause frames"
-        )
-        for finding in findings:
-            finding.advice = advice
-        return findings
+        what = "starts the pause frames"
+        return self.sustained(PAUSE_ORIGIN, bool(advice), moment.time_ms, limits.fabric_seconds, what, advice)
 
     def _check_drops(self, time_ms: int, limits: Thresholds) -> list[Finding]:
         rate = self.rates.per_second.get("drops")
@@ -130,14 +127,6 @@ class PortWatch(LinkEnd, kw_only=True):
         ]
 
 
-class Probe(Watch, kw_only=True):
-    streaks: dict[str, Streak] = {}
-
-    def interrupt(self) -> None:
-        super().interrupt()
-        self.streaks.clear()
-
-
 class Session(Probe, kw_only=True):
     latest: BgpSample
 
@@ -166,13 +155,7 @@ class Switch(State):
                     "port", sample, moment
                 )
                 for finding in findings:
-                    # Several ports, of several switches, may speak of one device.
-                    finding.rule = finding.rule._replace(name=f"{finding.rule.name} {switch} {sample.name}")
-                    finding.text = (
-                        finding.text
-                        if finding.rule.cause == MISCABLED.cause
-                        else f"{switch} {sample.name}: {finding.text}"
-                    )
+                    finding.name_after(f"{switch} {sample.name}")
                 cable = inventory.cables.get((switch, sample.name))
                 rebooting = (
                     isinstance(cable, Nic) and moment.turn.pending_until_ms.get(cable.host, 0) > time_ms

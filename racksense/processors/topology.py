@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from racksense.inventory import Inventory, Nic
+from racksense.inventory import Host, Inventory, Nic
 from racksense.processors.causes import kind_of
 from racksense.schemas.findings import GpuSlot, Roster
 from racksense.schemas.names import gpu_id
@@ -11,7 +11,7 @@ from racksense.schemas.names import gpu_id
 
 class Topology:
     """Nodes are named as culprits are, such as gpu/ID or leaf/NAME. A few groups are never culprits:
-    link/LEAF/SPINE, stripe/NAME, and rail/NAME for NICs whose leaf is not known.
+    link/LEAF/SPINE, domain/NAME, stripe/NAME, and rail/NAME for NICs whose leaf is not known.
     """
 
     def __init__(self, cluster: str, inventory: Inventory, rosters: dict[str, Roster]) -> None:
@@ -30,8 +30,9 @@ class Topology:
             self._count_host(roster, 1)
 
     def take(self, roster: Roster) -> None:
-        if old := self.rosters.pop(roster.host, None):
+        if old := self.rosters.get(roster.host):
             self._count_host(old, -1)
+            del self.rosters[roster.host]
         if roster.gpus is not None:
             self.rosters[roster.host] = roster
             self._count_host(roster, 1)
@@ -48,6 +49,10 @@ class Topology:
         elif kind == "link":
             leaf, _, spine = name.partition("/")
             within = [f"leaf/{leaf}", f"spine/{spine}"]
+        elif kind in ("breaker", "pdu", "domain"):
+            racks = {host.rack for host in self._hosts_under(kind, name)}
+            within = [f"pdu/{name.rpartition('/')[0]}"] if kind == "breaker" else []
+            within += [f"rack/{rack}" for rack in racks if rack and len(racks) == 1]
         return list(dict.fromkeys([device, *within, self._cluster]))
 
     def size(self, group: str, member_kind: str) -> int | None:
@@ -58,12 +63,40 @@ class Topology:
 
     def culprit(self, node: str) -> str:
         kind, _, name = node.partition("/")
-        return (
-            f"leaf/{name.partition('/')[0]}"
-            if kind == "link"
-            else self._cluster
-            if kind in ("stripe", "rail")
-            else node
+        if kind == "link":
+            return f"leaf/{name.partition('/')[0]}"
+        if kind == "domain":
+            return next(
+                (group for group in self.groups(node, "") if kind_of(group) == "rack"), f"rack/{name}"
+            )
+        return self._cluster if kind in ("stripe", "rail") else node
+
+    def domain_of(self, host: str) -> str | None:
+        """Its NVLink domain: as the inventory has it, or else as its GPUs say."""
+        planned, roster = self.inventory.hosts.get(host), self.rosters.get(host)
+        return (planned and planned.nvlink_domain) or (roster.nvlink_domain if roster else None)
+
+    def spares(self, group: str, groups: list[str]) -> list[str]:
+        """Those of a device's groups that can stand in for this one: its other feeds."""
+        return [other for other in groups if other != group and kind_of(other) == kind_of(group) == "breaker"]
+
+    def partners(self, device: str) -> list[str]:
+        """The breakers whose load falls on this one when they trip."""
+        kind, _, name = device.partition("/")
+        hosts = self._hosts_under(kind, name) if kind == "breaker" else ()
+        return sorted({f"breaker/{feed}" for host in hosts for feed in host.feeds} - {device})
+
+    def only_fed_by(self, breaker: str) -> set[str]:
+        return {host.name for host in self._hosts_under(*breaker.split("/", 1)) if len(host.feeds) == 1}
+
+    def fill_a_rack(self, hosts: set[str]) -> bool:
+        racks = {
+            planned.rack for host in hosts if (planned := self.inventory.hosts.get(host)) and planned.rack
+        }
+        return any(
+            len(all_of := self.inventory.hosts_in_rack[rack]) > 1
+            and all(host.name in hosts for host in all_of)
+            for rack in racks
         )
 
     def host_of(self, node: str, source: str) -> str | None:
@@ -101,6 +134,8 @@ class Topology:
             return [slot for slot in self._reported(source) if slot.id == name] or [GpuSlot(name, source)]
         if kind == "host":
             return self._reported(name)
+        if kind in ("rack", "breaker", "pdu", "domain"):
+            return [slot for host in self._hosts_under(kind, name) for slot in self._reported(host.name)]
         if kind == "nic":
             return self._behind(self._nic(name)[1])
         leaves = [name.partition("/")[0]] if kind == "link" else [name] if kind == "leaf" else []
@@ -114,10 +149,28 @@ class Topology:
             for slot in self._behind(nic)
         ]
 
+    def _hosts_under(self, kind: str, name: str) -> list[Host]:
+        inventory = self.inventory
+        if kind == "domain" and name not in inventory.hosts_in_domain:
+            return [
+                inventory.hosts.get(host) or Host(host)
+                for host in self.rosters
+                if self.domain_of(host) == name
+            ]
+        by_name = {
+            "rack": inventory.hosts_in_rack,
+            "breaker": inventory.hosts_on_feed,
+            "pdu": inventory.hosts_on_pdu,
+            "domain": inventory.hosts_in_domain,
+        }
+        return by_name.get(kind, {}).get(name, [])
+
     def _around_host(self, name: str) -> list[str]:
-        host = self.inventory.hosts.get(name)
-        rack = [f"rack/{host.rack}"] if host and host.rack else []
-        return [f"host/{name}", *rack, *(f"breaker/{feed}" for feed in (host.feeds if host else ()))]
+        planned = self.inventory.hosts.get(name) or self.inventory.switch_trays.get(name) or Host(name)
+        places = [("domain", planned.nvlink_domain or self.domain_of(name)), ("rack", planned.rack)]
+        for feed in planned.feeds if isinstance(planned, Host) else ():
+            places += [("breaker", feed), ("pdu", feed.rpartition("/")[0])]
+        return [f"host/{name}", *(f"{kind}/{place}" for kind, place in places if place)]
 
     def _around_nic(self, nic: Nic) -> list[str]:
         if nic.leaf is None:
@@ -167,6 +220,8 @@ class Topology:
             "leaf": inventory.nics_on_leaf.keys() | inventory.links_of_leaf.keys(),
             "spine": inventory.links_of_spine.keys(),
             "pdu": inventory.hosts_on_pdu.keys(),
+            "breaker": inventory.hosts_on_feed.keys(),
+            "rack": inventory.hosts_in_rack.keys(),
             "link": {f"{link.leaf}/{link.spine}" for link in inventory.plan.links},
         }
         for kind, names in kinds.items():
@@ -178,6 +233,8 @@ class Topology:
 
     def _count_host(self, roster: Roster, sign: int) -> None:
         """Only what has reported counts: a host that never did can't be seen to fail."""
+        if roster.host in self.inventory.switch_trays or roster.host in self.inventory.hosts_in_rack:
+            return
         for group in self.groups(f"host/{roster.host}", roster.host):
             self._sizes[group, "host"] += sign
             self._sizes[group, "gpu"] += sign * len(roster.gpus or ())

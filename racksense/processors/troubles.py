@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from racksense.processors.state import State
+from racksense.schemas.findings import Signal
 
 NO_CAUSE = ""
 
@@ -32,6 +33,11 @@ class Finding(State):
     # Where the trouble lies, if not with the device that shows it; then any others that it touches.
     devices: tuple[str, ...] = ()
 
+    def name_after(self, part: str) -> None:
+        """Several parts, of several sources, may speak of one device."""
+        self.rule = self.rule._replace(name=f"{self.rule.name} {part}")
+        self.text = f"{part}: {self.text}"
+
     def says_more_than(self, earlier: "Finding") -> bool:
         slowed_by = abs((self.slowdown_percent or 0) - (earlier.slowdown_percent or 0))
         return self.advice != earlier.advice or slowed_by >= _NOTABLE_SLOWDOWN_CHANGE
@@ -53,6 +59,24 @@ class Change(NamedTuple):
     finding: Finding
     state: str
     device: str
+
+    def signal(self, time_ms: int, cluster: str, source: str) -> Signal:
+        finding = self.finding
+        return Signal(
+            time_ms=time_ms,
+            cluster=cluster,
+            source=source,
+            device=self.device,
+            rule=finding.rule.name,
+            cause=finding.rule.cause,
+            state=self.state,
+            severity=finding.rule.severity,
+            onset_ms=finding.onset_ms,
+            text=finding.text[:1000],
+            advice=finding.advice[:1000],
+            slowdown_percent=finding.slowdown_percent,
+            also_affects=list(finding.devices[1:]),
+        )
 
 
 class Troubles(State):

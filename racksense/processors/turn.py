@@ -8,7 +8,7 @@ from racksense.inventory import Inventory
 from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
 from racksense.processors.troubles import Change
-from racksense.schemas.findings import Event, Roster, Signal, Status
+from racksense.schemas.findings import BankLoad, Event, Roster, Signal, Status
 from racksense.schemas.topics import Record
 
 NEVER = 2**62
@@ -29,6 +29,7 @@ class Turn:
     records: list[Record] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
     rosters: list[Roster] = field(default_factory=list)
+    loads: list[BankLoad] = field(default_factory=list)
 
 
 class Outbox(State):
@@ -83,23 +84,7 @@ class Moment:
 
     def signals(self, changes: Iterable[Change]) -> None:
         outbox = self.outbox
-        for finding, state, device in changes:
+        for change in changes:
             # The correlator sorts by time, which must not undo the order of a source's signals.
             outbox.signal_ms = max(outbox.signal_ms, self.time_ms)
-            self.turn.signals.append(
-                Signal(
-                    time_ms=outbox.signal_ms,
-                    cluster=outbox.cluster,
-                    source=outbox.source,
-                    device=device,
-                    rule=finding.rule.name,
-                    cause=finding.rule.cause,
-                    state=state,
-                    severity=finding.rule.severity,
-                    onset_ms=finding.onset_ms,
-                    text=finding.text[:1000],
-                    advice=finding.advice[:1000],
-                    slowdown_percent=finding.slowdown_percent,
-                    also_affects=list(finding.devices[1:]),
-                )
-            )
+            self.turn.signals.append(change.signal(outbox.signal_ms, outbox.cluster, outbox.source))

@@ -64,6 +64,11 @@ class Watch(State, kw_only=True):
             self.troubles = self.troubles or Troubles()
             moment.signals(self.troubles.note(device, findings))
 
+    def dismiss(self, moment: Moment) -> None:
+        """Forget the faults so far. Whatever its next sample still shows is raised again."""
+        self.custom = None
+        self.end_troubles("dismissed", moment)
+
     def lapse_onsets(self, moment: Moment) -> None:
         if self.troubles:
             moment.signals(self.troubles.lapse_onsets())

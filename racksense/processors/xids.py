@@ -46,6 +46,10 @@ def classify(event: DeviceEvent, rules: Rules) -> tuple[str, str]:
     return kind, advice
 
 
+def is_xid_rule(name: str) -> bool:
+    return name == VERDICT.name or name.startswith(("xid_", "sxid_"))
+
+
 class Tellings(State):
     last_ms: int
     by_origin: dict[str, int] = {}

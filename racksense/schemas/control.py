@@ -6,6 +6,22 @@ from msgspec import Struct
 LIFECYCLES = ("running", "stopped", "booting", "rebooting", "resizing", "powered_off")
 EXPIRING_LIFECYCLES = ("booting", "rebooting")
 
+# What a silence may be about.
+SCOPES = ("gpu", "nic", "host", "rack", "domain", "leaf", "spine", "stripe", "breaker", "pdu", "cluster")
+
+
+class Silence(Struct, forbid_unknown_fields=True):
+    """The value of a `silence` command, as JSON. A maintenance window is one that starts later."""
+
+    id: str
+    start_ms: int
+    until_ms: int
+    causes: list[str] = []  # none: every cause but a leak
+
+    def covers(self, cause: str, time_ms: int) -> bool:
+        is_meant = cause in self.causes if self.causes else cause != "leak"
+        return is_meant and self.start_ms <= time_ms < self.until_ms
+
 
 class Command(Struct):
     """A request to change what racksense believes or does."""

@@ -169,6 +169,23 @@ class LeafTraffic(Struct):
     """Whether one of those NICs, or one of its own ports, has lately counted link errors."""
 
 
+class BankLoad(Struct, gc=False):
+    """The load of a bank that the inventory names, sent when it moves and every 30 s."""
+
+    time_ms: int
+    """When it was read."""
+    cluster: str
+    """The PDU's cluster."""
+    feed: str
+    """PDU/BANK."""
+    current_amps: float
+    """The load."""
+    rated_amps: float | None
+    """The breaker's rating."""
+    has_breaker_state: bool
+    """Whether the PDU itself tells of a trip."""
+
+
 class Report(Struct):
     """What one detector partition tells the correlator after one of its input records."""
 
@@ -190,6 +207,8 @@ class Report(Struct):
     """A progress mark: the partition's clock has reached this time."""
     last: bool = False
     """The partition has reached the end of a replay."""
+    loads: list[BankLoad] = []
+    """For the power rules that compare banks."""
     traffic: list[LeafTraffic] = []
     """For the tuners."""
 
@@ -260,6 +279,8 @@ class Incident(Struct):
     """False in a replay that was not asked to open tickets."""
     slowdown_percent: float | None = None
     """The median loss of pace among its devices, where that can be told."""
+    acknowledged_by: str | None = None
+    """Who has said that they are on it, since it last opened."""
 
 
 class DeadLetter(Struct):

@@ -24,7 +24,8 @@ from racksense.times import iso, now_ms
 from tests.processes import eventually, json_lines, racksense, running, topic_records, write_config
 from tests.processors.test_fabric import fabric, fault
 from tests.scenarios import troubled_fleet, write_recording
-from tests.timeline import BUSY, Timeline
+from tests.timeline import BUSY, Timeline, during
+from tests.processors.test_power import Room, tripping
 
 
 @pytest.fixture
@@ -228,18 +229,24 @@ def test_a_live_run_sees_silence_obeys_commands_and_sets_bad_messages_aside(kafk
     assert [line["status"] for line in json_lines("replay", tmp_path / "past/telemetry.avro")] == ["active"]
 
 
-def test_a_congested_rail_through_kafka(kafka, tmp_path):
-    path = write_recording(
-        fabric(fault("congestion", "leaf1-3"), until=260, switch_data=True), tmp_path / "rail.avro"
-    )
+def test_a_congested_rail_and_breaker_trips_through_kafka(kafka, tmp_path):
+    rail = fabric(fault("congestion", "leaf1-3"), until=260, switch_data=True)
+    trips = Room(feeds=2, until=500).hosts(["n01", "n02"]).bank("pdu-r1a/1", **tripping())
+    trips.bank("pdu-r2a/1", during(300, 500, 0, 10), None).bank("pdu-r2b/1", during(300, 500, 20, 10), None)
+    expected = {
+        "rail": {("congestion", "leaf/leaf1-3")},
+        "trips": {("breaker_trip", "breaker/pdu-r1a/1"), ("breaker_trip", "breaker/pdu-r2a/1")},
+    }
     config = write_config(tmp_path, kafka)
     with running("worker", "--config", config):
-        racksense("replay", path, "--kafka", *kafka.brokers, "--config", config, "--name", "rail")
-        wait_for_end(kafka, "rail")
-    statuses, incidents = published(kafka, "rail")
-    assert {(incident.cause, incident.culprit) for incident in incidents} == {("congestion", "leaf/leaf1-3")}
-    with open_recording([path], ReadOptions()) as recording:
-        assert (statuses, incidents) == in_process(Replay(recording, load(config, Config), "rail").inputs())
+        for name, timeline in (("rail", rail), ("trips", trips)):
+            path = write_recording(timeline, tmp_path / f"{name}.avro")
+            racksense("replay", path, "--kafka", *kafka.brokers, "--config", config, "--name", name)
+            wait_for_end(kafka, name)
+            statuses, incidents = published(kafka, name)
+            assert {(incident.cause, incident.culprit) for incident in incidents} == expected[name]
+            with open_recording([path], ReadOptions()) as recording:
+                assert (statuses, incidents) == in_process(Replay(recording, load(config, Config), name).inputs())
 
 
 def test_an_unreadable_decision_is_set_aside_but_damaged_state_ends_the_worker(kafka, tmp_path):

@@ -114,6 +114,7 @@ CREATE TABLE IF NOT EXISTS stored_incident_revisions (
     duplicate_of  Nullable(String) CODEC(ZSTD),
     deliverable   Bool CODEC(ZSTD),
     slowdown_percent Nullable(Float64) CODEC(ZSTD),
+    acknowledged_by Nullable(String) CODEC(ZSTD),
     stream        LowCardinality(String) CODEC(ZSTD),
     loaded        DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
 )
