@@ -160,8 +160,13 @@ class Faults:
             for part in self.by_key[key].groups[1:]:
                 inside = len(self._of(sharing.symptom, part).get(sharing.member, ()))
                 part_size = self._topology.size(part, sharing.member) or size
-                is_candidate = (sharing.symptom, kind_of(part)) in _SHARINGS and inside >= 2 and part_size < size
-                if is_candidate and (len(onsets) - inside) * 200 <= (size - part_size) * limits.shared_cause_percent:
+                is_candidate = (
+                    (sharing.symptom, kind_of(part)) in _SHARINGS and inside >= 2 and part_size < size
+                )
+                if (
+                    is_candidate
+                    and (len(onsets) - inside) * 200 <= (size - part_size) * limits.shared_cause_percent
+                ):
                     return False
         return True
 

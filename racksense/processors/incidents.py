@@ -152,7 +152,9 @@ class ClusterIncidents:
             self._assign(fault)
         else:
             wait_seconds = self._book.limits(fault.device, fault.source).correlation_wait_seconds
-            may_be_shared = fault.cause in SHAREABLE and not (fault.cause in GRADUAL and self.faults.is_alone(fault))
+            may_be_shared = fault.cause in SHAREABLE and not (
+                fault.cause in GRADUAL and self.faults.is_alone(fault)
+            )
             self._state.start_timer(wait_seconds if may_be_shared else 0, "assign", fault.key)
 
     def _move(self, fault: Fault, device: str) -> None:

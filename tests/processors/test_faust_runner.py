@@ -23,9 +23,9 @@ from racksense.sinks.servicenow.standin import StandIn
 from racksense.times import iso, now_ms
 from tests.processes import eventually, json_lines, racksense, running, topic_records, write_config
 from tests.processors.test_fabric import fabric, fault
+from tests.processors.test_power import Room, tripping
 from tests.scenarios import troubled_fleet, write_recording
 from tests.timeline import BUSY, Timeline, during
-from tests.processors.test_power import Room, tripping
 
 
 @pytest.fixture
@@ -246,7 +246,9 @@ def test_a_congested_rail_and_breaker_trips_through_kafka(kafka, tmp_path):
             statuses, incidents = published(kafka, name)
             assert {(incident.cause, incident.culprit) for incident in incidents} == expected[name]
             with open_recording([path], ReadOptions()) as recording:
-                assert (statuses, incidents) == in_process(Replay(recording, load(config, Config), name).inputs())
+                assert (statuses, incidents) == in_process(
+                    Replay(recording, load(config, Config), name).inputs()
+                )
 
 
 def test_an_unreadable_decision_is_set_aside_but_damaged_state_ends_the_worker(kafka, tmp_path):
