@@ -87,7 +87,13 @@ class Timeline:
 
     def replay(self):
         times = [time_ms for time_ms, _ in self._readings]
-        recording = SimpleNamespace(digest="", first_ms=min(times), last_ms=max(times), records=self.records)
+        recording = SimpleNamespace(
+            digest="",
+            first_ms=min(times),
+            last_ms=max(times),
+            last_sample_ms=max(times),
+            records=self.records,
+        )
         return Replay(recording, self.config, "test")
 
     def play(self):

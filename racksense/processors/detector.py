@@ -12,8 +12,8 @@ from racksense.processors.rulebook import rulebook
 from racksense.processors.source import Source
 from racksense.processors.state import State, UnusableRecordError, remember_ended
 from racksense.processors.tuning.summaries import Summariser
-from racksense.processors.turn import Outbox, Turn
-from racksense.schemas.control import Command, Decision
+from racksense.processors.turn import NEVER, Outbox, Turn
+from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record, partition_of
@@ -118,6 +118,8 @@ class Detector:
             if _take_policy(command, run):
                 turn.inventory = run.shipment.inventory
                 self._expect_hosts(time_ms, run, turn)
+        elif command.verb == END_OF_SAMPLES and turn.run != LIVE:
+            run.grace_ends_ms = NEVER
         elif command.verb == "lifecycle":
             _declare(command, time_ms, run, turn)
         elif command.verb in ("clear", "retire"):

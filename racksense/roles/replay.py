@@ -15,7 +15,7 @@ from racksense.inventory.packing import Shipment
 from racksense.processors.in_process import Pipeline
 from racksense.roles.commands import policy
 from racksense.schemas.actions import Action
-from racksense.schemas.control import Command, Decision
+from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.topics import Record
@@ -32,6 +32,7 @@ _HISTORY_BATCH_SAMPLES = 50_000
 class Replayable(Protocol):
     first_ms: int  # of the readings; decisions may be older
     last_ms: int
+    last_sample_ms: int  # only events, as from a kernel log, come after it
     reading_count: int
     digest: str
 
@@ -72,8 +73,15 @@ class Replay:
             number = next(sequence)
             yield Decision(self.run, number, Command(f"replay {number}", now_ms, "replay", verb, value=value))
         yield Tick(self.run, now_ms)
+        has_samples = 0 < self.recording.last_sample_ms < self.recording.last_ms
         for record in self.recording.records(self.run):
             time_ms = record.command.time_ms if isinstance(record, Decision) else record.readings[0].time_ms
+            if has_samples and time_ms > self.recording.last_sample_ms:
+                has_samples, now_ms = False, self.recording.last_sample_ms
+                yield Tick(self.run, now_ms)
+                yield Decision(
+                    self.run, next(sequence), Command("replay end", now_ms, "replay", END_OF_SAMPLES)
+                )
             if time_ms - now_ms >= _TICK_MS:
                 for tick_ms in range(now_ms + _TICK_MS, time_ms, _TICK_MS)[:_TICKS_INTO_A_GAP]:
                     yield Tick(self.run, tick_ms)

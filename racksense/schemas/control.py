@@ -6,6 +6,9 @@ from msgspec import Struct
 LIFECYCLES = ("running", "stopped", "booting", "rebooting", "resizing", "powered_off")
 EXPIRING_LIFECYCLES = ("booting", "rebooting")
 
+# A replay's own verb: only events follow, so nothing can be called silent any more.
+END_OF_SAMPLES = "end_of_samples"
+
 # What a silence may be about.
 SCOPES = ("gpu", "nic", "host", "rack", "domain", "leaf", "spine", "stripe", "breaker", "pdu", "cluster")
 

@@ -118,3 +118,15 @@ def test_samples_are_kept_under_the_inventorys_cluster(hot_log, tmp_path, capsys
     capsys.readouterr()
     assert main(["sql", "--json", "SELECT DISTINCT cluster FROM gpu_samples", *data_dir]) == 0
     assert capsys.readouterr().out == '{"cluster":"c1"}\n'
+
+
+def test_a_kernel_log_that_outlasts_the_samples_makes_no_host_silent(hot_log, tmp_path):
+    log = tmp_path / "kern.log"
+    log.write_text("2026-03-01T02:00:00+00:00 n01 kernel: NVRM: Xid (PCI:0000:9b:00): 13, pid=1, Graphics\n")
+    lines = list(library.replay([hot_log, log]))
+    assert [line["type"] for line in lines[-1:]] == ["event"]
+    assert {line.get("status") or line.get("cause") for line in lines[:-1]} == {
+        "active",
+        "warning",
+        "gpu_overheat",
+    }

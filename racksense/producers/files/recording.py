@@ -19,7 +19,7 @@ from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.spool import Sorter, Spool
 from racksense.schemas.control import Decision
 from racksense.schemas.plausible import TIME_RANGE_MS
-from racksense.schemas.telemetry import Telemetry
+from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.text.quoting import listed
 from racksense.times import iso
 
@@ -33,6 +33,7 @@ class Recording:
 
     def __init__(self, records: Iterable[Telemetry | Decision]) -> None:
         self.first_ms = self.last_ms = 0  # of the readings; decisions may be older
+        self.last_sample_ms = 0  # of the readings that have more than events
         self.reading_count = 0
         self.notes: list[str] = []
         self._intervals_ms: dict[str, int | None] = {}
@@ -75,6 +76,8 @@ class Recording:
             self.last_ms = record.readings[0].time_ms
             self.first_ms = self.first_ms or self.last_ms
             self.reading_count += 1
+            if record.readings[0] != Reading(self.last_ms, events=record.readings[0].events):
+                self.last_sample_ms = self.last_ms
         packed = msgspec.msgpack.encode((record, None) if isinstance(record, Telemetry) else (None, record))
         self._hash.update(packed)
         return msgspec.Raw(packed)

@@ -39,7 +39,7 @@ class Performer:
         if (actuator := self._actuators.get(action.kind)) is None:
             return Outcome("failed", f"the config has no [actuators.{action.kind}]")
         if actuator.command:
-            return _run(actuator, values, action)
+            return run_command(actuator, values, action)
         if (switch := self._switches.get(str(values["name"]))) is None:
             return Outcome("failed", f"the config has no [[agent.switch]] named {values['name']}")
         return _set(switch, _fill(actuator.gnmi, values))
@@ -58,7 +58,7 @@ def _fill(template: Any, values: Mapping[str, int | str]) -> Any:
     return PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
 
 
-def _run(actuator: ActuatorConfig, values: Mapping[str, int | str], action: Action) -> Outcome:
+def run_command(actuator: ActuatorConfig, values: Mapping[str, int | str], action: Action) -> Outcome:
     argv = [str(argument) for argument in _fill(actuator.command, values)]
     for template, argument in zip(actuator.command, argv, strict=True):
         if argument.startswith("-") and not template.startswith("-"):
