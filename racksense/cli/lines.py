@@ -5,6 +5,7 @@ import threading
 
 from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.racks import Rack
 from racksense.schemas.topics import Record
 from racksense.sinks.servicenow import TicketChange
 from racksense.times import iso
@@ -32,6 +33,12 @@ def action_text(action: Action) -> str:
     return f"{clock(action.time_ms)}  action    {what}" + f" ({said})" * bool(said)
 
 
+def rack_words(rack: Rack) -> str:
+    name = rack.rack if rack.rack == rack.domain else f"{rack.rack} ({rack.domain})"
+    why = next((f" - {text}" for text in (*rack.reasons, *rack.objections)), "")
+    return f"{name}: {rack.state}, {rack.usable_gpus} of {rack.gpus} GPUs{why}"
+
+
 def json_object(record: Record | TicketChange) -> dict[str, object] | None:
     match record:
         case Status():
@@ -44,10 +51,15 @@ def json_object(record: Record | TicketChange) -> dict[str, object] | None:
         case Action():
             names = "id state kind target value previous reason mode revision changed_by note incident undoes"
             return _pick(record, "action", f"{names} cluster") | {"expires": iso(record.expires_ms)}
+        case Rack():
+            names = (
+                "rack state usable_gpus gpus domain cluster reasons objections reservation customer policy"
+            )
+            return _pick(record, "rack", f"{names} in_repair removed")
     return None
 
 
-def _pick(record: Status | Event | Incident | Action, kind: str, names: str) -> dict[str, object]:
+def _pick(record: Status | Event | Incident | Action | Rack, kind: str, names: str) -> dict[str, object]:
     return {"type": kind, "time": iso(record.time_ms)} | {
         name: getattr(record, name) for name in names.split()
     }
@@ -95,6 +107,8 @@ class Printer:
                 return f"{clock(record.time_ms)}  incident  {what} - {detail}"
             case Action() if record.state != "started":
                 return action_text(record)
+            case Rack():
+                return f"{clock(record.time_ms)}  rack      {rack_words(record)}"
             case TicketChange():
                 ticket = "not sent (shadow mode):" if record.shadow else record.number
                 return f"{'':19}  ticket    {ticket} {record.action}: {record.summary}"

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-from racksense.cli.lines import gpu_name, printable
+from racksense.cli.lines import gpu_name, printable, rack_words
 from racksense.cli.options import add_config, config_from
 from racksense.roles.replay import Change
 from racksense.roles.tools.rule_tests import offset, run_file
 from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Incident, Status
+from racksense.schemas.racks import Rack
 
 _CHANGES_SHOWN = 20
 
@@ -44,4 +45,6 @@ def _in_words(change: Change) -> str:
         return f"incident {change.action}: {change.cause} at {change.culprit}, {change.severity}"
     if isinstance(change, Action):
         return f"action {change.state}: {in_words(change)}"
+    if isinstance(change, Rack):
+        return f"rack {rack_words(change)}"
     return " ".join(str(part) for part in (change.host, change.kind, change.code) if part is not None)

@@ -9,6 +9,7 @@ from rich.text import Text
 from racksense.cli.lines import clock, printable
 from racksense.schemas.actions import Action
 from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import Telemetry
 from racksense.times import span
 
@@ -35,8 +36,8 @@ class Summary:
             kind = "PDU" if reading.pdu or reading.banks else "other source"
         self._sources[kind].add(telemetry.source)
 
-    def add(self, change: Status | Event | Incident | Action) -> None:
-        if isinstance(change, Action):
+    def add(self, change: Status | Event | Incident | Action | Rack) -> None:
+        if isinstance(change, Action | Rack):
             return
         if isinstance(change, Incident):
             self._incidents[change.id] = change

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from racksense.config.actions import Policies
 from racksense.config.custom import CustomRule
+from racksense.config.racks import DrainRules, RackRules
 from racksense.config.scope import Scope
 from racksense.config.section import Section
 from racksense.config.tuning import Tuning
@@ -120,6 +121,8 @@ class Rules(Thresholds):
     xid: dict[int, XidEntry] = {}
     actions: Policies = {}
     tuning: Tuning = Tuning()
+    racks: RackRules = RackRules()
+    drains: DrainRules = DrainRules()
 
     @field_validator("custom")
     @classmethod
@@ -142,5 +145,5 @@ class Rules(Thresholds):
     def to_json(self) -> str:
         """As it travels in the log: the fleet's numbers in full, so that later defaults don't alter it."""
         fleet = {name: getattr(self, name) for name in Rules.model_fields}
-        fleet |= self.model_dump(include={"actions", "tuning"})
+        fleet |= self.model_dump(include={"actions", "racks", "drains", "tuning"})
         return Rules(**fleet).model_dump_json(exclude_unset=True)

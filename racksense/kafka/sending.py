@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message
+from msgspec.structs import replace
 
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import RacksenseError
@@ -16,6 +17,7 @@ from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
 from racksense.schemas.framing import encode
+from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record, Topic
 
@@ -62,6 +64,13 @@ class Sender:
                 self.send_to(topics.INCIDENTS, record, key=record.id)
             case Action():
                 self.send_to(topics.ACTIONS, record, key=record.id)
+            case Rack():
+                key = f"{record.run}/{record.cluster}/{record.domain}"
+                if record.run == LIVE:  # The decider reads only this topic.
+                    self.send_to(topics.COMMANDS, replace(record, trays=[]), key=key)
+                self.send_to(topics.RACKS, record, key=key)
+            case RackCheck():
+                self.send_to(topics.RACK_CHECKS, record, key=record.cluster)
             case DeadLetter():
                 self.send_to(topics.DEAD_LETTERS, record, key=record.topic)
 

@@ -79,7 +79,7 @@ class ClusterActions:
         for action in self._state.untold.pop(target, ()):
             own = (case for case in self._incidents.open_cases() if case.id == action.incident)
             if case := next(own, None) or _case_for(action.kind, self._cases_over(target)):
-                self._incidents.add_note(case, _note(action))
+                self._incidents.add_note(case, ticket_note(action))
             elif now_ms - action.time_ms < _UNTOLD_MS:
                 self._state.untold.setdefault(target, []).append(action)
 
@@ -99,7 +99,9 @@ def _case_for(kind: str, cases: list[Case]) -> Case | None:
     return next((case for case in cases if case.cause == _CAUSES.get(kind)), None)
 
 
-def _note(action: Action) -> str:
+def ticket_note(action: Action) -> str:
     said = ": ".join(filter(None, (action.changed_by, action.note)))
     what = f"action {action.state}: {in_words(action)} ({action.reason})"
-    return ". ".join(filter(None, (what, said, _NEXT.get(action.state, "").format(action.id))))
+    is_final = action.state == "done" and action.previous is None
+    what_next = "" if is_final else _NEXT.get(action.state, "")
+    return ". ".join(filter(None, (what, said, what_next.format(action.id))))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from racksense.config.actions import LONGEST_ACTION_SECONDS, Policy
 from racksense.processors.state import State
+from racksense.processors.turn import NEVER
 from racksense.schemas.actions import OUTCOMES, UNFINISHED, VERBS, Action, parts
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE
@@ -89,6 +90,9 @@ class ActionBook:
             self._revise(action, now_ms, _STATE_AFTER[command.verb], **said)
         elif command.value in OUTCOMES:
             self._revise(action, now_ms, command.value, **said)
+
+    def next_deadline_ms(self) -> int:
+        return min(map(_deadline_ms, self._state.unfinished.values()), default=NEVER)
 
     def advance(self, now_ms: int) -> None:
         for action in sorted(self._state.unfinished.values(), key=_deadline_ms):

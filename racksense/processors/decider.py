@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from racksense.config.rules import Rules
@@ -11,10 +12,12 @@ from racksense.inventory.packing import Shipment
 from racksense.processors.causes import CAUSES
 from racksense.processors.custom import CAUSE_PREFIX
 from racksense.processors.holds import MAX_SILENCE_DAYS, parse_silence
+from racksense.processors.racks.reservations import NotGrantedError, Reservations
 from racksense.processors.state import State
 from racksense.schemas.actions import VERBS
 from racksense.schemas.control import LIFECYCLES, SCOPES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.schemas.racks import RACK_VERBS, Rack
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Record
 
@@ -33,6 +36,7 @@ _TARGET_KINDS = {
     "inventory": (),
     "deliver": (),
     **dict.fromkeys(VERBS, ("action",)),
+    **{verb: (kind,) for verb, kind in RACK_VERBS.items()},
 }
 
 
@@ -40,6 +44,7 @@ class Answer(State):
     request_digest: bytes
     sequence: int
     refusal: str | None = None
+    granted: str | None = None  # the command's value, where the decider has filled it in
 
 
 class DeciderState(State):
@@ -47,6 +52,7 @@ class DeciderState(State):
     rules: str = "{}"
     shipment: Shipment = field(default_factory=Shipment)
     answers: dict[str, Answer] = {}
+    reservations: Reservations = field(default_factory=Reservations)
 
 
 class Decider:
@@ -55,14 +61,18 @@ class Decider:
         self._run = run
 
     def process(self, record: Record) -> list[Record]:
-        assert isinstance(record, Command)
         state = self.state
+        if isinstance(record, Rack):
+            state.reservations.hear(record)
+            return []
+        assert isinstance(record, Command)
         request = msgspec.msgpack.encode([record.verb, record.target, record.value])
         digest = hashlib.blake2b(request, digest_size=8).digest()
         earlier = state.answers.get(record.key)
         if earlier and earlier.request_digest == digest:
             # The asker gets the same answer again; detectors know its sequence and pass it over.
-            return [Decision(self._run, earlier.sequence, record, earlier.refusal)]
+            again = replace(record, value=earlier.granted or record.value)
+            return [Decision(self._run, earlier.sequence, again, earlier.refusal)]
 
         state.sequence = max(state.sequence + 1, record.time_ms)
         if len(msgspec.msgpack.encode(record)) > MAX_COMMAND_BYTES:
@@ -75,7 +85,14 @@ class Decider:
                 Decision(self._run, state.sequence, record, "its key was already used for another command")
             ]
         refusal = self._objection(record)
-        state.answers[record.key] = Answer(digest, state.sequence, refusal)
+        granted = None
+        if refusal is None and record.verb in RACK_VERBS:
+            try:
+                record = state.reservations.decide(record)
+                granted = record.value
+            except NotGrantedError as error:
+                refusal = str(error)
+        state.answers[record.key] = Answer(digest, state.sequence, refusal, granted)
         if len(state.answers) > KEYS_KEPT:
             del state.answers[next(iter(state.answers))]
         if refusal is None and record.verb == "rules":

@@ -10,6 +10,7 @@ from racksense.processors.detector import Detector, DetectorState
 from racksense.processors.state import State
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Report
+from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record
 
@@ -39,4 +40,7 @@ class Pipeline:
                 outputs.append(output)
                 if isinstance(output, Report):
                     outputs += self._correlator.process(output)
+        for output in outputs:
+            if isinstance(output, Rack):
+                self._decider.process(output)
         return outputs

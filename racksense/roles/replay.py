@@ -17,11 +17,12 @@ from racksense.roles.commands import policy
 from racksense.schemas.actions import Action
 from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
+from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.topics import Record
 from racksense.sinks.history import History
 
-Change = Status | Event | Incident | Action
+Change = Status | Event | Incident | Action | Rack
 
 # Timers fire at their own exact times, so the spacing of ticks decides only how soon results come out.
 _TICK_MS = 10_000

@@ -69,8 +69,13 @@ class Kind(NamedTuple):
     form: re.Pattern[str]  # of its value; an actuator's templates can use the named groups
     unit: str
     # What no config can widen.
-    possible: Callable[..., bool]
+    possible: Callable[..., bool] = lambda **_: True
+    # For a kind that is no setting: how to say it, from its {name} and {value}.
+    words: str = ""
 
+
+_HOSTS = r"\w[\w.-]*(?:,\w[\w.-]*)*"
+_NOTICE = r"(?P<state>[a-z]+) (?P<usable_gpus>[0-9]{1,7})/(?P<gpus>[0-9]{1,7}) (?P<domain>[^\x00-\x1f]+)"
 
 KINDS = {
     "ecn_window": Kind(
@@ -86,6 +91,12 @@ KINDS = {
         re.compile(r"(?P<microseconds>[0-9]{1,5})"),
         "µs",
         lambda microseconds: 16 <= microseconds <= 65_535,
+    ),
+    "drain": Kind("list of hosts", ("host", "domain"), re.compile(_HOSTS), "", words="drain {name}"),
+    "resume": Kind("list of hosts", ("host", "domain"), re.compile(_HOSTS), "", words="resume {name}"),
+    "notify_customer": Kind("notice", ("customer",), re.compile(_NOTICE), "", words="tell {name}: {value}"),
+    "failover": Kind(
+        "list of hosts", ("breaker",), re.compile(f"(?:{_HOSTS})?"), "", words="fail over from {name}"
     ),
 }
 
@@ -106,6 +117,8 @@ def parts(kind: str, target: str, value: str) -> dict[str, int | str]:
 
 def in_words(action: Action) -> str:
     """Such as: ECN window of leaf1-3 from 55-90 to 30-65 %."""
-    title, unit = (kind.title, kind.unit) if (kind := KINDS.get(action.kind)) else (action.kind, "")
+    if (kind := KINDS.get(action.kind)) and kind.words:
+        return kind.words.format(name=action.target.partition("/")[2], value=action.value)
+    title, unit = (kind.title, kind.unit) if kind else (action.kind, "")
     before = "" if action.previous is None else f" from {action.previous}"
     return f"{title} of {action.target.partition('/')[2]}{before} to {action.value} {unit}".rstrip()

@@ -37,7 +37,8 @@ class Command(Struct):
     """Who asked."""
     verb: str
     """`lifecycle`, `clear`, `retire`, `rules`, `inventory` or `deliver`; about an action, `approve`,
-    `reject`, `applied`, `undo`, `claim` or `outcome`."""
+    `reject`, `applied`, `undo`, `claim` or `outcome`; about racks, `launch`, `resize`, `release`, `repair`
+    or `repaired`."""
     target: str = ""
     """What it is about, such as host/n01 or gpu/GPU-1234."""
     value: str = ""
@@ -54,6 +55,6 @@ class Decision(Struct):
     sequence: int
     """Its place among the run's decisions; rises with each."""
     command: Command
-    """What was asked."""
+    """What was asked. The value of an accepted `launch` or `resize` names the racks that it got."""
     refusal: str | None = None
     """Why it was refused; null if it was accepted."""

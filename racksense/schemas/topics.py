@@ -6,10 +6,22 @@ from typing import Literal, TypeAlias
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
+from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import Telemetry, Tick
 
 Record: TypeAlias = (
-    Telemetry | Tick | Command | Decision | Report | Status | Event | Incident | Action | DeadLetter
+    Telemetry
+    | Tick
+    | Command
+    | Decision
+    | Report
+    | Status
+    | Event
+    | Incident
+    | Action
+    | Rack
+    | RackCheck
+    | DeadLetter
 )
 
 # A producer's own clock as it hands a message to Kafka, in decimal milliseconds. Beside the broker's
@@ -40,14 +52,29 @@ EVENTS = Topic("events", (Event,), "detectors", 30)
 SIGNALS = Topic("signals", (Report,), "correlators", 7)
 INCIDENTS = Topic("incidents", (Incident,), "single", None)
 ACTIONS = Topic("actions", (Action,), "single", 90)
-COMMANDS = Topic("commands", (Command,), "single", None, _BROKER_TIME)
+# Compaction keeps a steady rack's state for good, and waits a week so that history gets every change.
+RACKS = Topic("racks", (Rack,), "single", None, _COMPACTED | {"min.compaction.lag.ms": "604800000"})
+RACK_CHECKS = Topic("rack-checks", (RackCheck,), "single", 2)
+COMMANDS = Topic("commands", (Command, Rack), "single", None, _BROKER_TIME)
 DECISIONS = Topic("decisions", (Decision,), "single", None)
 DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), "single", 30)
 DETECTOR_STATE = Topic("state.detectors", (), "detectors", None, _COMPACTED)
 CORRELATOR_STATE = Topic("state.correlators", (), "correlators", None, _COMPACTED)
 DECIDER_STATE = Topic("state.decider", (), "single", None, _COMPACTED)
 
-RECORD_TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, COMMANDS, DECISIONS, DEAD_LETTERS)
+RECORD_TOPICS = (
+    TELEMETRY,
+    STATUS,
+    EVENTS,
+    SIGNALS,
+    INCIDENTS,
+    ACTIONS,
+    RACKS,
+    RACK_CHECKS,
+    COMMANDS,
+    DECISIONS,
+    DEAD_LETTERS,
+)
 TOPICS = (*RECORD_TOPICS, DETECTOR_STATE, CORRELATOR_STATE, DECIDER_STATE)
 
 

@@ -27,6 +27,7 @@ from racksense.schemas.fabric import (
 )
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
+from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, HostSample, MigSample, Telemetry
 from racksense.schemas.topics import Record
 from racksense.sinks.history.layout import Table
@@ -40,6 +41,7 @@ _MOMENTS = {
     "since_ms": "since",
     "boot_time_ms": "boot_time",
     "expires_ms": "expires",
+    "heard_ms": "heard",
 }
 
 
@@ -108,12 +110,15 @@ FINDING_TABLES = {
     "decisions": Shape(Command, {"run": str, "sequence": int, "refusal": str}),
     "incident_revisions": Shape(Incident),
     "action_revisions": Shape(Action),
+    # Firmware has a table of its own.
+    "rack_revisions": Shape(Rack, renamed={"trays": None}),
 }
 _PLAIN_RECORDS = {
     Status: "statuses",
     Event: "events",
     Incident: "incident_revisions",
     Action: "action_revisions",
+    Rack: "rack_revisions",
 }
 
 
