@@ -67,6 +67,13 @@ class Journal:
             rows = database.execute(query, [first, 2**62 if last is None else last, limit]).fetchall()
         return [(place, self._codec.decode(avro)) for place, avro in rows]
 
+    def size(self) -> int:
+        with self._transaction() as database:
+            # Places have no gaps, and counting a full journal would read all of it.
+            ends = "(SELECT max(place) FROM records) - (SELECT min(place) FROM records)"
+            records: int = database.execute(f"SELECT ifnull({ends} + 1, 0)").fetchone()[0]
+            return records
+
     def trim(self, taken_before: int) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM records WHERE place < ?", [taken_before])

@@ -1,0 +1,99 @@
+"""Actions, and people's answers to them."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+
+from racksense.api.backend import Backend, Served
+from racksense.api.commands import Accepted, Issuer, Issuing, Noted
+from racksense.api.queries import Filter, InRun, Model, Page, Paged, Text, Time, newest_first
+from racksense.schemas.actions import VERBS
+
+_STATE_AFTER = {"approve": "approved", "reject": "rejected"}
+
+router = APIRouter(prefix="/actions", tags=["Actions"])
+
+
+class Action(Model):
+    id: str
+    revision: int
+    time: Time
+    """When this revision came about."""
+    cluster: str
+    kind: str
+    target: str
+    value: str
+    """What the target is to be set to."""
+    previous: str | None
+    """The value that undoes it."""
+    reason: str
+    mode: str
+    state: str
+    """`proposed` waits for a person."""
+    expires: Time
+    """It is not started after this."""
+    changed_by: str
+    """Who brought this revision about; empty for racksense's own rules."""
+    note: str
+    """May hold text from the device."""
+    incident: str | None
+    undoes: str | None
+
+
+class ActionFilter(Paged):
+    state: (
+        Literal[
+            "advised", "proposed", "approved", "started", "done",
+            "failed", "unknown", "rejected", "withdrawn", "expired",
+        ]
+        | None
+    ) = None  # fmt: skip
+    cluster: Text | None = None
+    kind: Text | None = None
+    target: Text | None = None
+    incident: Text | None = None
+
+
+@router.get("")
+def list_actions(backend: Served, asked: Annotated[ActionFilter, Query()]) -> Page[Action]:
+    """The latest revision of each action, the last to change first."""
+    columns = asked.model_dump(include={"state", "cluster", "kind", "target", "incident"})
+    order = newest_first("time") | {"id": "String"}
+    return Filter(backend, asked).equal(**columns).page(Action, "actions", order, asked)
+
+
+@router.get("/{id}")
+def show_action(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Action:
+    return _revisions(backend, id, asked)[-1]
+
+
+@router.post("/{id}/approve", status_code=202)
+def approve_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+    """Let a proposed action happen. Its next revision says whether this came in time."""
+    return _answer(issuer, "approve", id, request.note)
+
+
+@router.post("/{id}/reject", status_code=202)
+def reject_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+    """Turn down a proposed or advised action. Its next revision says whether this came in time."""
+    return _answer(issuer, "reject", id, request.note)
+
+
+def _answer(issuer: Issuer, verb: str, id: str, note: str) -> Accepted:
+    revisions = _revisions(issuer.backend, id, InRun())
+    state = revisions[-1].state
+    # A second try finds the action moved on by the first, and must still get the first one's answer.
+    is_repeat = issuer.idempotency_key and any(
+        (each.state, each.changed_by) == (_STATE_AFTER[verb], issuer.caller.name) for each in revisions
+    )
+    if state not in VERBS[verb] and not is_repeat:
+        raise HTTPException(
+            409, f"the action is {state}, and `{verb}` is for one that is {' or '.join(VERBS[verb])}"
+        )
+    return issuer.issue(verb, f"action/{id}", note=note)
+
+
+def _revisions(backend: Backend, id: str, asked: InRun) -> list[Action]:
+    if found := Filter(backend, asked).equal(id=id).rows(Action, "action_revisions"):
+        return sorted(found, key=lambda action: action.revision)
+    raise HTTPException(404, "there is no such action")

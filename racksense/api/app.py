@@ -1,0 +1,106 @@
+"""The routes put together, and every failure as one line of JSON."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from racksense.api import actions, commands, gpus, incidents, racks, summary
+from racksense.api.access import Keyring, admit
+from racksense.api.backend import Backend, Served
+from racksense.api.gate import MAX_BODY_BYTES, Gate
+from racksense.api.page import front_page
+from racksense.api.queries import Model
+from racksense.errors import InputError, RacksenseError
+from racksense.monitoring import answers
+from racksense.roles.racks import RefusedError, UnknownRackError
+
+_ROUTERS = (summary, gpus, incidents, actions, commands, racks)
+_PROBLEMS_NAMED = 5
+
+_root = APIRouter(tags=["The server"])
+
+
+class Error(Model):
+    error: str
+    """What is wrong, in words."""
+
+
+def new_app(backend: Backend) -> ASGIApp:
+    app = FastAPI(
+        title="racksense",
+        version=version("racksense"),
+        summary="Statuses, incidents, actions, commands and racks of a GPU fleet.",
+        docs_url=None,  # FastAPI's own pages load their scripts from the internet.
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=MAX_BODY_BYTES,  # for a body that gives no length
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys(
+            (HTTPException, RequestValidationError, RacksenseError, Exception), _explain
+        ),
+    )
+    app.state.backend, app.state.keyring = backend, Keyring(backend.config.api)
+    failures: dict[int | str, dict[str, Any]] = {
+        "4XX": {"model": Error, "description": "Refused. Trying again unchanged won't help."},
+        "503": {"model": Error, "description": "The history or the control log is away. Try again."},
+    }
+    for module in _ROUTERS:
+        app.include_router(module.router, prefix="/api/v1", dependencies=[Depends(admit)], responses=failures)
+    app.include_router(_root)
+    return Gate(app, backend.config.api.host_names)
+
+
+@_root.get("/", dependencies=[Depends(admit)], response_class=HTMLResponse)
+def show_front_page(backend: Served) -> str:
+    return front_page(backend)
+
+
+@_root.get("/metrics", dependencies=[Depends(admit)], response_class=Response)
+def show_metrics(backend: Served) -> Response:
+    """For Prometheus."""
+    return _response(answers.metrics(backend.vitals))
+
+
+@_root.get("/healthz", responses={503: {"description": "Starting, or stuck."}})
+async def show_health(backend: Served) -> Response:
+    """Needs no token."""
+    return _response(answers.health(backend.vitals))
+
+
+def _response(answer: answers.Answer) -> Response:
+    return Response(answer.body, answer.status, media_type=answer.content_type)
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    headers = None
+    match error:
+        case HTTPException():
+            status, text, headers = error.status_code, error.detail, error.headers
+        case RequestValidationError():
+            status, text = 422, "; ".join(map(_problem, error.errors()[:_PROBLEMS_NAMED]))
+        case UnknownRackError():
+            status, text = 404, str(error)
+        case RefusedError():
+            status, text = 409, str(error)
+        case InputError():
+            status, text = 422, str(error)
+        case RacksenseError():
+            status, text, headers = 503, str(error), {"Retry-After": "5"}
+        case _:
+            status, text = 500, "racksense failed; its log says why"
+    # JSON lets a request hold half a surrogate pair, and a refusal may quote it.
+    return JSONResponse({"error": text.encode(errors="replace").decode()}, status, headers)
+
+
+def _problem(problem: dict[str, Any]) -> str:
+    if problem["type"] == "json_invalid":
+        return "the body is not valid JSON"
+    name = ".".join(map(str, problem["loc"][1:] or problem["loc"]))[:100]
+    if problem["type"] == "extra_forbidden":
+        return f"{name}: not known here"
+    return f"{name}: {problem['msg'].removeprefix('Value error, ')}"

@@ -1,0 +1,120 @@
+"""Commands: into the control log under the caller's name, and back out of the history."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query
+from pydantic import Field
+
+from racksense.api.access import Admitted
+from racksense.api.backend import Served
+from racksense.api.queries import Filter, Model, Moment, Page, Paged, Text, Time
+from racksense.roles.commands import decide
+from racksense.schemas.control import LIFECYCLES, Command
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+
+DECISION_SECONDS = 15
+
+router = APIRouter(prefix="/commands", tags=["Commands"])
+
+
+class Noted(Model):
+    note: str = Field(default="", max_length=500)
+    """Why; kept with the command."""
+
+
+class LifecycleRequest(Noted):
+    host: str = Field(min_length=1, max_length=MAX_NAME_CHARACTERS)
+    state: Literal[LIFECYCLES]  # type: ignore[valid-type]
+
+
+class TargetRequest(Noted):
+    target: Text
+    """Such as gpu/GPU-1234 or host/n01."""
+
+
+class Accepted(Model):
+    sequence: int
+    """Its place in the control log. A repeat has the same."""
+    key: str
+    issued_by: str
+    verb: str
+    target: str
+    value: str
+    """Empty for rules and inventories, which are long."""
+    note: str
+
+
+class Decision(Accepted):
+    time: Time
+    refusal: str | None
+
+
+class DecisionFilter(Paged):
+    verb: Text | None = None
+    target: Text | None = None
+    issued_by: Text | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+@dataclass
+class Issuer:
+    """Sends one request's command."""
+
+    backend: Served
+    caller: Admitted
+    idempotency_key: Annotated[
+        str | None,
+        Header(pattern=r"^[!-~]{1,128}$", description="With the same key, a second try changes nothing."),
+    ] = None
+
+    @property
+    def key(self) -> str:
+        """Under the caller's name, so that nobody can use up another's keys, or the actuator's."""
+        return f"api {self.caller.name} {self.idempotency_key or uuid.uuid4().hex}"
+
+    def issue(self, verb: str, target: str, value: str = "", note: str = "") -> Accepted:
+        command = Command(self.key, self.backend.clock_ms(), self.caller.name, verb, target, value, note)
+        (decision,) = decide(self.backend.config, [command], DECISION_SECONDS)
+        if decision.refusal:
+            raise HTTPException(409, f"refused: {decision.refusal}")
+        shown = {name: getattr(command, name) for name in Accepted.model_fields if name != "sequence"}
+        return Accepted(sequence=decision.sequence, **shown)
+
+
+Issuing = Annotated[Issuer, Depends()]
+
+
+@router.get("")
+def list_commands(backend: Served, asked: Annotated[DecisionFilter, Query()]) -> Page[Decision]:
+    """Everyone's commands with their decisions, newest first."""
+    where = Filter(backend, asked).equal(verb=asked.verb, target=asked.target, issued_by=asked.issued_by)
+    # A repeat is stored with its own time, and the sequence of the first.
+    source = f"""(
+        SELECT * REPLACE (if(verb IN ('rules', 'inventory'), '', value) AS value) FROM decisions
+        WHERE {where.take()} ORDER BY sequence, time LIMIT 1 BY sequence)"""
+    return where.between("time", asked.since, asked.until).page(
+        Decision, source, {"-sequence": "Int64"}, asked
+    )
+
+
+@router.post("/lifecycle")
+def declare_lifecycle(issuer: Issuing, request: LifecycleRequest) -> Accepted:
+    """In any state but `running`, the host's GPUs are pending and raise no new incident."""
+    return issuer.issue(
+        "lifecycle", f"host/{request.host.removeprefix('host/')}", request.state, request.note
+    )
+
+
+@router.post("/clear")
+def clear_faults(issuer: Issuing, request: TargetRequest) -> Accepted:
+    """Dismiss the target's faults so far. What its next sample still shows is raised again."""
+    return issuer.issue("clear", request.target, note=request.note)
+
+
+@router.post("/retire")
+def retire_device(issuer: Issuing, request: TargetRequest) -> Accepted:
+    """Forget a device that is gone for good, and resolve its incidents."""
+    return issuer.issue("retire", request.target, note=request.note)

@@ -1,0 +1,96 @@
+"""GPUs and MIG instances: how they are, and how they came to be so."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from racksense.api.backend import Served
+from racksense.api.queries import Filter, Model, Moment, Page, Paged, Text, Time, newest_first
+
+MAX_PAGE_GPUS = 10_000
+
+StatusName: TypeAlias = Literal["critical", "warning", "agent_missing", "pending", "active", "idle"]
+
+router = APIRouter(tags=["GPUs"])
+
+
+class _Status(Model):
+    cluster: str
+    host: str
+    gpu: str
+    """The physical GPU's id."""
+    index: int | None
+    """Its index on the host."""
+    instance: int | None
+    """The MIG instance id; null for a whole GPU."""
+    status: StatusName
+    reasons: list[str]
+    """Why. Under `agent_missing` and `pending`, the last known reasons."""
+
+
+class Gpu(_Status):
+    since: Time
+    """When its status or reasons last changed."""
+
+
+class StatusChange(_Status):
+    time: Time
+
+
+class GpuFilter(Paged):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
+    cluster: Text | None = None
+    host: Text | None = None
+    gpu: Text | None = None
+    status: StatusName | None = None
+    at: Moment | None = None
+    """As things stood then. Default: now."""
+
+
+class ChangeFilter(Paged):
+    cluster: Text | None = None
+    host: Text | None = None
+    gpu: Text | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+@router.get("/gpus")
+def list_gpus(backend: Served, asked: Annotated[GpuFilter, Query()]) -> Page[Gpu]:
+    """Each GPU or MIG instance with its status, by host and index."""
+    where = Filter(backend, asked).equal(host=asked.host, gpu=asked.gpu).between("time", None, asked.at)
+    source = current_statuses(where.take())
+    order = {"host": "String", "ifNull(`index`, -1)": "Int64", "gpu": "String", "slot": "Int64"}
+    return where.equal(cluster=asked.cluster, status=asked.status).page(Gpu, source, order, asked)
+
+
+@router.get("/statuses")
+def list_status_changes(backend: Served, asked: Annotated[ChangeFilter, Query()]) -> Page[StatusChange]:
+    """Changes of status, newest first."""
+    where = Filter(backend, asked).equal(cluster=asked.cluster, host=asked.host, gpu=asked.gpu)
+    order = newest_first("time") | {"host": "String", "-revision": "Int64"}
+    return where.between("time", asked.since, asked.until).page(StatusChange, "statuses", order, asked)
+
+
+def current_statuses(where: str) -> str:
+    """The last status of each, unless an event has said since that it is gone.
+
+    A repeated row does no harm here, so this reads the stored table and is spared its view's merging.
+    """
+    return f"""(
+        SELECT last.1 AS cluster, host, gpu, last.2 AS `index`, slot, nullIf(slot, -1) AS instance,
+            last.3 AS status, last.4 AS reasons, last.5 AS since
+        FROM (
+            SELECT host, gpu, ifNull(instance, -1) AS slot,
+                argMax((cluster, `index`, status, reasons, time), revision) AS last
+            FROM stored_statuses WHERE {where} GROUP BY host, gpu, slot
+        ) AS latest
+        LEFT JOIN (
+            SELECT host, assumeNotNull(gpu) AS gone,
+                groupArray((kind = 'gpu_retired', ifNull(instance, -1), time)) AS removals
+            FROM stored_events WHERE {where} AND kind IN ('gpu_retired', 'instance_removed')
+            GROUP BY host, gone
+        ) AS removed ON latest.host = removed.host AND gpu = gone
+        WHERE NOT arrayExists(removal -> (removal.1 OR removal.2 = slot) AND removal.3 >= since, removals)
+    )"""

@@ -1,0 +1,121 @@
+"""Incidents and their revisions."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+
+from racksense.api.backend import Served
+from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
+
+router = APIRouter(prefix="/incidents", tags=["Incidents"])
+
+
+class AffectedGpu(Model):
+    id: str
+    host: str
+    index: int | None
+    pci_address: str | None
+    serial: str | None
+    model: str | None
+
+
+class Evidence(Model):
+    device: str
+    rule: str
+    severity: str
+    since: Time
+    raised: bool
+    """False once the rule has cleared."""
+    text: str
+    """May hold text from the device."""
+
+
+class IncidentBrief(Model):
+    id: str
+    """Also its ticket's correlation_id."""
+    revision: int
+    time: Time
+    """When this revision came about."""
+    open: bool
+    action: str
+    """`open`, `update`, `resolve` or `reopen`."""
+    change: str
+    """What changed in this revision, in words."""
+    cluster: str
+    cause: str
+    culprit: str
+    """Such as gpu/GPU-1234 or host/n01."""
+    host: str | None
+    severity: str
+    priority: int
+    """1 (highest) to 4."""
+    summary: str
+    since: Time
+    """The onset of its first signal."""
+    affected_gpus: int
+    resolution: str | None
+    duplicate_of: str | None
+    """The incident that it was merged into."""
+
+
+class Incident(IncidentBrief):
+    advice: str
+    gpus: list[AffectedGpu]
+    """The first 72."""
+    evidence: list[Evidence]
+    """Its first 50 signals."""
+    earlier: list[str]
+    """The culprit's last few incidents, newest first."""
+    slowdown_percent: float | None
+
+
+class IncidentFilter(Paged):
+    open: bool | None = None
+    cluster: Text | None = None
+    host: Text | None = None
+    culprit: Text | None = None
+    cause: Text | None = None
+    severity: Literal["warning", "critical"] | None = None
+    since: Moment | None = None
+    """Only those that began then or later."""
+    at: Moment | None = None
+    """As things stood then. Default: now."""
+    order: Literal["newest", "priority"] = "newest"
+
+
+@router.get("")
+def list_incidents(backend: Served, asked: Annotated[IncidentFilter, Query()]) -> Page[IncidentBrief]:
+    """The latest revision of each incident."""
+    where = Filter(backend, asked).between("time", None, asked.at)
+    source = latest_incidents(where.take())
+    where.equal(**asked.model_dump(include={"open", "cluster", "host", "culprit", "cause", "severity"}))
+    order = {"priority": "Int64"} if asked.order == "priority" else {}
+    order |= newest_first("since") | {"id": "String"}
+    return where.between("since", asked.since, None).page(IncidentBrief, source, order, asked)
+
+
+@router.get("/{id}")
+def show_incident(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Incident:
+    """Its latest revision, with evidence and advice."""
+    where = Filter(backend, asked).equal(id=id)
+    if found := where.rows(Incident, latest_incidents(where.take())):
+        return found[0]
+    raise HTTPException(404, "there is no such incident")
+
+
+@router.get("/{id}/revisions")
+def list_incident_revisions(backend: Served, id: Text, asked: Annotated[Paged, Query()]) -> Page[Incident]:
+    """Oldest first. Each is whole."""
+    where = Filter(backend, asked).equal(id=id)
+    page = where.page(Incident, f"({_revisions(where.take())})", {"revision": "Int64"}, asked)
+    if not page.items and asked.cursor is None:
+        raise HTTPException(404, "there is no such incident")
+    return page
+
+
+def latest_incidents(where: str) -> str:
+    return f"({_revisions(where)} ORDER BY id, revision DESC LIMIT 1 BY id)"
+
+
+def _revisions(where: str) -> str:
+    return f"SELECT *, toBool(action != 'resolve') AS open FROM incident_revisions WHERE {where}"

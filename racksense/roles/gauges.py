@@ -1,0 +1,23 @@
+"""The gauges of parts that more than one role holds."""
+
+from collections import Counter
+
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import TICKET_BACKLOG, TICKET_BACKLOG_AGE, UNFINISHED_ACTIONS
+from racksense.monitoring.vitals import Series
+from racksense.schemas.actions import UNFINISHED
+from racksense.sinks.actuators import Actuator
+from racksense.sinks.servicenow import TicketDesk
+
+
+def watch_tickets(vitals: Vitals, desk: TicketDesk) -> None:
+    vitals.watch(TICKET_BACKLOG, lambda: desk.backlog().incidents)
+    vitals.watch(TICKET_BACKLOG_AGE, lambda: desk.backlog().oldest_seconds)
+
+
+def watch_actions(vitals: Vitals, actuator: Actuator) -> None:
+    def unfinished() -> Series:
+        counts = Counter(action.state for action in actuator.actions())
+        return {(state,): counts[state] for state in UNFINISHED}
+
+    vitals.watch(UNFINISHED_ACTIONS, unfinished)
