@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
 from racksense.schemas.findings import Incident
@@ -16,6 +16,17 @@ _MANAGED_FIELDS = (
     *("impact", "urgency", "priority", "state", "close_code", "close_notes", "assignment_group", "cmdb_ci"),
 )
 
+
+def _spare_columns(fields: dict[str, str]) -> dict[str, str]:
+    for name in fields:
+        if name in _MANAGED_FIELDS or name.startswith("sys_"):
+            raise ValueError(f"{name} is set by racksense or ServiceNow, and can't be an extra field")
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,79}", name):
+            raise ValueError("each key must be a column's name, such as category or u_site")
+    return fields
+
+
+ExtraFields = Annotated[dict[str, str], AfterValidator(_spare_columns)]
 Patterns = Annotated[list[Name], Field(min_length=1)]
 
 
@@ -47,14 +58,43 @@ class Scope(Section):
     clusters: Patterns = ["*"]
     hosts: Patterns = ["*"]
     causes: Patterns = ["*"]
+    culprit_kinds: Patterns = ["*"]
+    priorities: Annotated[list[Literal[1, 2, 3, 4]], Field(min_length=1)] | None = None
 
     def covers(self, incident: Incident) -> bool:
         tests = (
             (incident.cluster, self.clusters),
             (incident.host or "", self.hosts),
             (incident.cause, self.causes),
+            (_culprit_kind(incident), self.culprit_kinds),
         )
+        if self.priorities and incident.priority not in self.priorities:
+            return False
         return all(any(fnmatchcase(name, pattern) for pattern in patterns) for name, patterns in tests)
+
+
+class Route(Scope):
+    assignment_group: Name
+    fields: ExtraFields = {}
+
+
+class StormLimit(Section):
+    """At most `tickets` new tickets in any `window_seconds`, apart from those that are spared."""
+
+    tickets: Annotated[int, Field(ge=1, le=10_000)] = 10
+    window_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
+    spared_causes: list[Name] = [
+        *("breaker_trip", "breaker_overload", "power_brake", "power_supply"),
+        *("leak", "cooling", "nvlink_domain", "firmware_mismatch"),
+    ]
+    spared_culprit_kinds: list[Name] = ["rack", "breaker", "cluster"]
+
+    @property
+    def window_ms(self) -> int:
+        return round(self.window_seconds * 1000)
+
+    def spares(self, incident: Incident) -> bool:
+        return incident.cause in self.spared_causes or _culprit_kind(incident) in self.spared_culprit_kinds
 
 
 class ServiceNowConfig(Section):
@@ -66,7 +106,9 @@ class ServiceNowConfig(Section):
     assignment_group: Name | None = None
     cmdb_item: Name | None = None
     close_codes: CloseCodes = CloseCodes()
-    fields: dict[str, str] = {}
+    fields: ExtraFields = {}
+    routes: list[Route] = []
+    storm: StormLimit = StormLimit()
     console_url: HttpUrl | None = None
     timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 30
     settle_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
@@ -81,7 +123,7 @@ class ServiceNowConfig(Section):
         parts = urlsplit(url)
         if not parts.hostname or parts.port == 0 or parts.query or parts.fragment:
             raise ValueError("must be the instance's address, such as https://example.service-now.com")
-        if parts.scheme == "http" and not _is_loopback(parts.hostname):
+        if parts.scheme == "http" and not is_loopback(parts.hostname):
             raise ValueError("must start with https://, or credentials would travel in the clear")
         return url
 
@@ -91,16 +133,6 @@ class ServiceNowConfig(Section):
         if template and set("{}") & set(re.sub(r"\{(host|cluster)\}", "", template)):
             raise ValueError("the only placeholders are {host} and {cluster}")
         return template
-
-    @field_validator("fields")
-    @classmethod
-    def _spare_columns(cls, fields: dict[str, str]) -> dict[str, str]:
-        for name in fields:
-            if name in _MANAGED_FIELDS or name.startswith("sys_"):
-                raise ValueError(f"{name} is set by racksense or ServiceNow, and can't be an extra field")
-            if not re.fullmatch(r"[a-z][a-z0-9_]{0,79}", name):
-                raise ValueError("each key must be a column's name, such as category or u_site")
-        return fields
 
     @model_validator(mode="after")
     def _enough_to_deliver(self) -> Self:
@@ -116,8 +148,19 @@ class ServiceNowConfig(Section):
     def delivers(self, incident: Incident) -> bool:
         return incident.deliverable and any(scope.covers(incident) for scope in self.deliver)
 
+    def route(self, incident: Incident) -> dict[str, str]:
+        """The assignment group and extra fields of the first route that covers it, over the defaults."""
+        for route in self.routes:
+            if route.covers(incident):
+                return self.fields | route.fields | {"assignment_group": route.assignment_group}
+        return self.fields | ({"assignment_group": self.assignment_group} if self.assignment_group else {})
 
-def _is_loopback(host: str) -> bool:
+
+def _culprit_kind(incident: Incident) -> str:
+    return incident.culprit.partition("/")[0]
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

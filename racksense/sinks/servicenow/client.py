@@ -14,7 +14,7 @@ import httpx
 from racksense.config.section import Secret
 from racksense.config.servicenow import OAuth, ServiceNowConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.sinks.servicenow.text import line
+from racksense.sinks.plain import line
 from racksense.sinks.servicenow.ticket import Stamp, Ticket
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _INCIDENTS = "/api/now/table/incident"
 _SYS_ID = re.compile(r"[0-9a-f]{32}")
 _COLUMNS = (
     "sys_id,number,state,sys_created_on,correlation_id,correlation_display,"
-    "short_description,description,impact,urgency,assigned_to"
+    "short_description,description,impact,urgency,assigned_to,assignment_group"
 )
 
 

@@ -8,7 +8,10 @@ from typing import Self
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Incident
+from racksense.schemas.telemetry import LIVE
+from racksense.sinks.plain import line
 from racksense.sinks.servicenow import text
+from racksense.sinks.servicenow.admission import admitting
 from racksense.sinks.servicenow.client import AwayError, Client, ServiceNowError
 from racksense.sinks.servicenow.entry import Delivery, Entry, TicketChange
 from racksense.sinks.servicenow.ledger import Backlog, Ledger
@@ -22,6 +25,8 @@ _MAX_AWAY_SECONDS = 30
 _MAX_REJECTED_SECONDS = 600
 _MAX_RETRY_AFTER_SECONDS = 3600
 _PRUNE_EVERY_MS = 60_000
+# A summary changes with each incident of a storm. Its ticket should not get a note for each.
+_SUMMARY_PAUSE_MS = 10_000
 _SHADOW_ACTIONS = {"resolve": "resolved", "reopen": "reopened"}
 
 
@@ -54,7 +59,7 @@ class TicketDesk:
     def accept(self, incidents: Sequence[Incident], position: int | None = None) -> None:
         """Durable on return, together with `position`. Uses no network. Old revisions are ignored."""
         now = self._clock()
-        with self._ledger.transaction():
+        with admitting(self._ledger, self._config.storm, now) as admission:
             for incident in incidents:
                 entry = self._ledger.get(incident.id)
                 if entry and incident.revision <= entry.incident.revision:
@@ -65,9 +70,14 @@ class TicketDesk:
                 unseen = len(entry.changes) == 1
                 wanted = self._config.delivers(incident) and (unseen or not entry.ended)
                 entry.owed = incident.deliverable and (entry.owed or wanted)
-                self._ledger.put(entry, now)
+                admission.admit(entry, incident.time_ms)
             if position is not None:
                 self._ledger.move_to(position)
+
+    def pass_time(self, time_ms: int) -> None:
+        """Says that a replay has reached this time, which may release folded incidents."""
+        with admitting(self._ledger, self._config.storm, self._clock()) as admission:
+            admission.pass_time(time_ms)
 
     def position(self) -> int | None:
         """The last position given to `accept`."""
@@ -77,6 +87,8 @@ class TicketDesk:
         """One pass over what is due. ServiceNow's faults are not raised: they show in `backlog`."""
         changes: list[TicketChange] = []
         with self._reconciling:
+            with admitting(self._ledger, self._config.storm, self._clock()) as admission:
+                admission.pass_time()
             for _ in range(self._ledger.count_due(self._clock())):
                 client = self._client if self._clock() >= self._away_until_ms else None
                 entry = self._ledger.next_due(self._clock(), shadow_only=client is None)
@@ -98,10 +110,14 @@ class TicketDesk:
 
     def _apply_config(self) -> None:
         now = self._clock()
-        with self._ledger.transaction():
+        with admitting(self._ledger, self._config.storm, now) as admission:
+            admission.review()
+            newly_owed = []
             for entry in self._ledger.unfinished():
-                if not entry.owed and not entry.ended and self._config.delivers(entry.incident):
-                    entry.owed, entry.waiting_since_ms = True, now
+                if not (entry.owed or entry.ended or entry.is_summary) and self._config.delivers(
+                    entry.incident
+                ):
+                    newly_owed.append(entry)
                 if self._client and entry.delivery.instance_url not in (None, self._config.url):
                     # Another instance has other tickets. What was seen through on the old one stays there.
                     entry.owed = entry.behind or not entry.ended
@@ -109,11 +125,16 @@ class TicketDesk:
                 # The restart may have brought the fix, so don't sit out the rest of a long wait.
                 entry.delivery.retry_ms = 0
                 self._ledger.put(entry, now)
+            # Their tickets are new now, however old the incidents.
+            for entry in sorted(newly_owed, key=lambda one: (one.incident.priority, one.incident.since_ms)):
+                entry.owed, entry.waiting_since_ms = True, now
+                admission.admit(entry, now if entry.incident.run == LIVE else entry.incident.time_ms)
 
     def _show(self, entry: Entry) -> list[TicketChange]:
         shown, summary = entry.delivery.shown_revision, text.headline(entry.incident)
         actions = [] if shown else ["opened"]
-        actions += [_SHADOW_ACTIONS.get(one.action, "updated") for one in entry.changes_after(max(1, shown))]
+        later = [one for one in entry.changes_after(max(1, shown)) if one.action != "open"]
+        actions += [_SHADOW_ACTIONS.get(one.action, "updated") for one in later]
         entry.delivery.shown_revision = entry.incident.revision
         for action in actions:
             log.info("shadow mode, not sent: ticket %s: %s", action, summary)
@@ -138,6 +159,8 @@ class TicketDesk:
             self._away_streak = 0
             delivery.revision = incident.revision
             delivery.failures, delivery.retry_ms, delivery.error = 0, 0, None
+            if entry.is_summary:
+                delivery.retry_ms = self._clock() + _SUMMARY_PAUSE_MS
             # Only by looking do we learn that a person has resolved it, or that a lost request has landed.
             in_play = not entry.ended and delivery.state not in (CLOSED, CANCELLED)
             watched = in_play or started_ms < delivery.watch_until_ms
@@ -147,7 +170,7 @@ class TicketDesk:
     def _put_off(self, entry: Entry, error: ServiceNowError) -> None:
         delivery, now = entry.delivery, self._clock()
         if str(error) != delivery.error:
-            log.warning("the ticket of incident %s waits: %s", text.line(entry.incident.id), error)
+            log.warning("the ticket of incident %s waits: %s", line(entry.incident.id), error)
         delivery.failures += 1
         delivery.error = str(error)
         away = isinstance(error, AwayError)

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from racksense.schemas.findings import Incident
+from racksense.sinks.servicenow.storm import STORM_CAUSE, Storm
 from racksense.sinks.servicenow.ticket import Stamp
 
 MAX_CHANGES = 20
@@ -52,6 +53,21 @@ class Delivery(Struct):
     error: str | None = None
 
 
+class Lane(Struct):
+    """Incidents that share a storm limit. Neither a replay nor a shadow ticket takes a live ticket's room."""
+
+    run: str
+    owed: bool
+    storm: Storm = field(default_factory=Storm)
+    # The latest time that its incidents have told, and the wall clock's time when they did.
+    latest_ms: int = 0
+    latest_seen_ms: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{'owed' if self.owed else 'shadow'} {self.run}"
+
+
 class Entry(Struct):
     incident: Incident
     changes: list[Change] = []
@@ -59,6 +75,9 @@ class Entry(Struct):
     # Once a revision falls in a delivery scope, the incident is followed to its end.
     owed: bool = False
     waiting_since_ms: int = 0
+    lane: str | None = None
+    # The summary that stands for it, for as long as the storm limit keeps it from a ticket of its own.
+    folded_into: str | None = None
     delivery: Delivery = field(default_factory=Delivery)
 
     @property
@@ -66,12 +85,23 @@ class Entry(Struct):
         return self.incident.action == "resolve"
 
     @property
+    def is_summary(self) -> bool:
+        return self.incident.cause == STORM_CAUSE
+
+    @property
+    def held(self) -> bool:
+        """One that ends folded is still looked up once, in case a ledger since lost gave it a ticket."""
+        return self.folded_into is not None and not (self.ended and self.owed)
+
+    @property
     def behind(self) -> bool:
-        return self.owed and self.delivery.revision < self.incident.revision
+        return self.owed and not self.held and self.delivery.revision < self.incident.revision
 
     @property
     def due_ms(self) -> int | None:
         delivery = self.delivery
+        if self.held:
+            return None
         if not self.owed:
             return 0 if delivery.shown_revision < self.incident.revision else None
         return delivery.retry_ms if self.behind or delivery.error else delivery.check_ms
@@ -83,6 +113,10 @@ class Entry(Struct):
             self.reopened_revision = incident.revision
         change = Change(incident.revision, incident.time_ms, incident.action, incident.change[:1000])
         self.incident, self.changes = incident, [*self.changes, change][-MAX_CHANGES:]
+
+    def release(self, now_ms: int) -> None:
+        if self.folded_into:
+            self.folded_into, self.waiting_since_ms = None, now_ms
 
     def changes_after(self, revision: int) -> list[Change]:
         return [change for change in self.changes if change.revision > revision]

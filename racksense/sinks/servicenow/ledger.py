@@ -1,26 +1,20 @@
 """The durable record of which incidents are owed what, in SQLite."""
 
-import fcntl
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from racksense.errors import InputError, RacksenseError
-from racksense.sinks.servicenow.entry import Entry
+from racksense.errors import InputError
+from racksense.sinks.durable import Database, Format, read_beside
+from racksense.sinks.servicenow.entry import Entry, Lane
 
 LEDGER_FILE = "tickets.sqlite"
 KEEP_FINISHED_MS = 30 * 86_400_000
 MAX_FINISHED = 50_000
 
-_VERSION = 1
 # `entry` is the whole truth. The other columns are derived from it, to be searched.
-_SCHEMA = f"""
-BEGIN;
+_TABLES = """
 CREATE TABLE entries (
     id TEXT PRIMARY KEY,
     owed INTEGER NOT NULL,
@@ -37,11 +31,9 @@ CREATE INDEX queue ON entries (behind DESC, failures, priority, waiting_since_ms
 CREATE INDEX finished ON entries (finished_ms);
 CREATE TABLE input (position INTEGER);
 INSERT INTO input VALUES (NULL);
-PRAGMA user_version = {_VERSION};
-COMMIT;
+CREATE TABLE lanes (name TEXT PRIMARY KEY, due_ms INTEGER, seen_ms INTEGER NOT NULL, lane BLOB NOT NULL);
 """
-
-_decode = msgspec.json.Decoder(Entry).decode
+_FORMAT = Format("ticket ledger", 1, _TABLES)
 
 
 class Backlog(NamedTuple):
@@ -52,39 +44,9 @@ class Backlog(NamedTuple):
     last_error: str | None
 
 
-class Ledger:
-    """For one process at a time, and any number of its threads."""
-
+class Ledger(Database):
     def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._lock = threading.RLock()
-        with ExitStack() as stack, _explained(path):
-            if path is not None:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                claim = stack.enter_context(path.with_name(path.name + ".lock").open("w"))
-                try:
-                    fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise RacksenseError(f"another process is using the ticket ledger {path}") from None
-            connection = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
-            self._db = stack.enter_context(closing(connection))
-            started = _has_schema(self._db, path)
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
-            if not started:
-                self._db.executescript(_SCHEMA)
-            self._resources = stack.pop_all()
-
-    def close(self) -> None:
-        with self._lock:
-            self._resources.close()
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Everything within is on disk when it ends, or nothing is. Writes need one."""
-        with self._lock, _explained(self._path), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
+        super().__init__(path, _FORMAT)
 
     def get(self, incident_id: str) -> Entry | None:
         return next(iter(self._entries("WHERE id = ?", incident_id)), None)
@@ -100,8 +62,19 @@ class Ledger:
             (incident.id, *queueing, entry.due_ms, finished_ms, delivery.error, msgspec.json.encode(entry)),
         )
 
+    def lane(self, name: str) -> Lane | None:
+        return next(iter(self._decoded(Lane, "SELECT lane FROM lanes WHERE name = ?", name)), None)
+
+    def lanes_due(self, now_ms: int | None) -> list[Lane]:
+        """Those with something to release by then or, with None, ever."""
+        return self._decoded(Lane, "SELECT lane FROM lanes WHERE due_ms <= coalesce(?, due_ms)", now_ms)
+
+    def put_lane(self, lane: Lane, due_ms: int | None) -> None:
+        row = (lane.name, due_ms, lane.latest_seen_ms, msgspec.json.encode(lane))
+        self._run("REPLACE INTO lanes VALUES (?, ?, ?, ?)", *row)
+
     def position(self) -> int | None:
-        position: int | None = self._rows("SELECT position FROM input")[0][0]
+        position: int | None = self._run("SELECT position FROM input")[0][0]
         return position
 
     def move_to(self, position: int) -> None:
@@ -111,7 +84,7 @@ class Ledger:
         return self._entries("WHERE finished_ms IS NULL")
 
     def count_due(self, now_ms: int) -> int:
-        count: int = self._rows("SELECT count(*) FROM entries WHERE due_ms <= ?", now_ms)[0][0]
+        count: int = self._run("SELECT count(*) FROM entries WHERE due_ms <= ?", now_ms)[0][0]
         return count
 
     def next_due(self, now_ms: int, *, shadow_only: bool) -> Entry | None:
@@ -126,12 +99,13 @@ class Ledger:
 
     def backlog(self, now_ms: int) -> Backlog:
         waiting = "FROM entries INDEXED BY queue WHERE due_ms IS NOT NULL"
-        ((count, since_ms),) = self._rows(f"SELECT count(*), min(waiting_since_ms) {waiting} AND behind = 1")
-        errors = self._rows(f"SELECT error {waiting} AND failures > 0 ORDER BY rowid DESC LIMIT 1")
+        ((count, since_ms),) = self._run(f"SELECT count(*), min(waiting_since_ms) {waiting} AND behind = 1")
+        errors = self._run(f"SELECT error {waiting} AND failures > 0 ORDER BY rowid DESC LIMIT 1")
         oldest_seconds = max(0, now_ms - since_ms) / 1000 if count else 0.0
         return Backlog(count, oldest_seconds, errors[0][0] if errors else None)
 
     def prune(self, now_ms: int) -> None:
+        self._run("DELETE FROM lanes WHERE due_ms IS NULL AND seen_ms < ?", now_ms - KEEP_FINISHED_MS)
         self._db.execute("DELETE FROM entries WHERE finished_ms < ?", (now_ms - KEEP_FINISHED_MS,))
         self._db.execute(
             "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE finished_ms IS NOT NULL "
@@ -140,36 +114,12 @@ class Ledger:
         )
 
     def _entries(self, clause: str, *values: object) -> list[Entry]:
-        with _explained(self._path):
-            return [_decode(row[0]) for row in self._rows(f"SELECT entry FROM entries {clause}", *values)]
-
-    def _rows(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with self._lock, _explained(self._path):
-            return self._db.execute(query, values).fetchall()
+        return self._decoded(Entry, f"SELECT entry FROM entries {clause}", *values)
 
 
 def read_entries(path: Path) -> list[Entry]:
     """Every entry, oldest incident first. Another process may be using the ledger meanwhile."""
     if not path.is_file():
         raise InputError(f"there is no ticket ledger at {path}; check --data-dir")
-    with _explained(path), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
-        rows = db.execute("SELECT entry FROM entries") if _has_schema(db, path) else ()
-        entries = [_decode(row[0]) for row in rows]
+    entries: list[Entry] = read_beside(path, _FORMAT, Entry, "SELECT entry FROM entries")
     return sorted(entries, key=lambda entry: (entry.incident.since_ms, entry.incident.id))
-
-
-def _has_schema(db: sqlite3.Connection, path: Path | None) -> bool:
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version not in (0, _VERSION):
-        raise InputError(
-            f"the ticket ledger {path} has version {version}, and this racksense reads {_VERSION}; upgrade it"
-        )
-    return bool(version)
-
-
-@contextmanager
-def _explained(path: Path | None) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
-        raise RacksenseError(f"can't use the ticket ledger {path or 'in memory'}: {error}") from error

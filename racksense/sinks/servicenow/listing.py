@@ -17,13 +17,15 @@ class Listed(Struct):
     open: bool
     priority: int
     summary: str
-    # `shadow`, `waiting` or `delivered`.
+    # `shadow`, `folded`, `waiting` or `delivered`.
     delivery: str
     number: str | None
     waiting_since: str | None
     error: str | None
     # In shadow mode, the fields that would open its ticket.
     would_send: dict[str, str] | None
+    # The summary that names it, if the storm limit has kept it from a ticket of its own.
+    folded_into: str | None = None
 
 
 def list_tickets(config: ServiceNowConfig, ledger_path: Path) -> list[Listed]:
@@ -32,17 +34,19 @@ def list_tickets(config: ServiceNowConfig, ledger_path: Path) -> list[Listed]:
 
 def _listed(entry: Entry, config: ServiceNowConfig) -> Listed:
     incident = entry.incident
+    delivery = "waiting" if entry.behind else "delivered" if entry.owed else "shadow"
     return Listed(
         incident=incident.id,
         revision=incident.revision,
         open=not entry.ended,
         priority=incident.priority,
         summary=text.headline(incident),
-        delivery="waiting" if entry.behind else "delivered" if entry.owed else "shadow",
+        delivery="folded" if entry.folded_into else delivery,
         number=entry.delivery.number,
         waiting_since=iso(entry.waiting_since_ms) if entry.behind else None,
         error=entry.delivery.error,
         would_send=None
-        if entry.owed
+        if entry.owed or entry.folded_into
         else text.routing(incident, config) | text.content(incident, config, {}),
+        folded_into=entry.folded_into,
     )

@@ -63,6 +63,8 @@ class Attempt:
             self._update(self._remember(live[0]))
             for twin in live[1:]:
                 self._merge(twin, live[0])
+        elif self.entry.folded_into:
+            return
         elif not closed or self._recurred(closed[-1]):
             self._update(self._create(closed[-1].stamp.revision if closed else 0))
         else:
@@ -118,7 +120,8 @@ class Attempt:
         missed = [one for one in self.entry.changes_after(max(1, after_revision)) if one.revision <= revision]
         if missed:
             fields["work_notes"] = text.work_note(missed)
-        stamp = Stamp(1, revision, "open", tuple(digest(fields, group) for group in FIELD_GROUPS))
+        written = tuple(digest(fields, group) for group in FIELD_GROUPS)
+        stamp = self._routed(Stamp(1, revision, "open", written), fields)
         self._expect_ticket(self.clock() + round(self.config.timeout_seconds * 1000))
         self.save()
         try:
@@ -209,11 +212,22 @@ class Attempt:
             if unedited and digest(content, group) != last_written:
                 fields |= {name: content[name] for name in group}
             written.append(digest(content, group) if unedited else last_written)
+        stamp = ticket.stamp
+        if phase in ("open", "reopened") and not self.entry.ended and (route := self._new_route(ticket)):
+            words = text.rerouted(route["assignment_group"])
+            route["assignment_group"] = self.client.reference("sys_user_group", route["assignment_group"])
+            fields, stamp = fields | route, self._routed(stamp, route)
         if note := text.work_note(self.entry.changes_after(ticket.stamp.revision), words):
             fields["work_notes"] = note
         reopening = fields.get("state") == IN_PROGRESS
-        assignee = digest(ticket.fields, ("assigned_to",)) if reopening else ticket.stamp.assignee
-        stamp = Stamp(ticket.stamp.writes + 1, self.entry.incident.revision, phase, tuple(written), assignee)
+        stamp = replace(
+            stamp,
+            writes=stamp.writes + 1,
+            revision=self.entry.incident.revision,
+            phase=phase,
+            written=tuple(written),
+            assignee=digest(ticket.fields, ("assigned_to",)) if reopening else stamp.assignee,
+        )
         stored = self.client.update(ticket, fields | {"correlation_display": str(stamp)})
         if move and stored.state == ticket.state:
             # An ACL drops a field silently. Take back the stamp's claim, so that the move is tried again.
@@ -224,6 +238,23 @@ class Attempt:
             self.client.update(ticket, {"correlation_display": str(stamp)})
             raise RejectedError(f"ServiceNow ignored the change of {ticket.number}'s state; check its ACLs")
         self._remember(replace(stored, stamp=stamp))
+
+    def _new_route(self, ticket: Ticket) -> dict[str, str]:
+        """The fields that move it, if its incident now takes another route and no person has stepped in."""
+        route = self._route()
+        if "assignment_group" not in route or digest(route, tuple(route)) == ticket.stamp.route:
+            return {}
+        return {} if ticket.reassigned or ticket.taken else route
+
+    def _routed(self, stamp: Stamp, sent: dict[str, str]) -> Stamp:
+        route = self._route()
+        return replace(stamp, route=digest(route, tuple(route)), group=digest(sent, ("assignment_group",)))
+
+    def _route(self) -> dict[str, str]:
+        """Without the extra fields that are the same on every route: those are people's once set."""
+        routed = {"assignment_group"}.union(*(route.fields for route in self.config.routes))
+        fields = self.config.route(self.entry.incident)
+        return {name: fields[name] for name in sorted(routed & fields.keys())}
 
     def _remember(self, ticket: Ticket) -> Ticket:
         delivery = self.entry.delivery

@@ -7,7 +7,9 @@ from urllib.parse import quote
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Evidence, GpuSlot, Incident
+from racksense.sinks.plain import cut, field_value, line, units
 from racksense.sinks.servicenow.entry import Change
+from racksense.sinks.servicenow.storm import STORM_CAUSE
 from racksense.times import iso
 
 SHORT_LENGTH = 160
@@ -28,7 +30,6 @@ _ENDINGS = {
     "retired": "The part was retired.",
     "dismissed": "An operator dismissed the fault.",
 }
-_CODE_TAG = re.compile(r"\[(\s*/?\s*code\b)(\s*\])?", re.IGNORECASE)
 
 
 def correlation_id(incident_id: str) -> str:
@@ -38,14 +39,8 @@ def correlation_id(incident_id: str) -> str:
     return "racksense-" + hashlib.sha256(incident_id.encode()).hexdigest()[:40]
 
 
-def line(text: str, length: int = 500) -> str:
-    """One line, with no control characters and no [code] tag, within which ServiceNow renders HTML."""
-    printable = "".join(character if character.isprintable() else " " for character in text[: 4 * length])
-    return _cut(_CODE_TAG.sub(r"(\1)", " ".join(printable.split())), length)
-
-
 def headline(incident: Incident) -> str:
-    return _value(incident.summary, SHORT_LENGTH)
+    return field_value(incident.summary, SHORT_LENGTH)
 
 
 def content(
@@ -62,12 +57,13 @@ def content(
 
 
 def routing(incident: Incident, config: ServiceNowConfig) -> dict[str, str]:
-    """The fields that are set once, when the ticket is opened. From then on they are people's."""
-    fields = config.fields | {"correlation_id": correlation_id(incident.id)}
-    if config.assignment_group:
-        fields["assignment_group"] = config.assignment_group
-    if config.cmdb_item and (incident.host or "{host}" not in config.cmdb_item):
-        fields["cmdb_ci"] = _value(config.cmdb_item.format(host=incident.host, cluster=incident.cluster), 255)
+    """The fields that say where a new ticket belongs."""
+    fields = config.route(incident) | {"correlation_id": correlation_id(incident.id)}
+    named = {"{host}": incident.host, "{cluster}": incident.cluster}
+    if config.cmdb_item and all(name or place not in config.cmdb_item for place, name in named.items()):
+        fields["cmdb_ci"] = field_value(
+            config.cmdb_item.format(host=incident.host, cluster=incident.cluster), 255
+        )
     return fields
 
 
@@ -78,11 +74,17 @@ def work_note(changes: Sequence[Change], closing_words: str = "") -> str:
 
 
 def close_notes(incident: Incident, numbers: Mapping[str, str]) -> str:
-    if incident.duplicate_of:
+    if incident.cause == STORM_CAUSE:
+        ending = "No incident is waiting for a ticket."
+    elif incident.duplicate_of:
         ending = f"It has the same cause as {_named(incident.duplicate_of, numbers)}."
     else:
         ending = _ENDINGS.get(incident.resolution or "", "")
     return line(f"Resolved by racksense at {_time(incident.time_ms)}. {ending} {incident.change}", 1000)
+
+
+def rerouted(group: str) -> str:
+    return f"The incident has changed, and is now routed to {line(group, 200)}."
 
 
 def duplicate_note(kept_number: str) -> str:
@@ -92,12 +94,17 @@ def duplicate_note(kept_number: str) -> str:
 def _description(
     incident: Incident, config: ServiceNowConfig, numbers: Mapping[str, str], follows: str | None
 ) -> str:
+    if incident.cause == STORM_CAUSE:
+        return _storm_description(incident)
+    slowdown = incident.slowdown_percent
     where = [incident.culprit, incident.host and f"host {incident.host}", f"cluster {incident.cluster}"]
     facts = {
         "What": line(incident.summary, 300),
         "Cause": line(f"{incident.cause} ({incident.severity})", 80),
         "Where": line(", ".join(filter(None, where)), 300),
         "Since": _time(incident.since_ms),
+        "Slowdown": f"{slowdown:.0f}% of the usual pace is lost" if slowdown else "",
+        "Acknowledged by": line(incident.acknowledged_by or "", 100),
         "What to do": line(incident.advice, 700),
         "Recurrence of": line(follows or "", 40),
         "Earlier incidents here": line(", ".join(_named(one, numbers) for one in incident.earlier), 300),
@@ -107,11 +114,22 @@ def _description(
         facts["Console"] = f"{config.console_url}/incidents/{quote(incident.id, safe='')}"[:400]
     text = "\n".join(f"{label}: {fact}" for label, fact in facts.items() if fact)
     gpus = [_gpu(slot) for slot in incident.gpus]
-    room = (LONG_LENGTH - _units(text)) // 2
+    room = (LONG_LENGTH - units(text)) // 2
     text += _list(f"GPUs affected ({incident.affected_gpus})", gpus, incident.affected_gpus, room)
     evidence = [_evidence(one) for one in incident.evidence]
-    text += _list("Evidence", evidence, len(evidence), LONG_LENGTH - _units(text))
-    return _cut(text, LONG_LENGTH)
+    text += _list("Evidence", evidence, len(evidence), LONG_LENGTH - units(text))
+    return cut(text, LONG_LENGTH)
+
+
+def _storm_description(summary: Incident) -> str:
+    text = f"What: {summary.summary}\nSince: {_time(summary.since_ms)}\nWhat to do: {summary.advice}"
+    waiting, ended = (
+        [line(f"{one.text} ({one.device})", 300) for one in summary.evidence if one.raised == still_open]
+        for still_open in (True, False)
+    )
+    # The heading counts them all; a list holds what fits.
+    text += _list("Ended without a ticket", ended, 0, (LONG_LENGTH - units(text)) // (2 if waiting else 1))
+    return text + _list("Next for a ticket", waiting, 0, LONG_LENGTH - units(text))
 
 
 def _list(title: str, items: list[str], total: int, room: int) -> str:
@@ -119,7 +137,7 @@ def _list(title: str, items: list[str], total: int, room: int) -> str:
         return ""
     text, shown = f"\n\n{title}:", 0
     for item in items:
-        if _units(text + item) + 30 > room:
+        if units(text + item) + 30 > room:
             break
         text, shown = f"{text}\n- {item}", shown + 1
     return f"{text}\n- and {total - shown} more" if total > shown else text
@@ -146,20 +164,3 @@ def _time(time_ms: int) -> str:
         return iso(time_ms)[:19].replace("T", " ") + " UTC"
     except OverflowError:
         return "an unknown time"
-
-
-def _value(text: str, length: int) -> str:
-    """A whole field's value, which neither a spreadsheet nor ServiceNow may take for something to run."""
-    text = line(text, length)
-    return _cut("'" + text, length) if text.lower().startswith((*"=+-@", "javascript:")) else text
-
-
-def _units(text: str) -> int:
-    """Length as Java counts it, which is never less than in characters."""
-    return len(text.encode("utf-16-le")) // 2
-
-
-def _cut(text: str, length: int) -> str:
-    if _units(text) <= length:
-        return text
-    return text.encode("utf-16-le")[: 2 * (length - 1)].decode("utf-16-le", "ignore") + "…"

@@ -14,7 +14,7 @@ FIELD_GROUPS = (("short_description",), ("description",), ("impact", "urgency"))
 Phase = Literal["open", "reopened", "overruled", "ended", "duplicate"]
 
 _STAMP = re.compile(
-    r"racksense v1 #(\d{1,9}) r(\d{1,19}) (open|reopened|overruled|ended|duplicate)((?: [0-9a-f-]{6}){4})"
+    r"racksense v1 #(\d{1,9}) r(\d{1,19}) (open|reopened|overruled|ended|duplicate)((?: [0-9a-f-]{6}){6})"
 )
 _NO_DIGEST = "------"
 
@@ -34,17 +34,22 @@ class Stamp(Struct, frozen=True):
     written: tuple[str, ...] = (_NO_DIGEST,) * len(FIELD_GROUPS)
     # Of assigned_to when we reopened it. Reopening also means In Progress, and this tells ours from theirs.
     assignee: str = _NO_DIGEST
+    # Of the route that it was last sent by, and of the assignment_group that this came to.
+    route: str = _NO_DIGEST
+    group: str = _NO_DIGEST
 
     def __str__(self) -> str:
-        digests = " ".join((*self.written, self.assignee))
+        digests = " ".join((*self.written, self.assignee, self.route, self.group))
         return f"racksense v1 #{self.writes} r{self.revision} {self.phase} {digests}"
 
     @classmethod
     def parse(cls, text: str) -> "Stamp":
         if (match := _STAMP.fullmatch(text)) is None:
             return cls()
-        *written, assignee = match[4].split()
-        return cls(int(match[1]), int(match[2]), cast(Phase, match[3]), tuple(written), assignee)
+        *written, assignee, route, group = match[4].split()
+        return cls(
+            int(match[1]), int(match[2]), cast(Phase, match[3]), tuple(written), assignee, route, group
+        )
 
 
 class Ticket(Struct, frozen=True):
@@ -64,6 +69,12 @@ class Ticket(Struct, frozen=True):
         if self.state == IN_PROGRESS and self.stamp.phase == "reopened":
             return digest(self.fields, ("assigned_to",)) != self.stamp.assignee
         return self.state not in (NEW, RESOLVED, CLOSED, CANCELLED)
+
+    @property
+    def reassigned(self) -> bool:
+        """It has an assignee, or is not with the group that racksense gave it to."""
+        moved = digest(self.fields, ("assignment_group",)) != self.stamp.group
+        return moved or bool(self.fields.get("assigned_to"))
 
 
 def digest(fields: dict[str, str], names: tuple[str, ...]) -> str:

@@ -1,4 +1,4 @@
-"""Whatever happens on the way, each incident ends with one live ticket in the right state."""
+"""Whatever happens, each incident ends with one live ticket in the right state, or in a summary."""
 
 import re
 import tempfile
@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from racksense.sinks.servicenow import text
+from racksense.sinks.servicenow.listing import list_tickets
 from racksense.sinks.servicenow.standin import Fault
 from racksense.sinks.servicenow.standin_tables import CLOSE_CODES
 from tests.sinks.servicenow.world import World, incident, revised
 
-ids = st.sampled_from(["i1", "i2"])
+IDS = ("i1", "i2", "i3")
+ids = st.sampled_from(IDS)
 faults = st.tuples(st.sampled_from(Fault), st.integers(1, 3), st.sampled_from([None, "POST", "PATCH"]))
 
 
@@ -28,11 +30,13 @@ class OneTicket(RuleBasedStateMachine):
         (self.foreign,) = self.standin.tickets()
         # By ticket number, what people have done.
         self.taken, self.ended, self.retitled = {}, set(), set()
-        self.blind = False
+        self.blind = self.lost_ledger = False
 
-    @initialize(grant=st.sampled_from([None, "client_credentials", "password"]))
-    def sign_in(self, grant):
-        self.world.restart(grant=grant)
+    @initialize(
+        grant=st.sampled_from([None, "client_credentials", "password"]), room=st.sampled_from([1, 10])
+    )
+    def sign_in(self, grant, room):
+        self.world.restart(grant=grant, storm={"tickets": room})
 
     @rule(id=ids, ends=st.booleans(), fault=st.none() | faults, at_once=st.booleans())
     def revise(self, id, ends, fault, at_once):
@@ -82,6 +86,7 @@ class OneTicket(RuleBasedStateMachine):
 
     @rule(lose_ledger=st.booleans(), repeat=st.booleans())
     def restart(self, lose_ledger, repeat):
+        self.lost_ledger |= lose_ledger
         self.world.restart(lose_ledger)
         if repeat:
             self.world.desk.accept(self.world.log)
@@ -108,7 +113,7 @@ class OneTicket(RuleBasedStateMachine):
 
     @invariant()
     def duplicates_need_a_late_request_or_a_broken_search(self):
-        assert self.blind or all(len(self.live(id)) <= 1 for id in ("i1", "i2"))
+        assert self.blind or all(len(self.live(id)) <= 1 for id in IDS)
 
     def live(self, id):
         return [
@@ -128,16 +133,29 @@ class OneTicket(RuleBasedStateMachine):
             assert self.world.desk.backlog() == (0, 0, None)
             self.people_win()
             self.nothing_is_said_twice()
-            for id in {revision.id for revision in self.world.log}:
-                self.check(id)
+            listing = list_tickets(self.world.config, self.world.path)
+            folded = {one.incident: one.folded_into for one in listing if one.folded_into}
+            self.check_summaries(folded)
+            for id in sorted({revision.id for revision in self.world.log}):
+                self.check(id, id in folded)
 
-    def check(self, id):
+    def check_summaries(self, folded):
+        for id, summary_id in folded.items():
+            assert self.world.latest(id).action == "resolve"
+            # A ledger that is rebuilt may see the storm otherwise, since its incidents then come on time.
+            (summary,) = self.live(summary_id)
+            assert self.lost_ledger or f"({id})" in summary["description"]
+        summaries = [one for one in self.standin.tickets() if one["correlation_id"].startswith("storm-")]
+        assert self.lost_ledger or all(one["state"] == "6" for one in summaries)
+
+    def check(self, id, ended_folded):
         latest = self.world.latest(id)
         tickets = [ticket for ticket in self.standin.tickets() if ticket["correlation_id"] == id]
         for twin in (ticket for ticket in tickets if "duplicate" in ticket["correlation_display"]):
             assert twin["state"] in ("6", "7") or twin["number"] in self.taken
         live = self.live(id)
-        assert len(live) == 1 or (not live and any(ticket["number"] in self.ended for ticket in tickets))
+        closed_by_a_person = any(ticket["number"] in self.ended for ticket in tickets)
+        assert len(live) == 1 or (not live and (closed_by_a_person or ended_folded))
         for ticket in live:
             if latest.action == "resolve":
                 assert ticket["state"] == self.taken.get(ticket["number"], "6")
@@ -150,6 +168,8 @@ class OneTicket(RuleBasedStateMachine):
         if latest.action != "resolve":
             self.world.revise("resolve", id)
         self.world.revise("reopen", id)
+        if ended_folded:
+            self.world.wait(601)
         assert [ticket["state"] in "123" for ticket in self.live(id)] == [True]
 
 
