@@ -26,6 +26,7 @@ from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.sinks.history import History
+from racksense.sinks.paging import Pager
 from racksense.sinks.servicenow import TicketDesk
 
 Inputs = Iterable[Telemetry | Tick | Decision]
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kafka", metavar="BROKERS", help="publish the recording for running workers instead"
     )
     parser.add_argument(
-        "--deliver", action="store_true", help="open tickets, as far as the config delivers them"
+        "--deliver", action="store_true", help="open tickets and page, as far as the config delivers them"
     )
     parser.add_argument("--speed", type=positive_number, metavar="FACTOR", help="pace it: 1 is real time")
     parser.add_argument(
@@ -64,8 +65,8 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(
             "with --kafka the running `racksense history` keeps the history; leave out --data-dir"
         )
-    if options.deliver and not options.kafka and not config.servicenow.deliver:
-        raise InputError("--deliver needs a config with [servicenow] and a [[servicenow.deliver]] entry")
+    if options.deliver and not (options.kafka or config.servicenow.deliver or config.paging.receivers):
+        raise InputError("--deliver needs a config with a [[servicenow.deliver]] entry or [paging]")
     with ExitStack() as stack:
         with progress_bar("Reading") as report:
             recording = stack.enter_context(
@@ -113,16 +114,22 @@ def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.N
         if history:
             _refuse_taken_name(history, replay)
         desk = stack.enter_context(TicketDesk(config.servicenow, None)) if options.deliver else None
+        pager = stack.enter_context(Pager(config.paging, None)) if options.deliver else None
+        if pager:
+            stack.enter_context(pager.sending())
         with progress_bar("Replaying") as report:
             heard = _heard_by(summary, _reporting(replay, inputs, report))
             for change in changes(heard, history, replay.stream):
                 printer.show(change)
                 summary.add(change)
-                if desk and isinstance(change, Incident):
+                if desk and pager and isinstance(change, Incident):
+                    pager.accept([change])
                     desk.accept([change])
                     desk.reconcile()
-        if desk:
+        if desk and pager:
+            desk.pass_time(replay.recording.last_ms)
             _finish_delivery(desk)
+            _finish_paging(pager)
     if not options.json:
         print()
     summary.show(
@@ -164,6 +171,16 @@ def _finish_delivery(desk: TicketDesk) -> None:
             )
         time.sleep(0.2)
         desk.reconcile()
+
+
+def _finish_paging(pager: Pager) -> None:
+    deadline = time.monotonic() + _DELIVERY_PATIENCE_SECONDS
+    while waiting := next((backlog for backlog in pager.backlog() if backlog.incidents), None):
+        if time.monotonic() > deadline:
+            raise RacksenseError(
+                f"{waiting.incidents} incidents could not be sent to {waiting.receiver}: {waiting.last_error}"
+            )
+        time.sleep(0.2)
 
 
 def _run_name(name: str) -> str:

@@ -17,6 +17,7 @@ from racksense.schemas.framing import encode
 from racksense.schemas.topics import INCIDENTS
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.standin import Fault, StandIn
+from tests.sinks.paging.hook import Hook
 from tests.sinks.servicenow.world import incident, revised
 
 
@@ -27,7 +28,7 @@ def standin():
 
 
 @contextmanager
-def role(folder, standin, brokers, prefix="racksense."):
+def role(folder, standin, brokers, prefix="racksense.", more=""):
     (folder / "password").write_text(standin.password)
     (folder / "config.toml").write_text(f"""
         data_dir = "."
@@ -37,6 +38,7 @@ def role(folder, standin, brokers, prefix="racksense."):
         username = "{standin.username}"
         password = {{ file = "password" }}
         deliver = [{{ clusters = ["c1"] }}]
+        {more}
     """)
     command = [sys.executable, "-m", "racksense", "tickets", "--config", folder / "config.toml"]
     with (folder / "log").open("a") as log, subprocess.Popen(command, stderr=log) as process:
@@ -86,6 +88,24 @@ def test_the_role_follows_the_topic_through_a_kill_and_an_outage(kafka, standin,
     log = (tmp_path / "log").read_text()
     assert log.count("skipped offset") == 600
     assert "Traceback" not in log
+
+
+def test_tickets_and_pages_do_not_wait_for_each_other(kafka, standin, tmp_path):
+    Admin(kafka).ensure_topics()
+    producer = new_producer(kafka)
+    with Hook() as hook:
+        hook.answer = lambda _: 503
+        more = f'[[paging.webhooks]]\nname = "a"\nurl = "{hook.url}"\nsecret = {{ file = "password" }}'
+        with role(tmp_path, standin, kafka.brokers[0], kafka.topic_prefix, more):
+            producer.produce(kafka.name(INCIDENTS), encode(incident()))
+            assert producer.flush(30) == 0
+            eventually(lambda: standin.tickets() and hook.heard)
+            standin.fail(Fault.AWAY)
+            hook.answer = lambda _: 200
+            producer.produce(kafka.name(INCIDENTS), encode(revised(incident(), "resolve")))
+            assert producer.flush(30) == 0
+            eventually(lambda: ("i1", 2) in hook.heard)
+            assert standin.tickets()[0]["state"] == "1"
 
 
 def test_the_ledger_is_worked_off_while_kafka_is_away(standin, tmp_path):

@@ -1,0 +1,125 @@
+"""The durable record of what each receiver is still to be told."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from racksense.schemas.findings import Incident
+from racksense.schemas.telemetry import LIVE
+from racksense.sinks.durable import Database, Format
+
+OUTBOX_FILE = "pages.sqlite"
+KEEP_FINISHED_MS = 30 * 86_400_000
+MAX_FINISHED = 50_000
+
+# `incidents` tells a repeat from news, and lets a new receiver hear of what is open.
+_TABLES = """
+CREATE TABLE incidents (id TEXT PRIMARY KEY, revision INTEGER NOT NULL, finished_ms INTEGER, open BLOB);
+CREATE INDEX finished ON incidents (finished_ms);
+CREATE TABLE pages (
+    receiver TEXT NOT NULL,
+    id TEXT NOT NULL,
+    waiting_since_ms INTEGER,
+    failures INTEGER NOT NULL,
+    priority INTEGER NOT NULL,
+    due_ms INTEGER,
+    error TEXT,
+    page BLOB NOT NULL,
+    PRIMARY KEY (receiver, id)
+);
+CREATE INDEX queue ON pages (receiver, due_ms, waiting_since_ms, failures, priority);
+"""
+
+
+class Page(Struct):
+    """One incident, as far as one receiver has heard of it."""
+
+    receiver: str
+    # Oldest first. The last is the latest, and stays once it has been sent.
+    revisions: list[Incident]
+    accepted_ms: int
+    # None once the latest has been sent.
+    waiting_since_ms: int | None
+    due_ms: int | None = 0
+    failures: int = 0
+    error: str | None = None
+
+
+class PageBacklog(NamedTuple):
+    """The incidents whose latest revision a receiver has not yet taken."""
+
+    receiver: str
+    incidents: int
+    oldest_seconds: float
+    last_error: str | None
+
+
+class Outbox(Database):
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(path, Format("paging outbox", 1, _TABLES))
+
+    def remember(self, incident: Incident, now_ms: int) -> bool:
+        """False if this revision, or a later one, is known."""
+        if self._run(
+            "SELECT 1 FROM incidents WHERE id = ? AND revision >= ?", incident.id, incident.revision
+        ):
+            return False
+        # A replay may stop with incidents open, and nothing will ever end them.
+        over = incident.action == "resolve" or incident.run != LIVE
+        kept = (now_ms, None) if over else (None, msgspec.json.encode(incident))
+        self._run("REPLACE INTO incidents VALUES (?, ?, ?, ?)", incident.id, incident.revision, *kept)
+        return True
+
+    def open_incidents(self) -> list[Incident]:
+        return self._decoded(Incident, "SELECT open FROM incidents WHERE finished_ms IS NULL")
+
+    def get(self, receiver: str, incident_id: str) -> Page | None:
+        query = "SELECT page FROM pages WHERE receiver = ? AND id = ?"
+        return next(iter(self._decoded(Page, query, receiver, incident_id)), None)
+
+    def put(self, page: Page) -> None:
+        latest = page.revisions[-1]
+        if latest.action == "resolve" and page.waiting_since_ms is None:
+            self._run("DELETE FROM pages WHERE receiver = ? AND id = ?", page.receiver, latest.id)
+            return
+        queueing = (page.waiting_since_ms, page.failures, latest.priority, page.due_ms, page.error)
+        row = (page.receiver, latest.id, *queueing, msgspec.json.encode(page))
+        self._run("REPLACE INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def due(self, receiver: str, now_ms: int, limit: int) -> list[Page]:
+        """What has failed last, so that it holds up nothing else; then news before repeats, by priority."""
+        query = (
+            "SELECT page FROM pages WHERE rowid IN "
+            "(SELECT rowid FROM pages WHERE receiver = ? AND due_ms <= ? "
+            "ORDER BY failures, waiting_since_ms IS NULL, priority, waiting_since_ms, rowid LIMIT ?)"
+        )
+        return self._decoded(Page, query, receiver, now_ms, limit)
+
+    def backlog(self, receiver: str, now_ms: int) -> PageBacklog:
+        rows = "FROM pages WHERE receiver = ? AND due_ms IS NOT NULL"
+        ((count, since_ms),) = self._run(
+            f"SELECT count(waiting_since_ms), min(waiting_since_ms) {rows}", receiver
+        )
+        errors = self._run(f"SELECT error {rows} AND failures > 0 ORDER BY rowid DESC LIMIT 1", receiver)
+        oldest_seconds = max(0, now_ms - since_ms) / 1000 if count else 0.0
+        return PageBacklog(receiver, count, oldest_seconds, errors[0][0] if errors else None)
+
+    def start_over(self, receivers: Collection[str]) -> list[str]:
+        """Ends every wait, as the restart may bring the fix. Drops other receivers, and names them."""
+        self._run("UPDATE pages SET due_ms = 0 WHERE due_ms IS NOT NULL")
+        gone = [name for (name,) in self._run("SELECT DISTINCT receiver FROM pages") if name not in receivers]
+        for name in gone:
+            self._run("DELETE FROM pages WHERE receiver = ?", name)
+        return gone
+
+    def prune(self, now_ms: int) -> None:
+        self._run(
+            "DELETE FROM incidents WHERE finished_ms < ? OR rowid IN (SELECT rowid FROM incidents "
+            "WHERE finished_ms IS NOT NULL ORDER BY finished_ms DESC LIMIT -1 OFFSET ?)",
+            now_ms - KEEP_FINISHED_MS,
+            MAX_FINISHED,
+        )
+        self._run("DELETE FROM pages WHERE due_ms IS NULL AND id NOT IN (SELECT id FROM incidents)")

@@ -1,0 +1,186 @@
+"""Where incidents are handed in to be paged. Each receiver has its own queue, back-off and thread."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Self
+
+from racksense.config.paging import PagingConfig
+from racksense.schemas.findings import Incident
+from racksense.schemas.telemetry import LIVE
+from racksense.sinks.paging.outbox import Outbox, Page, PageBacklog
+from racksense.sinks.paging.receivers import Endpoint, PagingError, endpoints
+from racksense.times import now_ms, span
+
+log = logging.getLogger(__name__)
+
+# Nobody should be woken by a revision this old when a later one is known.
+STALE_MS = 3_600_000
+# Nothing will end the incidents that a replay leaves open, so their alerts are left to expire.
+REPLAY_RESEND_MS = 3_600_000
+_MAX_AWAY_SECONDS = 30
+_MAX_REJECTED_SECONDS = 600
+_MAX_RETRY_AFTER_SECONDS = 3600
+_POLL_SECONDS = 0.2
+_PRUNE_EVERY_MS = 600_000
+_REMIND_MS = 30_000
+
+
+class Pager:
+    """`accept` may be called while another thread sends. `clock` gives milliseconds."""
+
+    def __init__(self, config: PagingConfig, path: Path | None, clock: Callable[[], int] = now_ms) -> None:
+        self._clock = clock
+        self._prune_ms = 0
+        with ExitStack() as stack:
+            ends = [stack.enter_context(closing(endpoint)) for endpoint in endpoints(config)]
+            self._outbox = stack.enter_context(closing(Outbox(path)))
+            self._queues = [_Queue(endpoint, self._outbox, clock) for endpoint in ends]
+            self._apply_config()
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def accept(self, incidents: Sequence[Incident]) -> None:
+        """Durable on return. Uses no network. Old revisions are ignored."""
+        now = self._clock()
+        with self._outbox.transaction():
+            for incident in incidents:
+                if incident.deliverable and self._outbox.remember(incident, now):
+                    for queue in self._queues:
+                        queue.add(incident)
+            if now >= self._prune_ms:
+                self._prune_ms = now + _PRUNE_EVERY_MS
+                self._outbox.prune(now)
+
+    def send(self) -> None:
+        """What is due, to one receiver after another. Their faults are not raised: they show in `backlog`."""
+        for queue in self._queues:
+            while queue.send_next():
+                pass
+
+    @contextmanager
+    def sending(
+        self, on_failure: Callable[[], None] = lambda: None, ready: Callable[[], bool] = lambda: True
+    ) -> Iterator[None]:
+        """Sends in the background while `ready`. A broken outbox calls `on_failure`, and raises at exit."""
+        done = threading.Event()
+
+        def work(queue: _Queue) -> None:
+            try:
+                while not done.wait(_POLL_SECONDS):
+                    while not done.is_set() and ready() and queue.send_next():
+                        pass
+            except BaseException:
+                on_failure()
+                raise
+
+        with ThreadPoolExecutor(max(1, len(self._queues)), "paging") as pool:
+            workers = [pool.submit(work, queue) for queue in self._queues]
+            try:
+                yield
+            finally:
+                done.set()
+        for worker in workers:
+            worker.result()
+
+    def backlog(self) -> list[PageBacklog]:
+        """One for each receiver."""
+        return [self._outbox.backlog(queue.endpoint.name, self._clock()) for queue in self._queues]
+
+    def _apply_config(self) -> None:
+        with self._outbox.transaction():
+            for name in self._outbox.start_over([queue.endpoint.name for queue in self._queues]):
+                log.warning("%s is no longer in the config; what it was still to be told is dropped", name)
+            for incident in self._outbox.open_incidents():
+                for queue in self._queues:
+                    if self._outbox.get(queue.endpoint.name, incident.id) is None:
+                        queue.add(incident)
+
+
+class _Queue:
+    def __init__(self, endpoint: Endpoint, outbox: Outbox, clock: Callable[[], int]) -> None:
+        self.endpoint, self._outbox, self._clock = endpoint, outbox, clock
+        self._away_until_ms = self._away_streak = self._remind_ms = 0
+
+    def add(self, incident: Incident) -> None:
+        """Once a revision is in scope, the incident is followed to its end."""
+        now, page = self._clock(), self._outbox.get(self.endpoint.name, incident.id)
+        if page is None and (incident.action == "resolve" or not self.endpoint.config.delivers(incident)):
+            return
+        if page is None or page.waiting_since_ms is None:
+            page = Page(self.endpoint.name, [], now, now)
+        page.revisions = [*page.revisions, incident][-self.endpoint.revisions_kept :]
+        page.accepted_ms = now
+        self._outbox.put(page)
+
+    def send_next(self) -> bool:
+        """Makes one request, if any is due."""
+        now = self._clock()
+        if now < self._away_until_ms:
+            return False
+        pages = self._outbox.due(self.endpoint.name, now, self.endpoint.batch)
+        if not pages:
+            return False
+        sent, failure = [_next_revision(page, now) for page in pages], None
+        try:
+            self.endpoint.send(sent, now)
+            self._away_streak = 0
+        except PagingError as error:
+            failure = error
+        with self._outbox.transaction():
+            for incident in sent:
+                # Read again: `accept` may have added a revision while the receiver was answering.
+                if page := self._outbox.get(self.endpoint.name, incident.id):
+                    self._put_off(page, failure) if failure else self._mark_sent(page, incident.revision)
+                    self._outbox.put(page)
+        if failure:
+            self._back_off(failure)
+        return True
+
+    def _mark_sent(self, page: Page, revision: int) -> None:
+        now, latest, resend_ms = self._clock(), page.revisions[-1], self.endpoint.resend_ms
+        page.failures, page.error, page.due_ms = 0, None, 0
+        page.revisions = [one for one in page.revisions if one.revision > revision] or [latest]
+        if latest.revision <= revision:
+            abandoned = latest.run != LIVE and now - page.accepted_ms >= REPLAY_RESEND_MS
+            page.waiting_since_ms = None
+            page.due_ms = now + resend_ms if resend_ms and not abandoned else None
+
+    def _put_off(self, page: Page, error: PagingError) -> None:
+        page.failures, page.error = page.failures + 1, str(error)
+        longest = _MAX_AWAY_SECONDS if error.away else _MAX_REJECTED_SECONDS
+        page.due_ms = self._clock() + _wait_ms(page.failures, longest, error)
+
+    def _back_off(self, error: PagingError) -> None:
+        now = self._clock()
+        if error.away:
+            self._away_streak += 1
+            self._away_until_ms = now + _wait_ms(self._away_streak, _MAX_AWAY_SECONDS, error)
+        if now >= self._remind_ms:
+            self._remind_ms = now + _REMIND_MS
+            name, count, oldest_seconds, _ = self._outbox.backlog(self.endpoint.name, now)
+            log.warning(
+                "pages waiting for %s: %d, the oldest for %s: %s", name, count, span(oldest_seconds), error
+            )
+
+
+def _next_revision(page: Page, now_ms: int) -> Incident:
+    fresh = (one for one in page.revisions if one.run != LIVE or now_ms - one.time_ms < STALE_MS)
+    return next(fresh, page.revisions[-1])
+
+
+def _wait_ms(failures: int, longest_seconds: int, error: PagingError) -> int:
+    """As long as was asked for, or else 1 s, 2 s, 4 s and so on."""
+    doubling = min(1 << min(failures - 1, 20), longest_seconds)
+    return 1000 * (min(error.retry_seconds, _MAX_RETRY_AFTER_SECONDS) or doubling)
