@@ -131,10 +131,15 @@ class StandIn:
 
     def fail(
         self, fault: Fault, times: float = math.inf, method: str | None = None, containing: str = ""
-    ) -> None:
-        """Strike the next Table API requests that have this method, and this text in their body."""
+    ) -> Script:
+        """Strike the next Table API requests that have this method, and this text in their body.
+
+        The script's `times` counts down as it strikes.
+        """
+        script = Script(fault, times, FAULT_METHODS.get(fault, method), containing)
         with self._lock:
-            self._api.scripts.append(Script(fault, times, FAULT_METHODS.get(fault, method), containing))
+            self._api.scripts.append(script)
+        return script
 
     def mend(self) -> None:
         with self._lock:
