@@ -47,12 +47,12 @@ class Thresholds(Section):
 
     fabric_seconds: Hold = 120
     busy_packets_per_second: Level = 100
-    reordered_per_million: Level = 1
+    reordered_per_million: Level = 5
     reordering_expected: bool = False
     cnps_per_million: Level = 5
     slowdown_percent: Percent = 20
-    pause_frames_per_million: Level = 2
-    pause_frames_per_second: Level = 5
+    pause_frames_per_million: Level = 5
+    pause_frames_per_second: Level = 10
     paused_percent: Annotated[float, Field(gt=0, le=100)] = 2
     drops_per_million: Level = 0.1
     link_errors_per_million: Level = 0.1

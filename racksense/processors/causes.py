@@ -124,6 +124,9 @@ class Sharing(NamedTuple):
     enough: int | None = None  # so many are no coincidence, however large the group
 
 
+# These spread, so a group that comes to share one takes in those who had it first, however long before.
+SPREADING = frozenset(["congestion", "load_balancing"])
+
 SHARINGS = (
     Sharing("gpu_lost", "gpu", "host"),
     Sharing("gpu_fault", "gpu", "host", at_least=3),
@@ -135,7 +138,7 @@ SHARINGS = (
     *(Sharing("power_brake", "gpu", group) for group in ("host", "rack", "breaker", "cluster")),
     *(Sharing("power_supply", "host", group) for group in ("rack", "breaker")),
     Sharing("breaker_overload", "breaker", "rack", enough=2),
-    Sharing("telemetry_lost", "nic", "host"),
+    *(Sharing("telemetry_lost", "nic", group) for group in ("host", "leaf", "rail")),
     Sharing("telemetry_lost", "host", "rack"),
     *(Sharing("telemetry_lost", member, "cluster") for member in ("nic", "leaf", "spine", "pdu", "host")),
     *(
@@ -143,7 +146,7 @@ SHARINGS = (
         for symptom in ("congestion", "load_balancing", "link")
         for sharing in (
             Sharing(symptom, "nic", "host", at_least=3),
-            Sharing(symptom, "nic", "leaf", enough=3),
+            Sharing(symptom, "nic", "leaf", enough=2 if symptom in SPREADING else 3),
             Sharing(symptom, "nic", "rail", enough=3),
             Sharing(symptom, "link", "leaf"),
             Sharing(symptom, "link", "spine"),

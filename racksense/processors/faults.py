@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import EXPLAINED_BY, SHARINGS, Sharing, kind_of
+from racksense.processors.causes import EXPLAINED_BY, SHARINGS, SPREADING, Sharing, kind_of
 from racksense.processors.state import State
 from racksense.processors.topology import Topology
 from racksense.schemas.findings import Signal
@@ -144,7 +144,8 @@ class Faults:
             if not onsets or size is None:
                 continue
             # While a shared fault lasts, those that begin later are part of it too.
-            around_ms = min(fault.onset_ms, onsets[len(onsets) // 2][0])
+            typical_ms = onsets[len(onsets) // 2][0]
+            around_ms = typical_ms if fault.cause in SPREADING else min(fault.onset_ms, typical_ms)
             peers = bisect_left(onsets, (around_ms + window_ms + 1,)) - bisect_left(
                 onsets, (around_ms - window_ms,)
             )

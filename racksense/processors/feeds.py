@@ -60,8 +60,9 @@ class Feeds:
             return []
         if load.current_amps > _NO_AMPS or load.has_breaker_state:
             bank.fell, bank.suspected = None, False
-        elif bank.now.current_amps >= _LOADED_AMPS:
-            bank.fell = bank.now
+        elif bank.now.current_amps > _NO_AMPS:
+            # A reading that is averaged over the trip lies between the load and zero.
+            bank.fell = next((each for each in bank.loads[:-3:-1] if each.current_amps >= _LOADED_AMPS), None)
         recent = [each for each in bank.loads if load.time_ms - each.time_ms <= _LOADS_KEPT_MS]
         bank.loads = [*(recent or bank.loads[-1:]), load]
 

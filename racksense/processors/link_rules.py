@@ -6,7 +6,7 @@ from racksense.config.rules import Thresholds
 from racksense.processors.probe import Probe
 from racksense.processors.rates import Rates, describe, exceeds
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.windows import Rise
+from racksense.processors.windows import Rise, Spell
 from racksense.times import span
 
 CONGESTION = "congestion"
@@ -22,6 +22,7 @@ PAUSING = Rule("sending_pauses", CONGESTION, "critical")
 
 class LinkEnd(Probe, kw_only=True):
     rates: Rates = field(default_factory=Rates)
+    spells: dict[str, Spell] = {}
     link_up: bool | None = None
     was_up: bool = False
     downs_seen: int = 0
@@ -30,6 +31,7 @@ class LinkEnd(Probe, kw_only=True):
     def interrupt(self) -> None:
         super().interrupt()
         self.rates = Rates()
+        self.spells.clear()
 
     def is_busy(self, limits: Thresholds) -> bool | None:
         packets = self.rates.traffic_packets
@@ -39,28 +41,52 @@ class LinkEnd(Probe, kw_only=True):
         """A fabric that is quiet because its job ended is not mended."""
         return (CONGESTION, LOAD_BALANCING, LINK) if self.is_busy(limits) is False else ()
 
+    def mostly(
+        self, rule: Rule, breached: bool | None, what: str, time_ms: int, limits: Thresholds
+    ) -> list[Finding]:
+        spell = self.spells.get(rule.name)
+        if spell is None and breached:
+            spell = self.spells[rule.name] = Spell(time_ms, time_ms, time_ms)
+        elif spell and breached is not None and not spell.goes_on(breached, time_ms):
+            del self.spells[rule.name]
+            return []
+        if spell is None:
+            return []
+        return [
+            Finding(rule, spell.since_ms, f"{what} for {spell.span}", spell.lasted(limits.fabric_seconds))
+        ]
+
     def check_rate(
         self,
         rule: Rule,
-        counter: str,
+        rate: float | None,
         what: str,
         level: tuple[float, float],
         time_ms: int,
         limits: Thresholds,
     ) -> list[Finding]:
         """`level` is per million packets, and the least per second."""
-        rate = self.rates.per_second.get(counter)
-        if not rate and rule.name not in self.streaks:
+        if not rate and rule.name not in self.spells:
             return []
         packets = self.rates.traffic_packets
-        breached = exceeds(rate, packets, *level)
-        return self.sustained(rule, breached, time_ms, limits.fabric_seconds, describe(what, rate, packets))
+        return self.mostly(
+            rule, exceeds(rate, packets, *level), describe(what, rate, packets), time_ms, limits
+        )
 
-    def check_pauses(self, time_ms: int, limits: Thresholds) -> list[Finding]:
-        level = (limits.pause_frames_per_million, limits.pause_frames_per_second)
-        return self.check_rate(
-            PAUSED, "pause_frames_received", "pause frames received", level, time_ms, limits
-        ) + self.check_rate(PAUSING, "pause_frames_sent", "pause frames sent", level, time_ms, limits)
+    def check_pauses(self, time_ms: int, limits: Thresholds, background: float = 0) -> list[Finding]:
+        level = (limits.pause_frames_per_million, max(limits.pause_frames_per_second, background))
+        return [
+            finding
+            for rule, way in ((PAUSED, "received"), (PAUSING, "sent"))
+            for finding in self.check_rate(
+                rule,
+                self.rates.per_second.get(f"pause_frames_{way}"),
+                f"pause frames {way}",
+                level,
+                time_ms,
+                limits,
+            )
+        ]
 
     def check_link(
         self,
@@ -75,7 +101,9 @@ class LinkEnd(Probe, kw_only=True):
             self.downs_seen += bool(self.link_up and not link_up)
             self.link_up, self.was_up = link_up, self.was_up or link_up
         level = (limits.link_errors_per_million, limits.fabric_errors_per_second)
-        findings = self.check_rate(ERRORS, "link_errors", "CRC or FEC errors", level, time_ms, limits)
+        findings = self.check_rate(
+            ERRORS, self.rates.per_second.get("link_errors"), "CRC or FEC errors", level, time_ms, limits
+        )
         if self.link_up is False or self.streaks:
             down = self.link_up is False and (self.was_up or is_expected)
             findings += self.sustained(DOWN, down, time_ms, limits.link_down_seconds, "the link is down")

@@ -1,6 +1,7 @@
 """A host's RDMA NICs: congestion, reordering and bad links, from their counters alone."""
 
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import field
 
@@ -8,10 +9,11 @@ from racksense.config.rules import Thresholds
 from racksense.processors.gpu import GpuWatch
 from racksense.processors.link_rules import CONGESTION, LINK, LOAD_BALANCING, PAUSED, PAUSING, LinkEnd
 from racksense.processors.pace import Pace, Work
-from racksense.processors.rates import describe, exceeds
+from racksense.processors.rates import background, describe, exceeds
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.turn import Moment
+from racksense.processors.windows import Rise
 from racksense.schemas.fabric import NicSample
 from racksense.schemas.findings import NicSlot
 from racksense.times import span
@@ -25,26 +27,22 @@ VANISHED = Rule("nic_silent", "telemetry_lost", "warning")
 
 MAX_NICS_PER_HOST = 256
 
-_ERRORS_LINGER_MS = 45_000
+# Errors come in bursts, and less often than samples do. One or two explain no lasting reordering.
+_ERROR_WINDOW_SECONDS = 300
+_TELLING_ERRORS = 3
 _COUNTERS = (
-    *(
-        "sent_bytes",
-        "received_bytes",
-        "sent_packets",
-        "received_packets",
-        "out_of_sequence",
-        "sequence_errors",
-    ),
-    *(
-        "ecn_marks",
-        "cnps_sent",
-        "cnps_handled",
-        "pause_frames_received",
-        "pause_frames_sent",
-        "pause_received_us",
-    ),
-    *("drops", "link_errors"),
+    *("sent_bytes", "received_bytes", "sent_packets", "received_packets", "drops", "link_errors"),
+    *("out_of_sequence", "sequence_errors", "ecn_marks", "cnps_sent", "cnps_handled"),
+    *("pause_frames_received", "pause_frames_sent", "pause_received_us"),
 )
+
+
+class Siblings(NamedTuple):
+    """What a NIC is compared with: its host's other rails."""
+
+    work: list[Work]
+    pauses_background: float
+    reordering_background: float
 
 
 class NicWatch(LinkEnd, kw_only=True):
@@ -52,15 +50,15 @@ class NicWatch(LinkEnd, kw_only=True):
     nearest_gpus: list[str] = []  # PCI addresses
     firmware_version: str | None = None
     rate_gigabits: float | None = None
-    errors_ms: int = 0  # when it last counted a link error
+    errors: Rise = field(default_factory=Rise)
 
     @property
     def reordered(self) -> float | None:
         return self.rates.total("out_of_sequence", "sequence_errors")
 
-    def has_link_errors(self, time_ms: int) -> bool:
-        """Lately, since they may come less often than samples do."""
-        return time_ms - self.errors_ms <= _ERRORS_LINGER_MS
+    @property
+    def has_link_errors(self) -> bool:
+        return self.errors.total >= _TELLING_ERRORS
 
     def work(self, gpus: list[GpuWatch], limits: Thresholds) -> Work | None:
         """None unless a job is using it."""
@@ -77,62 +75,62 @@ class NicWatch(LinkEnd, kw_only=True):
         self,
         sample: NicSample,
         work: Work | None,
-        siblings: list[Work],
+        siblings: Siblings,
         is_expected: bool,
         time_ms: int,
         limits: Thresholds,
     ) -> list[Finding]:
+        rates = self.rates.per_second
         findings = self.check_link(sample.link_up, sample.link_downs, is_expected, time_ms, limits)
-        findings += self.check_pauses(time_ms, limits)
+        findings += self.check_pauses(time_ms, limits, siblings.pauses_background)
         level = (limits.drops_per_million, limits.fabric_errors_per_second)
-        findings += self.check_rate(DROPPING, "drops", "dropped packets", level, time_ms, limits)
-        paused_us = self.rates.per_second.get("pause_received_us")
-        if paused_us or self.streaks:
+        findings += self.check_rate(DROPPING, rates.get("drops"), "dropped packets", level, time_ms, limits)
+        if (paused_us := rates.get("pause_received_us")) or self.spells:
             percent = (paused_us or 0) / 10_000
             stalled = None if paused_us is None else percent >= limits.paused_percent
-            findings += self.sustained(
-                STALLED, stalled, time_ms, limits.fabric_seconds, f"paused {percent:.0f} % of the time"
-            )
-        findings += self._check_reordering(time_ms, limits)
-        findings += self._check_pace(work, siblings, time_ms, limits)
+            findings += self.mostly(STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits)
+        self.errors.follow(sample.link_errors, time_ms, _ERROR_WINDOW_SECONDS, _TELLING_ERRORS)
+        findings += self._check_reordering(siblings.reordering_background, time_ms, limits)
+        findings += self._check_pace(work, siblings.work, time_ms, limits)
 
         if work is None:
-            self.pace = Pace(self.pace.usual if self.troubles else None)
+            self.pace.rest(time_ms, keep=self.troubles is not None)
         elif not findings:
-            self.pace.learn(work)
-        sends_only = PAUSED.name not in self.streaks and "pause_frames_received" in self.rates.per_second
+            self.pace.learn(work, time_ms)
         for finding in findings:
             if work and self.pace.slowdown_percent is not None:
                 finding.slowdown_percent = float(round(self.pace.slowdown_percent))
-            if finding.rule is PAUSING and sends_only:
-                finding.text += ", and none received: its host does not keep up"
         return findings
 
-    def _check_reordering(self, time_ms: int, limits: Thresholds) -> list[Finding]:
-        if not (rate := self.reordered) and not self.streaks:
-            return []
-        packets = self.rates.traffic_packets
-        high = exceeds(rate, packets, limits.reordered_per_million, limits.fabric_errors_per_second)
-        # A corrupted packet is dropped, which puts the next one out of sequence.
-        corrupt = self.has_link_errors(time_ms)
-        what, seconds = describe("packets out of sequence", rate, packets), limits.fabric_seconds
-        return self.sustained(
-            CORRUPTING, high and corrupt, time_ms, seconds, f"{what}, with CRC or FEC errors,"
-        ) + self.sustained(
-            REORDERING, high and not (corrupt or limits.reordering_expected), time_ms, seconds, what
+    @property
+    def starts_pauses(self) -> bool:
+        return PAUSED.name not in self.spells and "pause_frames_received" in self.rates.per_second
+
+    def _check_reordering(self, background: float, time_ms: int, limits: Thresholds) -> list[Finding]:
+        level = (limits.reordered_per_million, max(limits.fabric_errors_per_second, background))
+        findings = self.check_rate(
+            REORDERING, self.reordered, "packets out of sequence", level, time_ms, limits
         )
+        if not self.has_link_errors:
+            return [] if limits.reordering_expected else findings
+        # A corrupted packet is dropped, which puts the next one out of sequence.
+        for finding in findings:
+            finding.rule, finding.text = CORRUPTING, f"{finding.text}, with CRC or FEC errors"
+        return findings
 
     def _check_pace(
         self, work: Work | None, siblings: list[Work], time_ms: int, limits: Thresholds
     ) -> list[Finding]:
-        if work is None:
-            return self.sustained(SLOWED, False, time_ms, 0, "")
-        packets = self.rates.traffic_packets
-        slowed = self.pace.is_held_back(work, siblings, limits.slowdown_percent) and bool(
-            exceeds(work.cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second)
+        slowed, packets = False, self.rates.traffic_packets
+        if work:
+            # Once it counts as slowed, it takes a clear gain to count as well again.
+            level = limits.slowdown_percent / (2 if SLOWED.name in self.spells else 1)
+            many_cnps = exceeds(work.cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second)
+            slowed = self.pace.is_held_back(work, siblings, level) and bool(many_cnps)
+        what = (
+            f"slowed down, with {describe('CNPs', work.cnps, packets)}," if work and slowed else "slowed down"
         )
-        what = f"slowed down, with {describe('CNPs', work.cnps, packets)}," if slowed else ""
-        return self.sustained(SLOWED, slowed, time_ms, limits.fabric_seconds, what)
+        return self.mostly(SLOWED, slowed, what, time_ms, limits)
 
 
 class Nics(State):
@@ -151,12 +149,12 @@ class Nics(State):
         for sample, nic in fresh:
             nic.hear(moment, limits)
             nic.rates.follow(sample, _COUNTERS, time_ms)
-            if nic.rates.per_second.get("link_errors"):
-                nic.errors_ms = time_ms
         work = {
             name: nic.work(self._gpus_of(name, gpus, moment), limits) for name, nic in self.by_name.items()
         }
-        planned = moment.turn.inventory.nics
+        planned, nics = moment.turn.inventory.nics, self.by_name.values()
+        pauses = background([nic.rates.total("pause_frames_received", "pause_frames_sent") for nic in nics])
+        reordering = background([nic.reordered for nic in nics if not nic.has_link_errors])
         for sample, nic in fresh:
             # A storage NIC is no measure for the compute rails, nor they for it.
             kind = (nic.rate_gigabits, (host, sample.name) in planned)
@@ -167,7 +165,14 @@ class Nics(State):
                 and (theirs := work[name])
                 and (other.rate_gigabits, (host, name) in planned) == kind
             ]
-            findings = nic.check(sample, work[sample.name], siblings, kind[1], time_ms, limits)
+            findings = nic.check(
+                sample, work[sample.name], Siblings(siblings, pauses, reordering), kind[1], time_ms, limits
+            )
+            for finding in findings:
+                if finding.rule is PAUSING and nic.starts_pauses:
+                    finding.advice = (
+                        f"Pause frames start at {host} {sample.name}, whose host does not keep up."
+                    )
             findings += nic.check_custom("nic", sample, moment)
             nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, nic.unproven(limits))
 

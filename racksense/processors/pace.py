@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from racksense.processors.state import State
 
-_LEARNING_RATE = 0.1
+# The usual pace is that of the last quarter of an hour or so, which a slow ramp does not drag along.
+_MEMORY_MS = 900_000
+_NEW_JOB_MS = 60_000
+_GAIN = 1.5  # so much more traffic is another job, or the first whole span of this one
 _SMOOTHING = 0.3
 # Congestion control that merely works sends CNPs all the time. Only a surge of them explains a slow-down.
 _CNP_SURGE = 3
@@ -21,6 +24,9 @@ class Work(NamedTuple):
 
 class Pace(State):
     usual: Work | None = None
+    since_ms: int = 0
+    learned_ms: int = 0
+    worked_ms: int = 0
     slowdown_percent: float | None = None
 
     def is_held_back(self, now: Work, siblings: list[Work], level_percent: float) -> bool:
@@ -42,14 +48,24 @@ class Pace(State):
             loss >= level_percent and now.cnps >= _CNP_SURGE * reference.cnps for loss, reference in losses
         )
 
-    def learn(self, now: Work) -> None:
-        usual = self.usual or now
-        watts = now.gpu_watts and _blend(usual.gpu_watts or now.gpu_watts, now.gpu_watts)
-        self.usual = Work(_blend(usual.traffic_bytes, now.traffic_bytes), _blend(usual.cnps, now.cnps), watts)
+    def learn(self, now: Work, time_ms: int) -> None:
+        usual, self.worked_ms = self.usual, time_ms
+        if usual is None or now.traffic_bytes > _GAIN * usual.traffic_bytes:
+            self.usual, self.since_ms, self.learned_ms = now, time_ms, time_ms
+        # A surge of CNPs may be the start of trouble. Only one that stays harmless becomes the usual.
+        elif now.cnps <= _CNP_SURGE * usual.cnps or time_ms - self.learned_ms > _MEMORY_MS:
+            weight = min(1, (time_ms - self.learned_ms) / min(_MEMORY_MS, 1 + time_ms - self.since_ms))
+            traffic, cnps, watts = (
+                old + weight * (new - old) if old is not None and new is not None else new
+                for old, new in zip(usual, now, strict=True)
+            )
+            self.usual, self.learned_ms = Work(traffic or 0, cnps or 0, watts), time_ms
 
-
-def _blend(usual: float, now: float) -> float:
-    return usual + _LEARNING_RATE * (now - usual)
+    def rest(self, time_ms: int, keep: bool) -> None:
+        """No job is using the NIC. After more than a pause, the next job has a pace of its own."""
+        self.slowdown_percent = None
+        if not keep and time_ms - self.worked_ms > _NEW_JOB_MS:
+            self.usual = None
 
 
 def _loss_percent(now: Work, reference: Work) -> float:

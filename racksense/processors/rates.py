@@ -1,10 +1,14 @@
 """Counters as rates, and rates judged against the traffic that they came with."""
 
+from statistics import median
+
 from racksense.processors.state import State
 
 # Shorter spans are too jumpy to hold a streak. Just under 10 s, so that sampling at 10 s gives one each time.
 _SPAN_MS = 9000
 _TYPICAL_PACKET_BYTES = 4096
+_OUTLIER = 10
+_SPILL = 3
 
 
 class Rates(State):
@@ -55,3 +59,11 @@ def describe(what: str, rate: float | None, packets: float | None) -> str:
     return f"{rate:,.0f} {what} a second" + (
         f" ({rate * 1e6 / packets:,.0f} per million packets)" if packets else ""
     )
+
+
+def background(rates: list[float | None]) -> float:
+    """Where one rail is far worse than the rest, the level up to which they only feel its spill; else 0."""
+    known = [rate for rate in rates if rate is not None]
+    if len(known) < 3 or max(known) < _OUTLIER * median(known):
+        return 0
+    return _SPILL * median(known)

@@ -56,7 +56,7 @@ class PortWatch(LinkEnd, kw_only=True):
         findings += self.check_pauses(time_ms, limits)
         percent = sample.buffer_percent
         full = None if percent is None else percent >= limits.buffer_percent
-        if full or self.streaks:
+        if full or self.streaks or self.spells:
             findings += self.sustained(
                 BUFFER,
                 full,
@@ -76,7 +76,7 @@ class PortWatch(LinkEnd, kw_only=True):
         self, port: str, cable: Nic | Link | None, starts_pauses: bool, moment: Moment, limits: Thresholds
     ) -> list[Finding]:
         """Pauses spread backwards, from a NIC that doesn't keep up or a full queue that is not paused."""
-        place, paused = f"{moment.outbox.source} {port}", PAUSED.name in self.streaks
+        place, paused = f"{moment.outbox.source} {port}", PAUSED.name in self.spells
         if paused and isinstance(cable, Nic):
             advice = f"Pause frames start at {cable.host} {cable.name}, on {place}."
         elif starts_pauses and BUFFER.name in self.streaks:
@@ -143,8 +143,8 @@ class Switch(State):
         limits, time_ms, inventory = moment.limits(), moment.time_ms, moment.turn.inventory
         switch, node = moment.outbox.source, switch_node(inventory, moment.outbox.source)
         # A switch that is paused anywhere fills its shared buffer, and only passes those pauses on.
-        streaks = {name for port in self.ports.values() for name in port.streaks}
-        pauses = PAUSING.name in streaks and PAUSED.name not in streaks
+        spells = {name for port in self.ports.values() for name in port.spells}
+        pauses = PAUSING.name in spells and PAUSED.name not in spells
         for sample in reading.ports:
             if sample.name not in self.ports and len(self.ports) < MAX_PORTS_PER_SWITCH:
                 self.ports[sample.name] = PortWatch()
@@ -161,7 +161,7 @@ class Switch(State):
                     isinstance(cable, Nic) and moment.turn.pending_until_ms.get(cable.host, 0) > time_ms
                 )
                 if rebooting:
-                    port.streaks.clear()
+                    port.interrupt()
                 port.judge(
                     node,
                     sample,
@@ -194,7 +194,7 @@ class Switch(State):
         busiest, mean = max(loads, key=loads.__getitem__), fmean(loads.values())
         is_busy = any(port.is_busy(limits) for port in uplinks.values()) and mean > 0
         # Traffic that avoids a congested uplink is load balancing at work.
-        is_avoiding = any(PAUSED.name in port.streaks for name, port in uplinks.items() if name != busiest)
+        is_avoiding = any(PAUSED.name in port.spells for name, port in uplinks.items() if name != busiest)
         uneven = (
             is_busy
             and not is_avoiding

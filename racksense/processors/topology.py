@@ -81,10 +81,13 @@ class Topology:
         return [other for other in groups if other != group and kind_of(other) == kind_of(group) == "breaker"]
 
     def partners(self, device: str) -> list[str]:
-        """The breakers whose load falls on this one when they trip."""
+        """Breakers whose trip reaches it: a breaker's partners, whose load falls on it, or a PDU's own."""
         kind, _, name = device.partition("/")
-        hosts = self._hosts_under(kind, name) if kind == "breaker" else ()
-        return sorted({f"breaker/{feed}" for host in hosts for feed in host.feeds} - {device})
+        hosts = self._hosts_under(kind, name) if kind in ("breaker", "pdu") else ()
+        feeds = {
+            feed for host in hosts for feed in host.feeds if kind == "breaker" or feed.startswith(f"{name}/")
+        }
+        return sorted({f"breaker/{feed}" for feed in feeds} - {device})
 
     def only_fed_by(self, breaker: str) -> set[str]:
         return {host.name for host in self._hosts_under(*breaker.split("/", 1)) if len(host.feeds) == 1}

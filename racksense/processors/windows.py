@@ -31,6 +31,26 @@ def follow_streak(
     return streaks.get(name)
 
 
+# A spell lives through a dip half as long as it has lasted, up to 30 s. Bursts never add up to one.
+_DIP_COST = 2
+_MOST_CREDIT_MS = 60_000
+_FIRST_CREDIT_MS = 10_000
+
+
+class Spell(Streak):
+    """A streak that forgives short dips, for traffic that comes in phases."""
+
+    read_ms: int = 0
+    credit_ms: int = _FIRST_CREDIT_MS
+
+    def goes_on(self, breached: bool, time_ms: int) -> bool:
+        elapsed_ms, self.read_ms = time_ms - self.read_ms, time_ms
+        if breached:
+            self.latest_ms = time_ms
+        self.credit_ms = min(_MOST_CREDIT_MS, self.credit_ms + elapsed_ms * (1 if breached else -_DIP_COST))
+        return breached or self.credit_ms > 0
+
+
 # A time and an amount. Packed, because a power-capped GPU adds one with every sample.
 _STEP = struct.Struct("<qd")
 

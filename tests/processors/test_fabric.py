@@ -164,3 +164,53 @@ def test_a_silent_switch_is_lost_telemetry_after_five_minutes():
 def test_a_new_inventory_applies_without_a_restart():
     outcome = fabric(fault("congestion", "leaf1-3"), plan=None).inventory(100, PLAN).play()
     assert outcome.causes() == [("congestion", "leaf/leaf1-3")]
+
+
+def rails(until=900, **rates):
+    """Two hosts of the plan with four rails. Each counter's rate is a function of the time and the rail."""
+    timeline, totals = Timeline().inventory(0, generate(1, 2, rails=4)), {}
+    rates = {"sent_bytes": lambda at, rail: 10**10} | rates
+    for at in range(0, until, 10):
+        for rail in range(4):
+            counters = {
+                name: totals.get((name, rail), 0) + int(10 * rate(at, rail)) for name, rate in rates.items()
+            }
+            totals |= {(name, rail): value for name, value in counters.items()}
+            for host in ("n01", "n02"):
+                timeline.reading(at, host).nics.append(NicSample(f"mlx5_{rail}", **counters))
+    return timeline.play().causes()
+
+
+CONGESTED = [("congestion", "leaf/leaf1-3")]
+
+
+def test_congestion_that_comes_in_phases_counts_and_bursts_do_not():
+    assert rails(pause_frames_received=lambda at, rail: 5000 * (rail == 3 and at % 100 < 80)) == CONGESTED
+    assert rails(pause_frames_received=lambda at, rail: 5000 * (rail == 3 and at % 60 < 30)) == []
+
+
+def test_a_rail_that_stands_out_is_the_culprit_though_the_others_feel_it():
+    assert rails(pause_frames_received=lambda at, rail: 5000 if rail == 3 else 50) == CONGESTED
+
+
+@pytest.mark.parametrize("ramp", [1, 150, 300])
+def test_a_slow_down_that_follows_the_cnps_late_or_slowly_is_not_learned_as_usual(ramp):
+    def traffic(at, rail):
+        return 10**10 * (1 - 0.5 * min(1, max(0, at - 330) / ramp))
+
+    assert (
+        rails(sent_bytes=traffic, cnps_handled=lambda at, rail: 9000 if rail == 3 and at >= 300 else 90)
+        == CONGESTED
+    )
+
+
+def test_reordering_with_seldom_errors_is_a_bad_link():
+    errors = lambda at, rail: 5 * (rail == 3 and at % 90 == 0)  # noqa: E731
+    assert rails(out_of_sequence=lambda at, rail: 200 * (rail == 3), link_errors=errors) == [
+        ("link", "leaf/leaf1-3")
+    ]
+
+
+def test_congestion_that_spreads_late_widens_its_incident():
+    spreading = rails(1200, pause_frames_received=lambda at, rail: 5000 * (rail == 3 or at >= 800))
+    assert spreading == [("congestion", "cluster/c1")]

@@ -48,7 +48,7 @@ class Summariser(State):
                 if planned and planned.leaf in leaves and (nic.cadence.read_ms or 0) >= end_ms:
                     summary = leaves[planned.leaf]
                     summary.cluster = source.outbox.cluster
-                    summary.link_errors |= nic.has_link_errors(end_ms)
+                    summary.link_errors |= nic.has_link_errors
                     summary.nics += _rates(nic, start_ms, end_ms, expected)
         return [summary for summary in leaves.values() if summary.cluster]
 

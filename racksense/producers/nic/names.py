@@ -37,7 +37,7 @@ _NIC = {
     "out_of_buffer": "out_of_buffer > rx_out_of_buffer",
     "link_errors": "symbol_error + port_rcv_errors + local_link_integrity_errors"
     " | rx_crc_errors_phy + rx_symbol_err_phy | rx_fcs_err_frames + rx_fec_uncorrectable_blocks"
-    " | rx_icrc_encapsulated",
+    " | rx_icrc_encapsulated | rx_pcs_symbol_err_phy | rx_crc_errors",
     "link_downs": "link_downed | link_down_events_phy | link_down_events",
 }
 _PRIORITY = {
