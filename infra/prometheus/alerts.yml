@@ -37,6 +37,12 @@ groups:
         annotations:
           summary: Tickets have waited for over 5 minutes; `racksense tickets --list` says why
 
+      - alert: RacksensePagesWaiting
+        expr: racksense_page_backlog_age_seconds > 300
+        labels: { severity: critical }
+        annotations:
+          summary: "Pages for {{ $labels.receiver }} have waited for over 5 minutes"
+
       - alert: RacksenseBehind
         expr: max by (role, topic) (racksense_lag_seconds) > 60
         for: 5m

@@ -25,6 +25,7 @@ tests:
       - { series: racksense_ticket_backlog_age_seconds, values: 0+60x20 }
       - { series: 'racksense_lag_seconds{role="worker", topic="telemetry"}', values: 0+60x20 }
       - { series: 'racksense_checkpoint_age_seconds{topic="telemetry"}', values: 0+60x20 }
+      - { series: racksense_page_backlog_age_seconds, values: 0+60x20 }
       - { series: racksense_journal_records, values: 0+500x20 }
       - { series: 'racksense_dead_letters_total{topic="telemetry"}', values: 0x10 1x10 }
       - { series: racksense_spool_bytes, values: 0+10x20 }
@@ -38,6 +39,7 @@ tests:
           - { labels: '{alertname="RacksenseStuck"}', value: 1 }
           - { labels: '{alertname="RacksenseBlind"}', value: 1 }
           - { labels: '{alertname="RacksenseTicketsWaiting"}', value: 1 }
+          - { labels: '{alertname="RacksensePagesWaiting"}', value: 1 }
           - { labels: '{alertname="RacksenseBehind"}', value: 1 }
           - { labels: '{alertname="RacksenseCheckpointsOld"}', value: 1 }
           - { labels: '{alertname="RacksenseHistoryWaiting"}', value: 1 }

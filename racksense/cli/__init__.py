@@ -21,6 +21,7 @@ COMMANDS = {
     "tickets": "keep ServiceNow in step with the incidents topic",
     "actuator": "perform approved actions, and keep the audit log",
     "topics": "create and check the Kafka topics",
+    "dead-letters": "list the messages that workers could not use, or send them again",
     "record": "write topics to Avro files",
     "inventory": "check or generate an inventory, or compare it with what reports",
     "fabric": "report traffic by rail, leaf, spine and stripe",
@@ -30,6 +31,7 @@ COMMANDS = {
     "acknowledge": "say that you are on an incident",
     "clear": "dismiss a GPU's or host's faults",
     "retire": "forget a GPU or host that is gone for good",
+    "rack": "show, reserve and repair whole racks",
     "actions": "list, approve, reject or undo actions",
     "audit": "check that the audit log is as it was written",
     "sql": "query the history",
@@ -51,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if arguments[:1] == [name]:
-            module = import_module(f"racksense.cli.{name}")
+            module = import_module(f"racksense.cli.{name.replace('-', '_')}")
             module.add_arguments(subparser)
             subparser.add_argument("--verbose", action="store_true", help="log more")
             subparser.set_defaults(command=module.run)

@@ -3,12 +3,17 @@
 import argparse
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_metrics_port
+from racksense.monitoring import monitor
 from racksense.roles.actuator import run_actuator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True, data_dir=True)
+    add_metrics_port(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    run_actuator(config_from(options), stop_on_signal())
+    config = config_from(options)
+    with monitor(config.monitoring, "actuator", options.metrics_port) as vitals:
+        run_actuator(config, stop_on_signal(), vitals)

@@ -5,11 +5,14 @@ import argparse
 import msgspec
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_metrics_port
+from racksense.monitoring import monitor
 from racksense.roles import agent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True, data_dir=True)
+    add_metrics_port(parser)
     parser.add_argument(
         "--once", action="store_true", help="print each host's reading as JSON; needs no Kafka"
     )
@@ -21,4 +24,5 @@ def run(options: argparse.Namespace) -> None:
         for telemetry in agent.read_once(config):
             print(msgspec.json.encode(telemetry).decode())
     else:
-        agent.run(config, stop_on_signal())
+        with monitor(config.monitoring, "agent", options.metrics_port) as vitals:
+            agent.run(config, stop_on_signal(), vitals)

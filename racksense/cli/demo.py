@@ -13,10 +13,13 @@ from itertools import count
 from pathlib import Path
 from random import Random
 
+from racksense import api
 from racksense.cli.lines import Printer
 from racksense.cli.options import positive_number, stop_on_signal
+from racksense.cli.ports import add_api_port
 from racksense.config import Config
-from racksense.errors import InputError
+from racksense.config.api import ApiConfig
+from racksense.monitoring import Vitals
 from racksense.producers.simulator import Fleet, Injection
 from racksense.roles.machine import Machine, open_machine
 from racksense.schemas.control import Command
@@ -36,9 +39,7 @@ _STORY = [
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--port", type=int, default=0, metavar="N", help="for the tickets page (default: any free one)"
-    )
+    add_api_port(parser)
     parser.add_argument("--duration", type=positive_number, metavar="SECONDS", help="stop after this long")
     parser.add_argument(
         "--data-dir", type=Path, metavar="DIR", help="keep the history here (default: a temporary folder)"
@@ -46,8 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    if not 0 <= options.port < 65_536:
-        raise InputError("--port must be between 0 and 65535")
     if not options.verbose:
         logging.getLogger("racksense").setLevel(logging.WARNING)
     stop = stop_on_signal()
@@ -57,12 +56,20 @@ def run(options: argparse.Namespace) -> None:
         data_dir = options.data_dir or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="racksense-"))
         )
-        standin = stack.enter_context(StandIn(port=options.port))
-        config = Config(data_dir=data_dir, servicenow=standin.config())
-        machine = stack.enter_context(open_machine(config, stop, Printer(as_json=False).show, fleet.run))
+        standin = stack.enter_context(StandIn())
+        open_to_all = ApiConfig(port=options.port, anonymous="operate")  # Nothing here is real.
+        config, vitals = (
+            Config(data_dir=data_dir, servicenow=standin.config(), api=open_to_all),
+            Vitals("demo"),
+        )
+        backend = api.Backend(config, vitals, fleet.run, lambda: min(now_ms(), fleet.next_ms), standin.url)
+        show = Printer(as_json=False).show
+        machine = stack.enter_context(open_machine(config, stop, show, fleet.run, vitals, backend.attach))
+        url = stack.enter_context(api.serve(backend))
         print(
             f"A simulated fleet of {_HOSTS * 8} GPUs. Its last {_STORY_SECONDS // 60} minutes "
             "pass in fast-forward, then it follows the clock. Ctrl-C stops it.\n"
+            f"  Incidents, statuses and the API: {url}/\n"
             f"  Tickets, in a stand-in for ServiceNow: {standin.url}/\n"
             f"  History: racksense sql --data-dir {data_dir} 'SELECT count() FROM gpu_samples'\n",
             file=sys.stderr,

@@ -1,17 +1,25 @@
-"""racksense history: load the topics into ClickHouse."""
+"""racksense history: load the topics into ClickHouse, and serve the API."""
 
 import argparse
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_api_port, add_metrics_port, with_api_port
+from racksense.monitoring import monitor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True, data_dir=True)
+    add_api_port(parser)
+    add_metrics_port(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    config, stop = config_from(options), stop_on_signal()
+    config, stop = with_api_port(config_from(options), options), stop_on_signal()
     # Imported late, so that a signal during these slow imports already stops the role cleanly.
+    from racksense import api
     from racksense.roles.history import keep_history
 
-    keep_history(config, stop)
+    with monitor(config.monitoring, "history", options.metrics_port) as vitals:
+        backend = api.Backend(config, vitals)
+        with api.serve(backend):
+            keep_history(config, stop, vitals, backend.attach)

@@ -2,10 +2,14 @@
 
 import argparse
 import logging
+from contextlib import ExitStack
 
+from racksense import api
 from racksense.cli.lines import Printer
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_api_port, add_metrics_port, with_api_port
 from racksense.errors import InputError
+from racksense.monitoring import monitor
 from racksense.roles.agent import open_sampler
 from racksense.roles.machine import open_machine
 from racksense.schemas.telemetry import LIVE, Tick
@@ -16,11 +20,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, data_dir=True)
+    add_api_port(parser)
+    add_metrics_port(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object for each change")
 
 
 def run(options: argparse.Namespace) -> None:
-    config = config_from(options)
+    config = with_api_port(config_from(options), options)
     if config.kafka.brokers:
         raise InputError(
             "`racksense run` uses no broker, but the config names some. "
@@ -29,7 +35,12 @@ def run(options: argparse.Namespace) -> None:
     if not options.json:  # The printer tells of tickets.
         logging.getLogger("racksense.sinks.servicenow").setLevel(logging.WARNING)
     stop = stop_on_signal()
-    with open_machine(config, stop, Printer(options.json).show) as machine:
+    with ExitStack() as stack:
+        vitals = stack.enter_context(monitor(config.monitoring, "run", options.metrics_port))
+        backend = api.Backend(config, vitals)
+        stack.enter_context(api.serve(backend))
+        show = Printer(options.json).show
+        machine = stack.enter_context(open_machine(config, stop, show, LIVE, vitals, backend.attach))
         mode = "tickets go to ServiceNow" if config.servicenow.deliver else "tickets are in shadow mode"
         log.info("monitoring; state and history are in %s; %s", config.data_dir, mode)
         with open_sampler(config) as sampler:

@@ -6,15 +6,18 @@ import textwrap
 import msgspec
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_metrics_port
 from racksense.errors import InputError
+from racksense.monitoring import monitor
 from racksense.roles.tickets import run_tickets
+from racksense.sinks.plain import line
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.listing import Listed, list_tickets
-from racksense.sinks.servicenow.text import line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True, data_dir=True)
+    add_metrics_port(parser)
     parser.add_argument(
         "--list", action="store_true", help="show each incident's delivery state and shadow ticket, then exit"
     )
@@ -26,7 +29,8 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--json goes with --list")
     config = config_from(options)
     if not options.list:
-        run_tickets(config, stop_on_signal())
+        with monitor(config.monitoring, "tickets", options.metrics_port) as vitals:
+            run_tickets(config, stop_on_signal(), vitals)
         return
     listing = list_tickets(config.servicenow, config.data_dir / LEDGER_FILE)
     for listed in listing:
@@ -38,6 +42,8 @@ def run(options: argparse.Namespace) -> None:
 def _in_words(listed: Listed) -> str:
     state, number = "open" if listed.open else "resolved", listed.number or "-"
     details = [f"incident: {line(listed.incident)}"]
+    if listed.folded_into:
+        details.append(f"folded into: {listed.folded_into}")
     if listed.waiting_since:
         details.append(f"waiting since: {listed.waiting_since}")
     if listed.error:

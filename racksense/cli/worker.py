@@ -6,15 +6,18 @@ import os
 import sys
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
+from racksense.cli.ports import add_metrics_port
 from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
+from racksense.monitoring import monitor
 from racksense.processors.faust_runner import run_worker
 from racksense.roles.commands import policy_commands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, kafka=True)
+    add_metrics_port(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -29,7 +32,8 @@ def run(options: argparse.Namespace) -> None:
         for name in ("faust", "mode", "aiokafka"):
             logging.getLogger(name).setLevel(logging.ERROR)
     try:
-        run_worker(config.kafka, stop_on_signal())
+        with monitor(config.monitoring, "worker", options.metrics_port) as vitals:
+            run_worker(config.kafka, stop_on_signal(), vitals)
     except RacksenseError as error:
         print(f"racksense: {error}", file=sys.stderr, flush=True)
         os._exit(error.exit_status)  # Faust's threads would keep the process alive, and idle.

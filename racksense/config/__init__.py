@@ -5,8 +5,12 @@ from typing import Literal
 
 from racksense.config.actions import Actuators, AuditConfig
 from racksense.config.agent import AgentConfig
+from racksense.config.api import ApiConfig
+from racksense.config.guard import GuardConfig
 from racksense.config.history import HistoryConfig
 from racksense.config.kafka import KafkaConfig
+from racksense.config.monitoring import MonitoringConfig
+from racksense.config.paging import PagingConfig
 from racksense.config.rules import Rules
 from racksense.config.section import FilePath, Section
 from racksense.config.servicenow import ServiceNowConfig
@@ -17,9 +21,13 @@ class Config(Section):
     data_dir: FilePath = Path("racksense-data")
     inventory: FilePath | None = None
     agent: AgentConfig = AgentConfig()
+    guard: GuardConfig = GuardConfig()
     kafka: KafkaConfig = KafkaConfig()
     rules: Rules = Rules()
     history: HistoryConfig = HistoryConfig()
     servicenow: ServiceNowConfig = ServiceNowConfig()
+    paging: PagingConfig = PagingConfig()
     actuators: Actuators = {}
     audit: AuditConfig = AuditConfig()
+    api: ApiConfig = ApiConfig()
+    monitoring: MonitoringConfig = MonitoringConfig()

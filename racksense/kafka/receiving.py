@@ -82,4 +82,4 @@ def dead_letter(envelope: Envelope, reason: str) -> DeadLetter:
     if len(key or b"") + len(value or b"") > _LARGEST_DEAD_LETTER_BYTES:
         reason += f" (cut short here; the value had {len(value or b'')} bytes)"
         key, value = key and key[:1000], value and value[:_LARGEST_DEAD_LETTER_BYTES]
-    return DeadLetter(timestamp_ms, topic, partition, offset, reason, key, value)
+    return DeadLetter(timestamp_ms, topic, partition, offset, reason, key, value, _sent_ms(envelope))

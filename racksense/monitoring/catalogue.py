@@ -42,6 +42,8 @@ SPOOL_DROPPED = _counter("spool_dropped_messages", "Messages lost because the sp
 JOURNAL_RECORDS = _gauge("journal_records", "Records that wait in the journal for history")
 TICKET_BACKLOG = _gauge("ticket_backlog", "Incidents whose tickets are not yet in step")
 TICKET_BACKLOG_AGE = _gauge("ticket_backlog_age_seconds", "How long the oldest of those has waited")
+PAGE_BACKLOG = _gauge("page_backlog", "Incidents whose latest revision a receiver has not taken", "receiver")
+PAGE_BACKLOG_AGE = _gauge("page_backlog_age_seconds", "How long the oldest of those has waited", "receiver")
 UNFINISHED_ACTIONS = _gauge("unfinished_actions", "Actions that are proposed, approved or started", "state")
 
 METRICS = tuple(each for each in list(globals().values()) if isinstance(each, Metric))

@@ -14,6 +14,7 @@ from faust.types.auth import CredentialsT
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.kafka.sending import Sender
+from racksense.monitoring import Vitals
 from racksense.processors.faust_driver import FETCH_MESSAGES, FetchSchema, FetchTransport
 from racksense.processors.stages import STAGES, StageRunner
 from racksense.schemas.telemetry import LIVE, Tick
@@ -28,19 +29,20 @@ _TICK_SECONDS = 1
 _STOP_SECONDS = 20
 
 
-def run_worker(kafka: KafkaConfig, stop: threading.Event) -> None:
+def run_worker(kafka: KafkaConfig, stop: threading.Event, vitals: Vitals) -> None:
     """Until `stop` is set. After a failure the caller must end the process: its state is ahead of the log."""
     # A fleet's state is millions of objects with no cycles, which the collector would walk again and again.
     gc.set_threshold(50_000, 20, 100)
-    asyncio.new_event_loop().run_until_complete(_Worker(kafka, stop).run())
+    asyncio.new_event_loop().run_until_complete(_Worker(kafka, stop, vitals).run())
 
 
 class _Worker:
-    def __init__(self, kafka: KafkaConfig, stop: threading.Event) -> None:
+    def __init__(self, kafka: KafkaConfig, stop: threading.Event, vitals: Vitals) -> None:
         self._kafka = kafka
         self._stop = stop
         self._failure: BaseException | None = None
-        self._runners = [StageRunner(stage, kafka, stop) for stage in STAGES]
+        self._runners = [StageRunner(stage, kafka, stop, vitals) for stage in STAGES]
+        self._busy: set[StageRunner] = set()
 
     async def run(self) -> None:
         self._app = app = _new_app(self._kafka)
@@ -54,6 +56,9 @@ class _Worker:
         starting = asyncio.create_task(app.start())
         while not (self._stop.is_set() or self._failure):
             await asyncio.sleep(0.2)
+            if starting.done() and not app.rebalancing:
+                for runner in set(self._runners) - self._busy:
+                    runner.wait(self._assigned(runner.stage.topic))
             self._failure = (
                 self._failure or app.crash_reason or (starting.exception() if starting.done() else None)
             )
@@ -79,7 +84,9 @@ class _Worker:
             async for batch in cast(faust.Stream[Any], stream).noack_take(_BATCH_FETCHES, _BATCH_SECONDS):
                 try:
                     envelopes = [envelope for event in batch for envelope in event.value]
+                    self._busy.add(runner)
                     await asyncio.to_thread(runner.apply, envelopes, self._assigned(topic))
+                    self._busy.discard(runner)
                 except Exception as error:
                     # Faust would restart the agent and move on past the batch.
                     self._failure = error

@@ -19,13 +19,18 @@ from racksense.kafka.checkpoints import Checkpoint, Checkpoints
 from racksense.kafka.reading import Reader
 from racksense.kafka.receiving import Envelope, dead_letter, open_envelopes
 from racksense.kafka.sending import Sender
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, LAG, MESSAGES
+from racksense.monitoring.vitals import Series
 from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
 from racksense.processors.detector import Detector, DetectorState
 from racksense.processors.state import Processor, UnusableRecordError, dump_state, load_state
 from racksense.schemas import topics
 from racksense.schemas.findings import DeadLetter, Report
+from racksense.schemas.racks import RackCheck
 from racksense.schemas.topics import Topic
+from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +47,7 @@ class Stage:
     state_topic: Topic
     state_type: type
     start: Callable[[Any, int, int], Processor]  # from its state, its partition and their number
+    ticks: bool = True  # so that a quiet partition means trouble
 
 
 DETECTORS = Stage("detectors", topics.TELEMETRY, topics.DETECTOR_STATE, DetectorState, Detector)
@@ -53,7 +59,12 @@ CORRELATORS = Stage(
     lambda state, *_: Correlator(state),
 )
 DECIDER = Stage(
-    "decider", topics.COMMANDS, topics.DECIDER_STATE, DeciderState, lambda state, *_: Decider(state)
+    "decider",
+    topics.COMMANDS,
+    topics.DECIDER_STATE,
+    DeciderState,
+    lambda state, *_: Decider(state),
+    ticks=False,
 )
 STAGES = (DETECTORS, CORRELATORS, DECIDER)
 
@@ -67,19 +78,33 @@ class _Partition:
     saved_at: float = 0
     save_seconds: float = 0
     has_news: bool = False  # outputs since the checkpoint that a restart would repeat
+    reached_ms: int = 0  # the broker's time of the last message
 
 
 class StageRunner:
-    def __init__(self, stage: Stage, kafka: KafkaConfig, stop: threading.Event) -> None:
+    def __init__(self, stage: Stage, kafka: KafkaConfig, stop: threading.Event, vitals: Vitals) -> None:
         self.stage = stage
         self._kafka = kafka
         self._stop = stop
         self._sender = Sender(kafka, stop)
         self._checkpoints = Checkpoints(kafka, stage.state_topic, self._sender, stop)
         self._partitions: dict[int, _Partition] = {}
+        self._assigned: Collection[int] = ()
+        self._vitals, self._pulse = vitals, vitals.pulse(stage.name)
+        self._count(0, 0)
+        if stage.ticks:
+            vitals.watch(LAG, lambda: self._series(lambda each: (now_ms() - each.reached_ms) / 1000))
+            vitals.watch(CHECKPOINT_AGE, lambda: self._series(lambda each: time.monotonic() - each.saved_at))
+
+    def wait(self, assigned: Collection[int]) -> None:
+        """Called now and then between batches. Having nothing to do is healthy, unless ticks are missing."""
+        self._assigned = assigned
+        if not (assigned and self.stage.ticks):
+            self._pulse.beat()
 
     def apply(self, envelopes: Sequence[Envelope], assigned: Collection[int]) -> None:
         """When this returns, the batch may be acknowledged. After an exception the runner is unusable."""
+        self._assigned = assigned
         fresh: list[Envelope] = []
         expected = {number: partition.next_offset for number, partition in self._partitions.items()}
         for envelope in envelopes:
@@ -121,14 +146,31 @@ class StageRunner:
                 if isinstance(output, DeadLetter):
                     dead.append(output)
                 sender.send(output)
-                partition.has_news |= not (isinstance(output, Report) and output.progress_ms is not None)
-            partition.next_offset = envelope.offset + 1
+                is_mark = isinstance(output, Report) and output.progress_ms is not None
+                partition.has_news |= not (is_mark or isinstance(output, RackCheck))
+            partition.next_offset, partition.reached_ms = envelope.offset + 1, envelope.timestamp_ms
+        self._count(len(envelopes), len(dead))
+        self._pulse.beat()
         if dead:
             first = dead[0]
             place = f"{first.topic} partition {first.partition} offset {first.offset}"
             log.warning(
                 "unusable messages sent to the dead letters: %d. At %s: %s", len(dead), place, first.reason
             )
+
+    def _count(self, messages: int, dead: int) -> None:
+        self._vitals.count(MESSAGES, messages, self.stage.topic.name)
+        self._vitals.count(DEAD_LETTERS, dead, self.stage.topic.name)
+        for partition in self._partitions.values():
+            if isinstance(partition.processor, Detector):
+                self._vitals.take_counts(partition.processor.counts)
+
+    def _series(self, measure: Callable[[_Partition], float]) -> Series:
+        return {
+            (self.stage.topic.name, str(number)): measure(partition)
+            for number, partition in self._partitions.copy().items()
+            if number in self._assigned and partition.reached_ms
+        }
 
     def _restore(self, number: int) -> _Partition:
         checkpoint = self._checkpoints.load(number)

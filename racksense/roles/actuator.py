@@ -9,6 +9,7 @@ import msgspec
 
 from racksense.audit import AUDIT_FOLDER
 from racksense.config import Config
+from racksense.config.actions import LONGEST_ACTION_SECONDS
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
@@ -16,7 +17,9 @@ from racksense.kafka.clients import new_codec
 from racksense.kafka.commanding import submit
 from racksense.kafka.reading import Reader
 from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.monitoring import Vitals
 from racksense.roles.commands import ask_machine
+from racksense.roles.gauges import watch_actions
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE
@@ -34,15 +37,19 @@ def open_actuator(config: Config) -> Actuator:
     return Actuator(config.data_dir / AUDIT_FOLDER, config.audit, performer)
 
 
-def run_actuator(config: Config, stop: threading.Event) -> None:
+def run_actuator(config: Config, stop: threading.Event, vitals: Vitals | None = None) -> None:
     """Until `stop` is set. It outwaits Kafka and the workers, but ends if the audit log fails."""
     admin = Admin(config.kafka)  # Bad settings fail before anything is created.
+    vitals = vitals or Vitals()
+    acting = vitals.pulse("actions", LONGEST_ACTION_SECONDS)
     with closing(open_actuator(config)) as actuator:
+        watch_actions(vitals, actuator)
         log.info("can perform: %s", ", ".join(config.actuators) or "nothing, so only the audit log is kept")
         for actions in _follow(config.kafka, admin, stop):
             actuator.accept(actions)
             try:
-                actuator.work(lambda command: _submit(config.kafka, command), stop.is_set)
+                actuator.work(lambda command: _submit(config.kafka, command), acting.beating(stop.is_set))
+                acting.beat()
             except _UndecidedError as error:
                 log.warning("%s", error)
                 stop.wait(_RETRY_SECONDS)

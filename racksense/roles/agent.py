@@ -13,6 +13,8 @@ from racksense.config import Config
 from racksense.config.agent import AgentConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import connection_settings
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIMIT, SPOOLED
 from racksense.producers.host import HostCollector
 from racksense.producers.kernel_log.collector import KernelLogCollector
 from racksense.producers.nic.collector import NicCollector
@@ -20,6 +22,7 @@ from racksense.producers.nvml import NvmlCollector
 from racksense.producers.publisher import Publisher
 from racksense.producers.sampler import Collector, Sampler
 from racksense.producers.spool import Spool
+from racksense.roles.guard import GuardedSampler
 from racksense.schemas.telemetry import LIVE, Telemetry
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ _KERNEL_LOG_CURSOR_FILE = "kernel-log.json"
 
 
 def open_sampler(config: Config) -> Sampler:
-    """Sampling starts when the `with` block is entered."""
+    """Sampling and the thermal guard start when the `with` block is entered."""
     agent = config.agent
     collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
     collectors += [*(pdus := _pdus(agent)), *_controllers(agent)]
@@ -48,10 +51,14 @@ def open_sampler(config: Config) -> Sampler:
     if agent.kernel_log:
         cursor_path = config.data_dir / _KERNEL_LOG_CURSOR_FILE
         collectors.append(KernelLogCollector(agent.host_name, agent.kernel_log_path, cursor_path))
+    if agent.nvml:
+        return GuardedSampler(collectors, config)
+    if config.guard.acts:
+        log.warning("the thermal guard does not run: it needs nvml = true in [agent]")
     return Sampler(collectors, agent.cluster, agent.interval_seconds)
 
 
-def run(config: Config, stop: threading.Event) -> None:
+def run(config: Config, stop: threading.Event, vitals: Vitals) -> None:
     connection_settings(config.kafka)  # Refuse a config without brokers before making any folder.
     sampler = open_sampler(config)
     with (
@@ -59,10 +66,17 @@ def run(config: Config, stop: threading.Event) -> None:
         Publisher(config.kafka, spool) as publisher,
     ):
         log.info("publishing %s every %g s", _sources(config.agent), config.agent.interval_seconds)
+        vitals.watch(SPOOL_BYTES, lambda: spool.size_bytes)
+        vitals.watch(SPOOL_LIMIT, lambda: config.agent.spool_mebibytes * 2**20)
+        vitals.watch(SPOOL_DROPPED, lambda: spool.dropped)
+        sampling = vitals.pulse("sampling")
         with sampler:
             while not stop.is_set():
-                for telemetry in sampler.poll(timeout_seconds=1):
+                messages = sampler.poll(timeout_seconds=1)
+                for telemetry in messages:
                     publisher.publish(telemetry)
+                vitals.count(SPOOLED, len(messages))
+                sampling.beat()
         for telemetry in sampler.poll(timeout_seconds=0):
             publisher.publish(telemetry)
 

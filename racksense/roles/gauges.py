@@ -3,16 +3,27 @@
 from collections import Counter
 
 from racksense.monitoring import Vitals
-from racksense.monitoring.catalogue import TICKET_BACKLOG, TICKET_BACKLOG_AGE, UNFINISHED_ACTIONS
+from racksense.monitoring.catalogue import (
+    PAGE_BACKLOG,
+    PAGE_BACKLOG_AGE,
+    TICKET_BACKLOG,
+    TICKET_BACKLOG_AGE,
+    UNFINISHED_ACTIONS,
+)
 from racksense.monitoring.vitals import Series
 from racksense.schemas.actions import UNFINISHED
 from racksense.sinks.actuators import Actuator
+from racksense.sinks.paging import Pager
 from racksense.sinks.servicenow import TicketDesk
 
 
-def watch_tickets(vitals: Vitals, desk: TicketDesk) -> None:
+def watch_deliveries(vitals: Vitals, desk: TicketDesk, pager: Pager) -> None:
     vitals.watch(TICKET_BACKLOG, lambda: desk.backlog().incidents)
     vitals.watch(TICKET_BACKLOG_AGE, lambda: desk.backlog().oldest_seconds)
+    vitals.watch(PAGE_BACKLOG, lambda: {(each.receiver,): each.incidents for each in pager.backlog()})
+    vitals.watch(
+        PAGE_BACKLOG_AGE, lambda: {(each.receiver,): each.oldest_seconds for each in pager.backlog()}
+    )
 
 
 def watch_actions(vitals: Vitals, actuator: Actuator) -> None:

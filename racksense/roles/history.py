@@ -17,10 +17,23 @@ from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import connection_settings, new_codec, new_consumer
 from racksense.kafka.receiving import Envelope, open_envelopes
-from racksense.schemas.topics import ACTIONS, DECISIONS, EVENTS, INCIDENTS, SIGNALS, STATUS, TELEMETRY, Topic
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import LAG, MESSAGES
+from racksense.schemas.topics import (
+    ACTIONS,
+    DECISIONS,
+    EVENTS,
+    INCIDENTS,
+    RACKS,
+    SIGNALS,
+    STATUS,
+    TELEMETRY,
+    Topic,
+)
 from racksense.sinks.history import Batch, History, HistoryBusyError, history_handlers
+from racksense.times import now_ms
 
-TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, DECISIONS)
+TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, RACKS, DECISIONS)
 
 # About 50,000 GPU samples: enough to hide the cost of an insert.
 MAX_BATCH_BYTES = 8 * 2**20
@@ -36,18 +49,22 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
-def keep_history(config: Config, stop: threading.Event) -> None:
-    """Run until `stop` is set."""
+def keep_history(
+    config: Config, stop: threading.Event, vitals: Vitals, share: Callable[[History], None]
+) -> None:
+    """Run until `stop` is set. `share` is given the history once that is open."""
+    progress = _Progress(vitals)
     admin = Admin(config.kafka)  # Bad settings fail before anything is created.
     history = _patiently(
         lambda: History.open(config.history, config.data_dir, wait_seconds=_DIRECTORY_WAIT_SECONDS), stop
     )
     if history is None:
         return
+    share(history)
 
     def follow_topics() -> None:
         admin.ensure_topics()
-        with closing(_Follower(config, history, stop)) as follower:
+        with closing(_Follower(config, history, stop, progress)) as follower:
             follower.follow()
 
     with history, ExitStack() as stack:
@@ -74,6 +91,22 @@ def _patiently(work: Callable[[], _T], stop: threading.Event) -> _T | None:
     return None
 
 
+class _Progress:
+    """How far the loading has come. It outlasts each follower, so that the lag grows through an outage."""
+
+    def __init__(self, vitals: Vitals) -> None:
+        self._vitals = vitals
+        self._pulse = vitals.pulse("history")
+        self._reached_ms: dict[tuple[str, ...], int] = {}
+        vitals.watch(LAG, lambda: {at: (now_ms() - ms) / 1000 for at, ms in self._reached_ms.copy().items()})
+
+    def loaded(self, topic: Topic, envelopes: list[Envelope]) -> None:
+        self._pulse.beat()
+        self._vitals.count(MESSAGES, len(envelopes), topic.name)
+        if envelopes and topic is TELEMETRY:  # Its ticks keep it from ever being quiet.
+            self._reached_ms[topic.name, str(envelopes[-1].partition)] = envelopes[-1].timestamp_ms
+
+
 @dataclass
 class _Partition:
     topic: Topic
@@ -85,7 +118,8 @@ class _Partition:
 class _Follower:
     """Reads on from where the history stands. After any trouble a new one does the same."""
 
-    def __init__(self, config: Config, history: History, stop: threading.Event) -> None:
+    def __init__(self, config: Config, history: History, stop: threading.Event, progress: _Progress) -> None:
+        self._progress = progress
         self._kafka, self._history, self._stop = config.kafka, history, stop
         self._batch_seconds = config.history.batch_seconds
         self._codec = new_codec(config.kafka)
@@ -156,9 +190,11 @@ class _Follower:
             if envelopes := partition.waiting:
                 records = open_envelopes(self._codec, partition.topic, envelopes)
                 batches.append(Batch(partition.stream, envelopes[0].offset, envelopes[-1].offset, records))
-                partition.waiting = []
         self._check_topic_ids()
         self._history.load_together(batches)
+        for partition in self._partitions.values():
+            self._progress.loaded(partition.topic, partition.waiting)
+            partition.waiting = []
 
     def _fetch(self, deadline: float) -> Iterator[Envelope | None]:
         """Messages until the deadline or a stop, and None on reaching the end of a partition."""

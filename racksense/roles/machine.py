@@ -12,19 +12,25 @@ import msgspec
 from racksense import local_socket
 from racksense.audit import BrokenLogError
 from racksense.config import Config
+from racksense.config.actions import LONGEST_ACTION_SECONDS
 from racksense.errors import InputError, RacksenseError
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import JOURNAL_RECORDS
 from racksense.processors.in_process import Input, Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.roles.actuator import open_actuator
 from racksense.roles.commands import policy_commands
+from racksense.roles.gauges import watch_actions, watch_deliveries
 from racksense.roles.journal import JOURNAL_FILE, Journal
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Report
+from racksense.schemas.racks import RackCheck
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.schemas.topics import Record
 from racksense.sinks.actuators import Actuator
 from racksense.sinks.history import History, HistoryUnavailableError, history_handlers
+from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketChange, TicketDesk
 
 log = logging.getLogger(__name__)
@@ -40,11 +46,20 @@ class Machine:
         run: str,
         journal: Journal,
         desk: TicketDesk,
+        pager: Pager,
         actuator: Actuator | None,
         show: Callable[[Record], None],
+        vitals: Vitals,
     ) -> None:
+        self._vitals, self._pulse = vitals, vitals.pulse("detectors")
+        vitals.watch(JOURNAL_RECORDS, journal.size)
+        watch_deliveries(vitals, desk, pager)
+        if actuator:
+            watch_actions(vitals, actuator)
+        self._run = run
         self._journal = journal
         self._desk = desk
+        self._pager = pager
         self._actuator = actuator
         self._show = show
         stored = journal.state()
@@ -65,7 +80,8 @@ class Machine:
                 raise self._failure
             outputs = [output for record in inputs for output in self._pipeline.feed(record)]
             kept: list[Record] = [record for record in inputs if isinstance(record, Telemetry)]
-            kept += [record for record in outputs if not isinstance(record, Report) or record.signals]
+            news = (record for record in outputs if not isinstance(record, RackCheck))
+            kept += [record for record in news if not isinstance(record, Report) or record.signals]
             try:
                 if kept:
                     self._journal.append(kept, dump_state(self._pipeline.state))
@@ -75,6 +91,8 @@ class Machine:
                 raise
             for record in outputs:
                 self._show(record)
+            self._vitals.take_counts(self._pipeline.detector.counts)
+            self._pulse.beat()
             return outputs
 
     def decide(self, request: dict[str, Any]) -> object:
@@ -90,6 +108,11 @@ class Machine:
                 "this process keeps no actions: it is a demo, or its audit log failed to open"
             )
         return msgspec.to_builtins(self._actuator.actions())
+
+    def list_racks(self, _: dict[str, Any]) -> object:
+        with self._lock:
+            run = self._pipeline.state.correlator.runs.get(self._run)
+            return msgspec.to_builtins(run.racks.latest() if run else ([], []))
 
     def perform_actions(self, stopping: Callable[[], bool]) -> None:
         def submit(command: Command) -> bool:
@@ -119,6 +142,7 @@ class Machine:
     def _hand_over(self, records: list[Record]) -> None:
         if incidents := [record for record in records if isinstance(record, Incident)]:
             self._desk.accept(incidents)
+            self._pager.accept(incidents)
         if self._actuator:
             self._actuator.accept(record for record in records if isinstance(record, Action))
 
@@ -129,8 +153,16 @@ def open_machine(
     stop: threading.Event,
     show: Callable[[Record | TicketChange], None],
     run: str = LIVE,
+    vitals: Vitals | None = None,
+    share: Callable[[History], None] = lambda _: None,
 ) -> Iterator[Machine]:
-    """Only the live run keeps its state and tickets for the next start. A failing sink sets `stop`."""
+    """Only the live run keeps its state and tickets for the next start. A failing sink sets `stop`.
+
+    `share` is given the history once that is open.
+    """
+    vitals = vitals or Vitals()
+    ticketing, loading = vitals.pulse("tickets"), vitals.pulse("history")
+    acting = vitals.pulse("actions", LONGEST_ACTION_SECONDS)
     config.data_dir.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         journal = stack.enter_context(
@@ -139,13 +171,23 @@ def open_machine(
         desk = stack.enter_context(
             TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE if run == LIVE else None)
         )
-        machine = Machine(run, journal, desk, _actuator(config, stack) if run == LIVE else None, show)
+        pager = stack.enter_context(
+            Pager(config.paging, config.data_dir / OUTBOX_FILE if run == LIVE else None)
+        )
+        actuator = _actuator(config, stack) if run == LIVE else None
+        machine = Machine(run, journal, desk, pager, actuator, show, vitals)
+        stack.enter_context(pager.sending(stop.set))
         machine.feed(policy_commands(config))
-        keeper = _HistoryKeeper(config, machine, stack)
+        keeper = _HistoryKeeper(config, machine, stack, share)
         stack.enter_context(
             local_socket.serve(
                 config.data_dir,
-                {"decide": machine.decide, "actions": machine.list_actions, **keeper.handlers},
+                {
+                    "decide": machine.decide,
+                    "actions": machine.list_actions,
+                    "racks": machine.list_racks,
+                    **keeper.handlers,
+                },
             )
         )
 
@@ -153,18 +195,23 @@ def open_machine(
 
         def deliver() -> None:
             while not done.wait(_TICKET_SECONDS):
-                for change in desk.reconcile(done.is_set):
+                for change in desk.reconcile(ticketing.beating(done.is_set)):
                     show(change)
+                ticketing.beat()
 
         def act() -> None:
             while not done.wait(_ACTION_SECONDS):
-                machine.perform_actions(done.is_set)
+                machine.perform_actions(acting.beating(done.is_set))
+                acting.beat()
 
         def keep_history() -> None:
             while not done.wait(config.history.batch_seconds):
                 keeper.load()
+                loading.beat()
             keeper.load()
 
+        for pulse in (ticketing, acting, loading):
+            pulse.beat()
         with ThreadPoolExecutor(3) as pool:
             sinks = [pool.submit(deliver), pool.submit(act), pool.submit(keep_history)]
             for sink in sinks:
@@ -189,7 +236,10 @@ def _actuator(config: Config, stack: ExitStack) -> Actuator | None:
 class _HistoryKeeper:
     """Monitoring goes on while history is away: the journal holds the records until it is back."""
 
-    def __init__(self, config: Config, machine: Machine, stack: ExitStack) -> None:
+    def __init__(
+        self, config: Config, machine: Machine, stack: ExitStack, share: Callable[[History], None]
+    ) -> None:
+        self._share = share
         self._config = config
         self._stack = stack
         self._machine = machine
@@ -209,4 +259,6 @@ class _HistoryKeeper:
             self._machine.trim()
 
     def _open(self) -> History:
-        return self._stack.enter_context(History.open(self._config.history, self._config.data_dir))
+        history = self._stack.enter_context(History.open(self._config.history, self._config.data_dir))
+        self._share(history)
+        return history

@@ -1,6 +1,7 @@
 """The tickets role: one thread moves the incidents topic into the ledger, another works the ledger off.
 
 Neither waits for the other's service, so an outage of Kafka or of ServiceNow stops only its own half.
+Each receiver of pages has a thread too.
 """
 
 import logging
@@ -17,8 +18,12 @@ from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_codec, new_consumer
 from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.monitoring import Pulse, Vitals
+from racksense.monitoring.catalogue import DEAD_LETTERS, MESSAGES
+from racksense.roles.gauges import watch_deliveries
 from racksense.schemas.findings import DeadLetter, Incident
 from racksense.schemas.topics import INCIDENTS
+from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.times import span
 
@@ -30,13 +35,15 @@ _PROBE_SECONDS = 5
 _REMIND_SECONDS = 30
 
 
-def run_tickets(config: Config, stop: threading.Event) -> None:
+def run_tickets(config: Config, stop: threading.Event, vitals: Vitals) -> None:
     """Runs until `stop` is set, or sets it and raises."""
     with (
         TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE) as desk,
+        Pager(config.paging, config.data_dir / OUTBOX_FILE) as pager,
         ThreadPoolExecutor(1, "incidents") as pool,
     ):
-        reader = _Reader(config.kafka, desk, stop)
+        watch_deliveries(vitals, desk, pager)
+        reader = _Reader(config.kafka, desk, pager, stop, vitals)
         if not config.servicenow.deliver:
             log.info(
                 "shadow mode: nothing is sent to ServiceNow; `racksense tickets --list` shows what would be"
@@ -44,17 +51,19 @@ def run_tickets(config: Config, stop: threading.Event) -> None:
         reading = pool.submit(reader.run)
         reading.add_done_callback(lambda _: stop.set())
         try:
-            _deliver(desk, reader.read_enough, stop)
+            with pager.sending(stop.set, reader.read_enough.is_set):
+                _deliver(desk, reader.read_enough, stop, vitals.pulse("tickets"))
         finally:
             stop.set()
         reading.result()
 
 
-def _deliver(desk: TicketDesk, read_enough: threading.Event, stop: threading.Event) -> None:
+def _deliver(desk: TicketDesk, read_enough: threading.Event, stop: threading.Event, pulse: Pulse) -> None:
     remind_at = 0.0
     while not stop.wait(_POLL_SECONDS):
         if read_enough.is_set():
-            desk.reconcile(stop.is_set)
+            desk.reconcile(pulse.beating(stop.is_set))
+        pulse.beat()
         count, oldest_seconds, error = desk.backlog()
         if oldest_seconds >= _REMIND_SECONDS and time.monotonic() >= remind_at:
             remind_at = time.monotonic() + _REMIND_SECONDS
@@ -63,8 +72,13 @@ def _deliver(desk: TicketDesk, read_enough: threading.Event, stop: threading.Eve
 
 
 class _Reader:
-    def __init__(self, kafka: KafkaConfig, desk: TicketDesk, stop: threading.Event) -> None:
-        self._kafka, self._desk, self._stop = kafka, desk, stop
+    def __init__(
+        self, kafka: KafkaConfig, desk: TicketDesk, pager: Pager, stop: threading.Event, vitals: Vitals
+    ) -> None:
+        self._kafka, self._desk, self._pager, self._stop = kafka, desk, pager, stop
+        self._vitals, self._pulse = vitals, vitals.pulse("incidents")
+        for metric in (MESSAGES, DEAD_LETTERS):
+            vitals.count(metric, 0, INCIDENTS.name)
         self._topic = kafka.name(INCIDENTS)
         self._codec = new_codec(kafka)
         self._away_since: float | None = None
@@ -108,6 +122,7 @@ class _Reader:
         offsets = consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=_PROBE_SECONDS)
         if offsets is None:
             raise RacksenseError("Kafka does not answer")
+        self._pulse.beat()
         return offsets[1]
 
     def _accept(self, messages: list[Message]) -> None:
@@ -117,7 +132,10 @@ class _Reader:
                 if isinstance(record, DeadLetter):
                     log.warning("skipped offset %d of %s: %s", record.offset, self._topic, record.reason)
             incidents = [record for record in records if isinstance(record, Incident)]
+            self._pager.accept(incidents)  # First: a crash before the position moves only repeats them.
             self._desk.accept(incidents, envelopes[-1].offset + 1)
+            self._vitals.count(MESSAGES, len(records), INCIDENTS.name)
+            self._vitals.count(DEAD_LETTERS, len(records) - len(incidents), INCIDENTS.name)
         for error in (message.error() for message in messages):
             if error is None:
                 continue

@@ -300,3 +300,7 @@ class DeadLetter(Struct):
     """Its key."""
     value: bytes | None
     """Its value."""
+    sent_ms: int | None = None
+    """Its `sent_ms` header: its producer's clock at the time."""
+    resent_ms: int | None = None
+    """Set in a second copy of the letter, which says that the message has been sent again."""

@@ -8,9 +8,15 @@ from tests.processes import eventually, json_lines, running
 
 def test_the_demo_opens_and_closes_a_ticket_for_each_fault(tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with running("demo", "--duration", 12, "--data-dir", tmp_path / "demo", cwd=tmp_path, **pipes) as demo:
+    with running(
+        "demo", "--port", 0, "--duration", 12, "--data-dir", tmp_path / "demo", cwd=tmp_path, **pipes
+    ) as demo:
         url = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+", demo.stderr.readline()))[0]
-        assert httpx.get(f"{url}/healthz").status_code == 200
+        for path in ("/healthz", "/metrics", "/openapi.json"):
+            assert httpx.get(url + path).status_code == 200
+        eventually(lambda: httpx.get(f"{url}/api/v1/summary").json()["gpus"] == 64, 10)
+        tickets = re.search(r'href="([^"]+)">Tickets', httpx.get(url).text)[1]
+        assert "A stand-in for ServiceNow" in httpx.get(tickets).text
         output, errors = demo.communicate(timeout=90)
     assert demo.returncode == 0, errors
     opened, resolved = (set(re.findall(rf"(INC\d+) {action}", output)) for action in ("opened", "resolved"))
