@@ -39,4 +39,7 @@ def _answers(decision: Decision, command: Command | None) -> bool:
     decided = decision.command
     if command is None or not decided.verb:  # One that was too large comes back as its key alone.
         return command is not None
-    return (decided.verb, decided.target, decided.value) == (command.verb, command.target, command.value)
+    # A granted order comes back with its racks filled in.
+    is_filled_in = decided.verb in ("launch", "resize") and decision.refusal is None
+    is_same = (decided.verb, decided.target) == (command.verb, command.target)
+    return is_same and (is_filled_in or decided.value == command.value)

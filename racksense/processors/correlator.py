@@ -1,4 +1,4 @@
-"""The processor for one signals partition: detectors' reports in, incidents and actions out."""
+"""The processor for one signals partition: detectors' reports in, incidents, racks and actions out."""
 
 from msgspec import field
 
@@ -8,6 +8,7 @@ from racksense.processors.holds import Holds
 from racksense.processors.incidents import ClusterIncidents, ClusterState, Sitting
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.ordering import Ordering, Waiting
+from racksense.processors.racks.run import RunRacks, RunRacksState
 from racksense.processors.rulebook import rulebook
 from racksense.processors.state import State, remember_ended
 from racksense.processors.troubles import NO_CAUSE
@@ -26,6 +27,7 @@ class RunState(State):
     ordering: Ordering = field(default_factory=Ordering)
     clusters: dict[str, ClusterState] = {}
     acting: dict[str, ActingState] = {}  # by cluster
+    racks: RunRacksState = field(default_factory=RunRacksState)
 
 
 class CorrelatorState(State):
@@ -61,39 +63,47 @@ class _Run:
         }
         self._acting: dict[str, ClusterActions] = {}
         self._actions: list[Action] = []
+        self._racks = RunRacks(state.racks, self._sitting)
+        for cluster, incidents in self._clusters.items():
+            self._racks.add(cluster, incidents)
 
     def take(self, report: Report) -> list[Record]:
         ordering = self._state.ordering
         ordering.take(report)
+        self._racks.take_progress(report, ordering.watermark_ms)
         for item in ordering.release():
             self._apply(item)
-        for cluster in self._clusters.values():
-            cluster.advance(ordering.watermark_ms)
+        for name in self._clusters:
+            cluster = self._cluster(name, ordering.watermark_ms)
             if ordering.ended:
                 cluster.finish()
         for name in self._state.acting:
             self._actions += self._actions_of(name).advance(ordering.watermark_ms)
+        racks = self._racks.take_records()
         actions, self._actions = self._actions, []
         incidents, self._sitting.incidents = self._sitting.incidents, []
         for incident in incidents:
             incident.deliverable = report.run == LIVE or self._state.deliver
-        return [*incidents, *actions]
+        return [*incidents, *racks, *actions]
 
     def _apply(self, item: Waiting) -> None:
         time_ms = item.place[0]
         if item.roster:
             self._cluster(item.roster.cluster, time_ms).take_roster(item.roster)
+            self._racks[item.roster.cluster].take_roster(item.roster.host)
         elif item.signal and item.signal.cause != NO_CAUSE:
             self._cluster(item.signal.cluster, time_ms).take_signal(item.signal)
+            self._racks[item.signal.cluster].take_signal(item.signal)
         elif item.traffic:
             self._cluster(item.traffic[0].cluster, time_ms)
             self._actions += self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic)
         elif item.load:
             self._cluster(item.load.cluster, time_ms).take_load(item.load)
         elif item.decision:
-            for cluster in self._clusters.values():
-                cluster.advance(time_ms)
+            for name in self._clusters:
+                self._cluster(name, time_ms)
             self._obey(item.decision.command)
+            self._racks.obey(item.decision.command)
 
     def _obey(self, command: Command) -> None:
         state, sitting = self._state, self._sitting
@@ -107,8 +117,9 @@ class _Run:
             state.deliver = True
         elif command.verb == "inventory" and state.shipment.take(command.value):
             sitting.inventory = state.shipment.inventory
-            for cluster in self._clusters.values():
+            for name, cluster in self._clusters.items():
                 cluster.take_inventory()
+                self._racks[name].take_inventory()
         elif state.holds.obey(command, pending_until_ms(command, sitting.rulebook, sitting.inventory)):
             for cluster in self._clusters.values():
                 cluster.review_holds()
@@ -127,5 +138,6 @@ class _Run:
             self._clusters[name] = ClusterIncidents(name, stored, self._sitting)
             self._clusters[name].advance(time_ms)
             self._clusters[name].review_holds()
-        self._clusters[name].advance(time_ms)
+            self._racks.add(name, self._clusters[name], time_ms)
+        self._racks[name].advance(time_ms)  # and with them its incidents
         return self._clusters[name]

@@ -180,7 +180,9 @@ def _ask(config: Config, verb: str, target: str, value: str, request: Request) -
     command.issued_by = request.issued_by or command.issued_by
     (decision,) = decide(config, [command], request.timeout_seconds)
     if decision.refusal:
-        raise RefusedError(f"refused: {decision.refusal}")
+        # It may quote a device, whose text must not move a terminal's cursor.
+        words = "".join(each if each.isprintable() else repr(each)[1:-1] for each in decision.refusal)
+        raise RefusedError(f"refused: {words}")
     return decision.command.value
 
 
