@@ -1,0 +1,105 @@
+"""Faults dealt out at seeded moments, each on a thread of its own."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+from benchmarks.chaos.feed import Feed
+from benchmarks.chaos.rig import Rig
+from benchmarks.chaos.roles import wait_until
+from racksense.producers.spool import Message
+
+
+@dataclass
+class Scene:
+    """What faults act on, and what they leave for the checks."""
+
+    rig: Rig
+    feed: Feed
+    fleet_ended: threading.Event = field(default_factory=threading.Event)
+    ended_by_people: set[str] = field(default_factory=set)  # tickets' numbers
+    titles_by_people: dict[str, str] = field(default_factory=dict)
+    spooled_at_kills: list[Message] = field(default_factory=list)
+
+
+class Fault(NamedTuple):
+    name: str
+    inject: Callable[["Injection"], None]
+    # Two faults that need the same thing take turns. All others overlap.
+    needs: tuple[str, ...] = ()
+    window: tuple[float, float] = (0.03, 0.92)  # as shares of the run
+
+
+@dataclass
+class Injection:
+    fault: Fault
+    moment: float
+    scene: Scene
+    random: Random
+    begun: bool = False
+    struck_at: float | None = None
+    ended_at: float = 0
+
+    def strike(self) -> None:
+        """Says that the fault has really met racksense. Only then does it count."""
+        self.struck_at = self.struck_at or time.monotonic()
+
+    def strike_when(self, condition: Callable[[], object], seconds: float) -> bool:
+        wait_until(lambda: condition() or self.scene.fleet_ended.is_set(), seconds)
+        if met := bool(condition()):
+            self.strike()
+        return met
+
+    def linger(self, least_seconds: float, most_seconds: float) -> None:
+        time.sleep(self.random.uniform(least_seconds, most_seconds))
+
+
+class Schedule:
+    def __init__(self, deck: Mapping[Fault, int], scene: Scene, seed: int) -> None:
+        random = Random(f"faults {seed}")
+        self.injections = [
+            Injection(fault, random.uniform(*fault.window), scene, Random(random.random()))
+            for fault, count in deck.items()
+            for _ in range(count)
+        ]
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._pool = ThreadPoolExecutor(len(self.injections))
+        self._waiting = sorted(self.injections, key=lambda each: each.moment)
+        self._started: list[Future[None]] = []
+
+    def reach(self, moment: float) -> None:
+        while self._waiting and self._waiting[0].moment <= moment:
+            injection = self._waiting.pop(0)
+            locks = [self._locks[name] for name in sorted(injection.fault.needs)]
+            self._started.append(self._pool.submit(_inject, injection, locks))
+
+    def has_begun_all_before(self, moment: float) -> bool:
+        return all(each.begun for each in self.injections if each.moment < moment)
+
+    def finish(self) -> None:
+        for future in self._started:
+            future.result()
+        self._pool.shutdown()
+
+    def struck(self) -> list[Injection]:
+        return [each for each in self.injections if each.struck_at]
+
+    def company(self) -> list[int]:
+        """For each fault that struck, how many others held at that moment."""
+        struck = self.struck()
+        return [sum(other.struck_at < each.struck_at < other.ended_at for other in struck) for each in struck]
+
+
+def _inject(injection: Injection, locks: list[threading.Lock]) -> None:
+    with ExitStack() as stack:
+        for lock in locks:
+            stack.enter_context(lock)
+        injection.begun = True
+        injection.fault.inject(injection)
+        injection.ended_at = time.monotonic()
