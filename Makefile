@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint kafka schemas pins
+.PHONY: setup demo test lint score kafka schemas pins
 
 setup: .venv/installed
 
@@ -23,6 +23,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The scoreboard of docs/scoreboard.md. Needs promtool: apt-get install prometheus
+score: setup
+	nice $(BIN)/python -m benchmarks.score
+
 # Apache Kafka on 127.0.0.1:9092 until Ctrl-C. Needs Java 17 and Maven.
 kafka: setup
 	$(BIN)/python -m infra.kafka.broker
@@ -33,3 +37,7 @@ schemas: setup
 pins:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		pyproject.toml --output-file requirements.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--constraint requirements.txt pyproject.toml --output-file infra/requirements-server.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--constraint requirements.txt infra/requirements-agent.in --output-file infra/requirements-agent.txt

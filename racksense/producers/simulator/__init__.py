@@ -1,6 +1,8 @@
 """A seeded, simulated fleet and fabric with injected faults. It shares no thresholds with the detectors."""
 
+from racksense.producers.simulator.facility import Sensors
 from racksense.producers.simulator.faults import EVERYTHING, Injection
 from racksense.producers.simulator.fleet import Fleet
+from racksense.producers.simulator.noise import Noise
 
-__all__ = ["EVERYTHING", "Fleet", "Injection"]
+__all__ = ["EVERYTHING", "Fleet", "Injection", "Noise", "Sensors"]

@@ -37,6 +37,10 @@ class Fabric:
             if (congestion := faults.on(spine).get("congestion"))
         }
         own_faults = {target: faults.on(target) for target in self.nics}
+        for target, nic in self.nics.items():
+            ends = faults.on(nic.planned.host, _leaf_of(nic.planned))
+            if dead_end := ends.get("leaf_down") or ends.get("host_down"):
+                own_faults[target]["link_down"] = dead_end
         for name, leaf in self.leaves.items():
             working = [nic for _, nic in self.plugged[name] if nic.planned.host in busy]
             here = leaf.step(faults.on(EVERYTHING, name), elapsed_seconds, seconds)

@@ -1,17 +1,20 @@
 """Hosts of simulated GPUs, and the fabric between them, stepped through time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from racksense.inventory.graph import Host, Plan
 from racksense.producers.simulator.fabric import Fabric
+from racksense.producers.simulator.facility import Facility, Sensors
 from racksense.producers.simulator.faults import EVERYTHING, Faults, Injection
 from racksense.producers.simulator.gpu import SimulatedGpu
 from racksense.producers.simulator.switches import Switches
-from racksense.schemas.telemetry import LIVE, HostSample, Reading, Telemetry
+from racksense.schemas.telemetry import LIVE, DeviceEvent, HostSample, Reading, Telemetry
 
 _INFO_EVERY_SECONDS = 300
-_NEEDS_DRIVER_RELOAD = ("double_bit_error", "off_the_bus", "host_down")
+_NEEDS_DRIVER_RELOAD = ("double_bit_error", "off_the_bus", "hanging", "xid", "host_down")
+_XIDS = {"double_bit_error": 48, "off_the_bus": 79, "application_xid": 31}
+_NO_SENSORS = Sensors()
 
 
 class Fleet:
@@ -31,6 +34,8 @@ class Fleet:
         plan: Plan | None = None,
         jobs: Sequence[Sequence[str]] | None = None,
         switch_data: bool = False,
+        sensors: Sensors = _NO_SENSORS,
+        kernel_log: bool = False,
         gpus_per_host: int = 8,
         interval_seconds: float = 10,
         seed: int = 0,
@@ -56,6 +61,8 @@ class Fleet:
         # Each has its own random numbers, so that switch data changes nothing else.
         self.fabric = Fabric(plan or Plan(planned), jobs, Random(f"fabric {seed}"))
         self._switches = Switches(self.fabric, Random(f"switches {seed}")) if switch_data else None
+        self._facility = Facility(self.fabric.inventory, sensors, Random(f"facility {seed}"))
+        self._kernel_log = kernel_log
 
     @property
     def next_ms(self) -> int:
@@ -67,7 +74,9 @@ class Fleet:
         self._steps += 1
         for source, reading in self._readings(time_ms, sequence * seconds, seconds):
             cluster = self.fabric.inventory.cluster_of(source) or self.cluster
-            yield Telemetry(self.run, cluster, source, self.start_ms, sequence, [reading], self.interval_ms)
+            # A controller goes by its host's name, but has a producer of its own.
+            epoch = self.start_ms + bool(reading.parts)
+            yield Telemetry(self.run, cluster, source, epoch, sequence, [reading], self.interval_ms)
 
     def _readings(self, time_ms: int, elapsed: float, seconds: float) -> Iterator[tuple[str, Reading]]:
         for injection in self.injections:
@@ -77,25 +86,31 @@ class Fleet:
             if ended and injection.kind in _NEEDS_DRIVER_RELOAD:
                 self._reload_drivers(injection.target)
         faults = Faults([injection for injection in self.injections if injection.holds(elapsed)])
+        faults = Faults(faults.all + self._facility.step(faults, elapsed, seconds))
         on_host = {host: faults.on(EVERYTHING, host) for host in self.hosts}
         busy = {host for host in self._in_jobs if not on_host[host].keys() & {"idle", "host_down"}}
         self.fabric.step(faults, busy, elapsed, seconds)
         with_info = elapsed % _INFO_EVERY_SECONDS < seconds
+        gpu_watts = {}
         for host, gpus in self.hosts.items():
             if "host_down" in on_host[host]:
                 continue
             load, pace = int(host in busy), self.fabric.pace.get(host, 1)
-            samples = [
-                gpu.sample(load, seconds, on_host[host] | faults.on(f"{host}/{gpu.index}"), pace)
-                for gpu in gpus
-            ]
+            samples, events, warmer_kelvin = [], [], self._facility.warmer_kelvin[host]
+            for gpu in gpus:
+                own = on_host[host] | faults.on(f"{host}/{gpu.index}")
+                samples.append(gpu.sample(load, seconds, own, pace, warmer_kelvin))
+                if own and self._kernel_log:
+                    events += _xids(gpu, own.values(), elapsed, seconds)
+            gpu_watts[host] = sum(sample.power_watts or 0 for sample in samples)
             if with_info:
                 for sample, gpu in zip(samples, gpus, strict=True):
                     sample.info = gpu.info
             nics = [nic.sample(with_info) for nic in self.fabric.nics_of_host[host]]
-            yield host, Reading(time_ms, samples, self._host_sample(load, elapsed), nics=nics)
+            yield host, Reading(time_ms, samples, self._host_sample(load, elapsed), events, nics)
         if self._switches:
             yield from self._switches.step(faults, time_ms, seconds)
+        yield from self._facility.readings(faults, gpu_watts, time_ms)
 
     def _reload_drivers(self, target: str) -> None:
         for host, gpus in self.hosts.items():
@@ -124,3 +139,15 @@ class Fleet:
             network_received_bytes=moved_bytes,
             network_sent_bytes=moved_bytes // 4,
         )
+
+
+def _xids(
+    gpu: SimulatedGpu, faults: Iterable[Injection], elapsed: float, seconds: float
+) -> list[DeviceEvent]:
+    """The driver logs a fault in each of its first three samples."""
+    return [
+        DeviceEvent("xid", "kernel", code, pci_address=gpu.info.pci_address)
+        for fault in faults
+        if (code := fault.code if fault.kind == "xid" else _XIDS.get(fault.kind))
+        and elapsed - fault.start_seconds < 3 * seconds
+    ]

@@ -2,9 +2,10 @@
 
 import math
 import uuid
-from collections.abc import Collection
+from collections.abc import Mapping
 from random import Random
 
+from racksense.producers.simulator.faults import Injection
 from racksense.schemas.telemetry import GpuInfo, GpuSample
 
 _IDLE_WATTS = 70
@@ -13,6 +14,7 @@ _LIMIT_WATTS = 700
 _INLET_CELSIUS = 24
 _HEAT_LAG_SECONDS = 20
 _THROTTLE_CELSIUS = 93
+_GPUS_PER_FAN = 2
 _MEMORY_BYTES = 80 * 2**30
 
 
@@ -35,16 +37,29 @@ class SimulatedGpu:
     def reload_driver(self) -> None:
         self._energy_millijoules = self._thermal_ns = self._power_ns = self._dbe = 0
 
-    def sample(self, load: float, seconds: float, faults: Collection[str], pace: float = 1) -> GpuSample:
+    def sample(
+        self,
+        load: float,
+        seconds: float,
+        faults: Mapping[str, Injection],
+        pace: float = 1,
+        warmer_kelvin: float = 0,
+    ) -> GpuSample:
         """What it reports after `seconds` at a load between 0 and 1, in a job that runs at `pace`."""
         if "off_the_bus" in faults:
             return GpuSample(self.id, self.index, unreadable="lost")
+        if "hanging" in faults:
+            return GpuSample(self.id, self.index, unreadable="hanging")
         noise = self._random.gauss
         # A GPU that waits for the network spins in a kernel: it draws less, but looks as busy as ever.
         effort = load * (0.15 + 0.85 * pace)
+        braked = "power_brake" in faults
+        effort *= 0.3 if braked else 1
         watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * effort * noise(1, 0.03))
         kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else self._kelvin_per_watt
-        settles_at = _INLET_CELSIUS + watts * kelvin_per_watt
+        if (fan := faults.get("fan_failure")) and self.index < _GPUS_PER_FAN:
+            kelvin_per_watt *= 1 + 0.6 * fan.strength
+        settles_at = _INLET_CELSIUS + warmer_kelvin + watts * kelvin_per_watt
         previous = settles_at if self._celsius is None else self._celsius
         unthrottled = settles_at + (previous - settles_at) * math.exp(-seconds / _HEAT_LAG_SECONDS)
         self._celsius = min(unthrottled, _THROTTLE_CELSIUS)
@@ -68,7 +83,7 @@ class SimulatedGpu:
             energy_millijoules=self._energy_millijoules,
             sm_clock_mhz=345 if not load else 1635 if throttled else 1980,
             memory_clock_mhz=2619,
-            clock_event_reasons=0x1 if not load else 0x20 if throttled else 0,
+            clock_event_reasons=0x88 if braked else 0x1 if not load else 0x20 if throttled else 0,
             ecc_sbe_volatile=0,
             ecc_dbe_volatile=int(self._dbe),
             ecc_sbe_aggregate=0,
@@ -84,7 +99,7 @@ class SimulatedGpu:
             row_remap_failed=False,
             recovery_action=0,
             nvlinks=18,
-            nvlinks_up=18,
+            nvlinks_up=16 if "nvlinks_down" in faults else 18,
             nvlink_errors=0,
             nvlink_recoveries=0,
         )

@@ -42,6 +42,8 @@ def own_conditions(faults: Collection[str]) -> Conditions:
         conditions |= Conditions(reordered=1.5e-3, pace=0.8)
     if "flapping_link" in faults:
         conditions |= Conditions(pace=0.7)
+    if "link_down" in faults:
+        conditions |= Conditions(pace=0.5)
     return conditions
 
 
@@ -68,6 +70,10 @@ class SimulatedNic:
         random, met = self._random, self.conditions
         packets = load * seconds * _BUSY_SHARE * _GIGABITS * 1e9 / 8 / PACKET_BYTES * random.gauss(1, 0.02)
         packets += 5 * seconds  # keep-alives
+        is_down = "link_down" in faults
+        if is_down:
+            load = packets = 0
+            met = Conditions()
         received = packets * random.gauss(1, 0.01)
 
         def some(share: float, of: float = packets) -> int:
@@ -77,6 +83,7 @@ class SimulatedNic:
         marks, reordered = some(met.marked), some(met.reordered)
         paused_us = some(met.paused, seconds * 1e6)
         flood_us = some(0.6, seconds * 1e6) if "pause_flood" in faults else 0
+        went_down = is_down and self.link_up
         self.rises = {
             "sent_packets": int(packets),
             "received_packets": int(received),
@@ -92,8 +99,9 @@ class SimulatedNic:
             "pause_received_us": paused_us,
             "pause_frames_sent": flood_us // PAUSE_FRAME_US,
             "link_errors": some(2e-5) if "link_errors" in faults else 0,
-            "link_downs": self._flap(seconds, "flapping_link" in faults),
+            "link_downs": self._flap(seconds, "flapping_link" in faults) + went_down,
         }
+        self.link_up &= not is_down
         self.counters.update(self.rises)
 
     def sample(self, with_info: bool) -> NicSample:

@@ -47,7 +47,7 @@ class Switches:
         for leaf in inventory.nics_on_leaf:
             self._host_ports(leaf)
             self._uplinks(leaf, faults, seconds)
-        yield from self._readings.items()
+        yield from (pair for pair in self._readings.items() if "leaf_down" not in faults.on(pair[0]))
 
     def _host_ports(self, leaf: str) -> None:
         for number, (planned, nic) in enumerate(self._fabric.plugged[leaf]):
@@ -76,9 +76,10 @@ class Switches:
             weights[0] = 0
         total = _SHARE_THROUGH_SPINES * sum(nic.rises["sent_bytes"] for _, nic in self._fabric.plugged[leaf])
         for link, weight in zip(links, weights, strict=True):
-            self._link(link, total * weight / (sum(weights) or 1), seconds, established=weight > 0)
+            moved_bytes = total * weight / (sum(weights) or 1)
+            self._link(link, moved_bytes, seconds, up="leaf_down" not in own, routed=weight > 0)
 
-    def _link(self, link: Link, moved_bytes: float, seconds: float, established: bool) -> None:
+    def _link(self, link: Link, moved_bytes: float, seconds: float, up: bool, routed: bool) -> None:
         number = self._link_numbers[link]
         loaded = moved_bytes > 1e6 * seconds
         at_spine = self._fabric.at_spine.get(link.spine, Conditions()) if loaded else Conditions()
@@ -100,9 +101,11 @@ class Switches:
                 pause_frames_received=received,
             )
             port.buffer_percent = round(max(queue.buffer_percent, loaded * self._random.uniform(10, 30)), 1)
-            port.neighbour, port.neighbour_port = far
+            port.link_up = up
+            if up:
+                port.neighbour, port.neighbour_port = far
             peer = f"10.0.{number // 128}.{number % 128 * 2 + 1 - side}"
-            self._readings[near[0]].bgp_sessions.append(BgpSample(peer, established, far[0]))
+            self._readings[near[0]].bgp_sessions.append(BgpSample(peer, up and routed, far[0]))
 
     def _port(self, switch: str, name: str, **rises: float) -> PortSample:
         counters, port = self._counters[switch][name], PortSample(name, link_up=True)

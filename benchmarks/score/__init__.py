@@ -1,0 +1,1 @@
+"""The scoreboard: racksense beside Prometheus and Alertmanager, on the same simulated faults."""

@@ -1,0 +1,84 @@
+"""Prints the tables of docs/scoreboard.md: python -m benchmarks.score"""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmarks.score import baseline
+from benchmarks.score.marking import Marks
+from benchmarks.score.playing import play
+from benchmarks.score.scenarios import Scenario, healthy_day, seeded
+from benchmarks.score.trace import read_trace
+
+FIRST_REPORTED_SEED = 10_000  # Tune on seeds below it.
+_PARTS = ("scenarios", "trace", "day")
+_COLUMNS = (
+    "Cause",
+    "Faults",
+    "Precision",
+    "Recall",
+    "Right culprit",
+    "Tickets per cause",
+    "Seconds to ticket",
+)
+
+
+def contest(title: str, scenarios: Iterable[Scenario], with_baseline: bool) -> None:
+    ours, theirs, folded = Marks(), Marks(), 0
+    for scenario in scenarios:
+        played = play(scenario)
+        ours.add(scenario, played.tickets)
+        folded += played.folded
+        if with_baseline:
+            theirs.add(scenario, baseline.tickets(scenario, played.series))
+    contestants = {"racksense": ours} | ({"baseline": theirs} if with_baseline else {})
+    print(f"\n## {title}\n\nSimulated. Each cell: {' / '.join(contestants)}.\n")
+    print(f"| {' | '.join(_COLUMNS)} |\n|{'---|' * len(_COLUMNS)}")
+    for cause in [*sorted(ours.by_cause.keys() | theirs.by_cause.keys()), "All"]:
+        tallies = [marks.total if cause == "All" else marks.by_cause[cause] for marks in contestants.values()]
+        cells = [" / ".join(pair) for pair in zip(*(tally.cells() for tally in tallies), strict=True)]
+        print(f"| {cause} | {tallies[0].faults} | {' | '.join(cells)} |")
+    print(f"\nFolded by the storm limit, and counted as tickets: {folded}.")
+    for name, marks in contestants.items():
+        print(f"\n{name}: {marks.total.true_tickets} true tickets, {marks.total.false_tickets} false.")
+        print("".join(f"- {mistake}\n" for mistake in marks.mistakes), end="", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.score", description=__doc__)
+    parser.add_argument("--only", choices=_PARTS)
+    parser.add_argument("--seed", type=int, default=FIRST_REPORTED_SEED, help="the first seed")
+    parser.add_argument("--count", type=int, default=200, help="of seeded scenarios")
+    parser.add_argument("--no-baseline", dest="baseline", action="store_false")
+    options = parser.parse_args()
+    if options.baseline and not shutil.which("promtool"):
+        sys.exit(
+            "The baseline needs promtool. Install it (apt-get install prometheus), or pass --no-baseline."
+        )
+    parts, seed = [options.only] if options.only else _PARTS, options.seed
+    if "scenarios" in parts:
+        seeds = range(seed, seed + options.count)
+        contest(f"Seeds {seed} to {seeds.stop - 1}", map(seeded, seeds), options.baseline)
+    if "trace" in parts:
+        samples = os.environ.get("RACKSENSE_SAMPLES", Path(__file__).parents[3] / "shared/samples")
+        path = Path(samples, "traces/infinitehbd_fault_trace.json")
+        if path.is_file():
+            trace = read_trace(path, seed)
+            contest(
+                f"The trace, in {trace.scenario.seconds / 3600:.1f} h", [trace.scenario], options.baseline
+            )
+            print(f"\nLeft out, since the server's previous fault still held: {trace.repeats}.")
+            print(f"Not simulated, and so not scored: {trace.not_shown.total()}.")
+            print("".join(f"- {count} {name}\n" for name, count in trace.not_shown.most_common()), end="")
+        else:
+            print(f"\nThe trace is skipped: there is no {path}. Set RACKSENSE_SAMPLES.")
+    if "day" in parts:
+        contest("A healthy day of 1,024 GPUs", [healthy_day(seed)], options.baseline)
+    print(f"\nCPU time: {sum(os.times()[:4]):.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

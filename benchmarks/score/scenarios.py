@@ -1,0 +1,199 @@
+"""Seeded scenarios, each labelled with the faults that were injected into it."""
+
+from dataclasses import dataclass, field
+from random import Random
+
+from racksense.inventory.graph import Host, Plan
+from racksense.inventory.patterns import generate
+from racksense.producers.simulator import EVERYTHING, Fleet, Injection, Sensors
+
+START_MS = 1_772_323_200_000
+EVERY_SENSOR = Sensors(pdus=True, breaker_state=True, air=True, controllers=True)
+
+# For each kind of injection: the cause that its ticket should name, and what it is done to.
+KINDS = {
+    "clogged_heat_sink": ("gpu_overheat", "gpu"),
+    "double_bit_error": ("gpu_memory", "gpu"),
+    "off_the_bus": ("gpu_lost", "gpu"),
+    "hanging": ("gpu_lost", "gpu"),
+    "xid": ("gpu_fault", "gpu"),
+    "host_down": ("host_silent", "host"),
+    "power_brake": ("power_brake", "host"),
+    "supply_failure": ("power_supply", "host"),
+    "fan_failure": ("fan", "host"),
+    "leak": ("leak", "host"),
+    "breaker_trip": ("breaker_trip", "breaker"),
+    "overload": ("breaker_overload", "breaker"),
+    "unreachable": ("telemetry_lost", "pdu"),
+    "cooling_failure": ("cooling", "rack"),
+    "switch_tray_failure": ("nvlink_domain", "tray"),
+    "leaf_down": ("link", "leaf"),
+    "link_down": ("link", "nic"),
+    "link_errors": ("link", "nic"),
+    "flapping_link": ("link", "nic"),
+    "bgp_down": ("link", "leaf"),
+    "congestion": ("congestion", "leaf"),
+    "spine_congestion": ("congestion", "spine"),
+    "pause_flood": ("congestion", "nic"),
+    "reordering": ("load_balancing", "leaf"),
+    "uneven_uplinks": ("load_balancing", "leaf"),
+    "swapped_cable": ("miscabling", "nic"),
+}
+# The faults that span hosts are what correlation is for, so they come up more often.
+_ROTA = [*KINDS, "breaker_trip", "breaker_trip", "cooling_failure", "cooling_failure", "leaf_down"]
+_NEED_CONTROLLERS = {"supply_failure", "fan_failure", "leak"}
+_NEED_SWITCH_DATA = {"bgp_down", "spine_congestion", "uneven_uplinks", "swapped_cable"}
+_NEED_LOAD = {"clogged_heat_sink", "cooling_failure"}
+_FABRIC = ("nic", "leaf", "spine")
+_SECONDS = 1080
+
+
+@dataclass(frozen=True)
+class Label:
+    kind: str
+    cause: str
+    # Any of these is right. A GPU is gpu/HOST/INDEX.
+    culprits: tuple[str, ...]
+    hosts: frozenset[str]
+    injection: Injection
+
+
+@dataclass
+class Scenario:
+    name: str
+    seed: int
+    plan: Plan
+    seconds: float
+    labels: list[Label] = field(default_factory=list)
+    harmless: list[Injection] = field(default_factory=list)
+    sensors: Sensors = EVERY_SENSOR
+    switch_data: bool = False
+    interval_seconds: int = 15
+
+    def fleet(self):
+        stripes = {}
+        for host in self.plan.hosts:
+            stripes.setdefault(host.nics[0].stripe, []).append(host.name)
+        return Fleet(
+            start_ms=START_MS,
+            injections=[*self.harmless, *(label.injection for label in self.labels)],
+            plan=self.plan,
+            jobs=list(stripes.values()),
+            switch_data=self.switch_data,
+            sensors=self.sensors,
+            kernel_log=True,
+            interval_seconds=self.interval_seconds,
+            seed=self.seed,
+        )
+
+
+def hosts_under(plan: Plan, node: str) -> frozenset[str]:
+    kind, _, name = node.partition("/")
+    is_under = {
+        "rack": lambda host: host.rack == name,
+        "breaker": lambda host: name in host.feeds,
+        "pdu": lambda host: any(feed.startswith(f"{name}/") for feed in host.feeds),
+        "leaf": lambda host: any(nic.leaf == name for nic in host.nics),
+        "spine": lambda host: True,
+        "cluster": lambda host: True,
+    }.get(kind, lambda host: host.name == name.partition("/")[0])
+    return frozenset(host.name for host in plan.hosts if is_under(host))
+
+
+def label(kind: str, plan: Plan, host: Host, start: float, end: float, random: Random) -> Label:
+    """A fault of that kind, on the host or on something that it depends on."""
+    cause, part = KINDS[kind]
+    (nic, second_nic), feed = random.sample(host.nics, 2), random.choice(host.feeds)
+    target = {
+        "gpu": f"{host.name}/{random.choice(host.gpus)}",
+        "nic": f"{host.name}/{nic.name}",
+        "host": host.name,
+        "rack": host.rack,
+        "tray": f"{host.rack}-nvsw1",
+        "breaker": feed,
+        "pdu": feed.partition("/")[0],
+        "leaf": nic.leaf,
+        "spine": random.choice(plan.links).spine,
+    }[part]
+    culprits, other = [f"rack/{host.rack}" if part == "tray" else f"{part}/{target}"], None
+    if kind == "swapped_cable":
+        other = f"{host.name}/{second_nic.name}"
+        culprits += [f"nic/{other}", f"host/{host.name}"]
+    strength, code = random.uniform(0.92, 1.15), random.choice([62, 95, 109, 119, 120])
+    injection = Injection(kind.removeprefix("spine_"), target, start, end, strength, other, code)
+    return Label(kind, cause, tuple(culprits), hosts_under(plan, culprits[0]), injection)
+
+
+def seeded(seed: int) -> Scenario:
+    """Of ten in a row, one is healthy, three have two faults at once, and six have one."""
+    random, sort = Random(f"scenario {seed}"), seed % 10
+    kinds = [_ROTA[seed % len(_ROTA)], random.choice(_ROTA)][: 0 if sort == 0 else 2 if sort <= 3 else 1]
+    outlives = kinds == ["breaker_trip"] and random.random() < 0.5
+    plan = generate(
+        rails=2,
+        spines=2,
+        feeds=1 if outlives else random.choice([1, 2]),
+        gpus_per_host=4,
+        switch_trays_per_rack=int("switch_tray_failure" in kinds),
+    )
+    sensors = Sensors(
+        pdus=True,
+        breaker_state=random.random() < 0.5,
+        air=random.random() < 0.5,
+        controllers=random.random() < 0.5 or not _NEED_CONTROLLERS.isdisjoint(kinds),
+    )
+    switch_data = random.random() < 0.5 or not _NEED_SWITCH_DATA.isdisjoint(kinds)
+    scenario = Scenario(f"seed {seed}", seed, plan, _SECONDS, sensors=sensors, switch_data=switch_data)
+    first = random.uniform(200, 280)
+    for kind in kinds:
+        start = first + random.uniform(0, 60)
+        end = start + random.uniform(150, 200) if outlives else _SECONDS
+        for host in random.sample(plan.hosts, len(plan.hosts)):
+            new = label(kind, plan, host, start, end, random)
+            if not any(_hides(old, new, plan) or _hides(new, old, plan) for old in scenario.labels):
+                scenario.labels.append(new)
+                break
+    if outlives:
+        trip = scenario.labels[0]
+        host = next(host for host in plan.hosts if host.name in trip.hosts)
+        scenario.labels.append(label("host_down", plan, host, trip.injection.end_seconds, _SECONDS, random))
+    scenario.harmless = _harmless(plan, _SECONDS, 4, random, may_idle=not kinds)
+    return scenario
+
+
+def healthy_day(seed: int) -> Scenario:
+    plan = generate(stripes=8, hosts_per_stripe=16, rails=2, spines=2, gpus_per_host=8)
+    harmless = _harmless(plan, 86_400, 200, Random(f"day {seed}"), may_idle=True)
+    return Scenario("healthy day", seed, plan, 86_400, harmless=harmless, interval_seconds=60)
+
+
+def _hides(one: Label, other: Label, plan: Plan) -> bool:
+    """Could the first keep the second from showing? Then no monitor could be asked to find both."""
+    part, other_part = KINDS[one.kind][1], KINDS[other.kind][1]
+    if part in _FABRIC and other.kind in _NEED_LOAD:  # A job that is slowed down cools its GPUs.
+        stripe = {host.name: host.nics[0].stripe for host in plan.hosts}
+        return bool({stripe[host] for host in one.hosts} & {stripe[host] for host in other.hosts})
+    if "spine" in (part, other_part) and part in _FABRIC and other_part in _FABRIC:
+        return True
+    if part in ("leaf", "spine") or other_part in ("leaf", "spine"):
+        return part in _FABRIC and other_part in _FABRIC and bool(one.hosts & other.hosts)
+    return bool(one.hosts & other.hosts)
+
+
+def _harmless(plan: Plan, seconds: float, count: int, random: Random, may_idle: bool) -> list[Injection]:
+    injections = []
+    for _ in range(count):
+        host, start = random.choice(plan.hosts), random.uniform(0, seconds)
+        gpu = f"{host.name}/{random.choice(host.gpus)}"
+        choices = [
+            ("bursts", random.choice(host.nics).leaf, 600),
+            ("counter_reset", random.choice([host.name, random.choice(host.nics).leaf]), 1),
+            ("application_xid", gpu, 60),
+            ("warm_spell", host.rack, 900),
+            ("congestion", random.choice(host.nics).leaf, 40),
+            ("clogged_heat_sink", gpu, 60),
+            *[("idle", random.choice([host.name, EVERYTHING]), 600)] * may_idle,
+        ]
+        kind, target, longest = random.choice(choices)
+        injections.append(Injection(kind, target, start, start + longest * random.uniform(0.3, 1)))
+    return injections

@@ -1,0 +1,71 @@
+"""One long scenario with the fault times and classes of a real cluster: StepFun's InfiniteHBD trace."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from benchmarks.score.scenarios import Scenario, label
+from racksense.inventory.patterns import generate
+
+# The trace's description, and the injection that stands for it. Model-labelled.
+SHOWN = {
+    "GPU DBE(Double Bit ECC) > Threshold": "double_bit_error",
+    "GPU Lost": "off_the_bus",
+    "GPU device not found": "off_the_bus",
+    "nvidia-smi Timeout": "hanging",
+    "GPU xid Error": "xid",
+    "GPU Temperature High": "clogged_heat_sink",
+    "Speed Critical (Sensor)": "fan_failure",
+    "Power Supply Failure detected": "supply_failure",
+    "Link Down": "link_down",
+    "Remote Optical Module Failure": "link_down",
+    "Y-cables Taken offline": "link_down",
+    "Motherboard Failed": "host_down",
+    "Machine Check Exception ( Uncorrectable )": "host_down",
+    "Server down": "host_down",
+    "Kernel Panic": "host_down",
+}
+_LONGEST_QUIET_SECONDS = 300
+_LASTS_SECONDS = (360, 600)
+# A host stands for one server at a time, and keeps it for this long after its fault.
+_TENANCY_SECONDS = 1200
+
+
+class Trace(NamedTuple):
+    scenario: Scenario
+    not_shown: Counter[str]
+    repeats: int  # faults of a server whose previous one is, after compression, not yet over
+
+
+def read_trace(path: Path, seed: int) -> Trace:
+    random = Random(f"trace {seed}")
+    plan = generate(stripes=3, rails=2, spines=2, gpus_per_host=4)
+    events = sorted(json.loads(path.read_text()), key=lambda event: event["event_time"])
+    labels, not_shown, repeats = [], Counter(), 0
+    tenants, free_at = {}, dict.fromkeys(random.sample(plan.hosts, len(plan.hosts)), -_TENANCY_SECONDS)
+    now, previous_days = 0.0, 0.0
+    for number, event in enumerate(events):
+        if event["event_type"] != "fault_start":
+            continue
+        fault, server, days = event["fault_type"], event["node_id"], event["event_time"]
+        if fault["Desc"] not in SHOWN:
+            not_shown[f"{fault['Class']}: {fault['Desc']}"] += 1
+            continue
+        now += min((days - previous_days) * 86_400, _LONGEST_QUIET_SECONDS)
+        previous_days = days
+        host = tenants.get(server)
+        if host and now < free_at[host]:
+            repeats += 1
+            continue
+        if host is None or now > free_at[host] + _TENANCY_SECONDS:
+            host = min(free_at, key=free_at.get)
+            tenants = {name: held for name, held in tenants.items() if held != host} | {server: host}
+        ends = (
+            each for each in events[number + 1 :] if (each["node_id"], each["fault_type"]) == (server, fault)
+        )
+        seconds = (next(ends, event)["event_time"] - days) * 86_400
+        free_at[host] = now + min(max(seconds, _LASTS_SECONDS[0]), _LASTS_SECONDS[1])
+        labels.append(label(SHOWN[fault["Desc"]], plan, host, now, free_at[host], random))
+    return Trace(Scenario("trace", seed, plan, now + 900, labels, interval_seconds=30), not_shown, repeats)
