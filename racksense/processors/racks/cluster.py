@@ -4,13 +4,14 @@ from msgspec import field
 from msgspec.structs import replace
 
 from racksense.processors.acting import ticket_note
-from racksense.processors.actions import ActionBook, BookState, Proposal
+from racksense.processors.actions import ActionBook, BookState
 from racksense.processors.incidents import ClusterIncidents, Sitting
 from racksense.processors.racks.bookings import Bookings
 from racksense.processors.racks.domains import Domain, Domains
 from racksense.processors.racks.drains import WAIT_MS, Drain, Drains
 from racksense.processors.racks.firmware import FirmwareWatch, odd_components
 from racksense.processors.racks.health import DOMAIN_CAUSE, SILENCES, Examiner, Health
+from racksense.processors.racks.policy import Told, apply_policy
 from racksense.processors.racks.responses import Responses
 from racksense.processors.racks.sight import Sight
 from racksense.processors.state import State
@@ -22,6 +23,8 @@ from racksense.schemas.racks import Rack
 
 _TEXTS_KEPT = 30
 _UNTOLD_KEPT = 10
+# Trays that report one after another make one revision in this time, not one each.
+_FILLING_MS = 15_000
 _HOLD = "all trays declared"
 
 
@@ -36,7 +39,7 @@ class Circumstances(State):
 class Watched(State):
     shown: Rack
     firmware: FirmwareWatch = field(default_factory=FirmwareWatch)
-    told: str = "whole 0"  # the state and the number of faulty trays that its customer last heard of
+    told: Told = field(default_factory=Told)
     incident: str | None = None  # the latest that its policy has answered
     untold: list[Action] = []  # a policy acts before the incident has opened
 
@@ -244,7 +247,13 @@ class ClusterRacks:
         if doubt:
             rack.heard_ms = min(rack.heard_ms or NEVER, sight.slowest_ms if sight.stalled else sight.lost_ms)
         watched = watched or state.domains.setdefault(name, Watched(replace(rack, state="")))
-        drain_due_ms = self._apply_policy(rack, domain, health)
+        repairer = self._shared.bookings.in_repair.get(name)
+        cap = self._sitting.rulebook.rules.drains.max_racks
+        drain_due_ms = apply_policy(rack, domain, health, self._drains, repairer, cap, now_ms)
+        shown = watched.shown
+        is_filling = shown.state == rack.state == "unknown" and rack.usable_gpus > shown.usable_gpus
+        if is_filling and now_ms < shown.time_ms + _FILLING_MS:
+            return shown.time_ms + _FILLING_MS
         self._show(watched, rack)
 
         rules = self._sitting.rulebook.rules.racks
@@ -264,7 +273,7 @@ class ClusterRacks:
             health.due_ms,
             drain_due_ms,
             watched.firmware.due_ms,
-            self._tell_customer(watched, health),
+            watched.told.follow(rack, health, self._book, now_ms),
             sight.regained_ms if sight.regained_ms > now_ms else NEVER,
         )
 
@@ -293,50 +302,6 @@ class ClusterRacks:
             trays=health.trays,
         )
 
-    def _apply_policy(self, rack: Rack, domain: Domain, health: Health) -> int:
-        """Drains or resumes it, and puts that into its state."""
-        target, now_ms = f"domain/{domain.name}", self._state.now_ms
-        repairer = self._shared.bookings.in_repair.get(domain.name)
-        called_for = bool(health.faults) and rack.policy == "drain"
-        if rack.in_repair and rack.policy:  # A free rack has no work to move.
-            due_ms = self._drains.drain(target, domain.hosts, f"{repairer} takes it for repair", now_ms, None)
-        elif called_for:
-            cap = self._sitting.rulebook.rules.drains.max_racks
-            due_ms = self._drains.drain(target, domain.hosts, _worst(health), now_ms, cap)
-        elif rack.objections or rack.in_repair:
-            due_ms = self._drains.keep_out(target, now_ms)
-        else:
-            due_ms = self._drains.resume(target, "it is whole, and its firmware matches", now_ms)
-
-        drain = self._drains.by_target.get(target)
-        said = [f"{drain.action.kind} {drain.action.id} is {drain.action.state}"] if drain else []
-        if called_for and not drain:
-            said = ["its drain waits: too many racks are drained, or too many actions asked"]
-        if drain and drain.is_asked and not drain.out:
-            rack.state = "draining"
-        elif rack.in_repair or (drain and drain.out):
-            rack.state, rack.usable_gpus = "down", 0
-        if rack.state != "whole":
-            rack.reasons += [*([f"in repair, by {repairer}"] if rack.in_repair else []), *said]
-        return due_ms
-
-    def _tell_customer(self, watched: Watched, health: Health) -> int:
-        """Of a fault, of what comes of it, and of its end. Not of planned work, or of doubts."""
-        rack, now_ms = watched.shown, self._state.now_ms
-        news = f"{rack.state} {sum(tray.state == 'faulty' for tray in rack.trays)}"
-        if rack.customer is None:
-            watched.told = "whole 0"
-        elif news != watched.told and (health.faults or rack.state == "whole"):
-            if rack.state == "unknown" or (rack.state == "whole" and health.recovering):
-                return NEVER
-            value = f"{rack.state} {rack.usable_gpus}/{rack.gpus} {rack.domain}"
-            why = _worst(health) if health.faults else "it is whole again"
-            notice = Proposal("notify_customer", f"customer/{rack.customer}", value, None, why)
-            if self._book.propose(notice, now_ms) is None:
-                return now_ms + WAIT_MS // 6
-            watched.told = news
-        return NEVER
-
     def _show(self, watched: Watched, rack: Rack) -> None:
         rack.time_ms, rack.revision = watched.shown.time_ms, watched.shown.revision
         if rack != watched.shown:
@@ -348,8 +313,3 @@ class ClusterRacks:
     def _raise(self, signal: Signal | None) -> None:
         if signal:
             self._incidents.take_signal(signal)
-
-
-def _worst(health: Health) -> str:
-    faulty = [f"{tray.name}: {tray.why}" for tray in health.trays if tray.state == "faulty"] or health.reasons
-    return faulty[0] + (f", and {len(faulty) - 1} more" if len(faulty) > 1 else "")

@@ -190,3 +190,11 @@ def test_a_stalled_partition_makes_racks_unknown_and_stops_the_checks():
             records += correlator.process(Report(LIVE, 1, 2, report.sequence, progress_ms=report.progress_ms))
     assert [state for _, state, _ in states(records)] == ["whole", "unknown"]
     assert max(each.time_ms for each in records if isinstance(each, RackCheck)) == ms(20)
+
+
+def test_trays_that_report_one_after_another_make_few_revisions():
+    timeline = Timeline().inventory(0, plan("r1"))
+    for start, host in enumerate(trays()):
+        for index in range(4):
+            timeline.gpu(start, 40, f"{host}-g{index}", host, index=index)
+    assert states(timeline.play().records) == [(0, "unknown", 4), (15, "unknown", 64), (17, "whole", 72)]
