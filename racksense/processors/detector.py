@@ -79,10 +79,18 @@ class Detector:
             run.decision_sequence = record.sequence
             for_all = self._report(turn, decision=record) if self._partition == 0 else None
 
-        reports = [self._report(turn, rosters=part) for part in _by_cluster(turn.rosters)]
-        reports += [self._report(turn, signals=part) for part in _by_cluster(turn.signals)]
-        reports += [self._report(turn, traffic=part) for part in _by_cluster(traffic)]
-        reports += [self._report(turn, loads=part) for part in _by_cluster(turn.loads)]
+        contents: dict[str, list[Any]] = {
+            "rosters": turn.rosters,
+            "signals": turn.signals,
+            "traffic": traffic,
+            "loads": turn.loads,
+        }
+        reports = [
+            self._report(turn, **{name: part})
+            for name, items in contents.items()
+            if items
+            for part in _by_cluster(items)
+        ]
         for report in [*reports, for_all] if for_all else reports:
             # Tied to the clock so that it goes on rising even if this state is ever lost.
             report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)

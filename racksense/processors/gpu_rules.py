@@ -114,24 +114,24 @@ class Throttling(State):
 
     def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
         window = limits.violation_window_seconds
+        power_ns = limits.power_violation_warning_seconds * 1e9
+        power = self.power.follow(sample.power_violation_ns, time_ms, window, power_ns, True)
+        # Power capping goes on all day. The other two stand still on a healthy GPU.
+        if (
+            power < power_ns
+            and self.thermal.stands_still(sample.thermal_violation_ns, time_ms)
+            and self.reliability.stands_still(sample.reliability_violation_ns, time_ms)
+        ):
+            return []
         warning_ns = limits.thermal_violation_warning_seconds * 1e9
         critical_ns = limits.thermal_violation_critical_seconds * 1e9
-        power_ns = limits.power_violation_warning_seconds * 1e9
         reliability_ns = limits.reliability_violation_critical_seconds * 1e9
         thermal = self.thermal.follow(
             sample.thermal_violation_ns, time_ms, window, max(warning_ns, critical_ns), timer=True
         )
-        power = self.power.follow(sample.power_violation_ns, time_ms, window, power_ns, timer=True)
         reliability = self.reliability.follow(
             sample.reliability_violation_ns, time_ms, window, reliability_ns, timer=True
         )
-        if (
-            thermal < warning_ns
-            and thermal < critical_ns
-            and power < power_ns
-            and reliability < reliability_ns
-        ):
-            return []
         return [
             Finding(
                 rule, rise.since_ms(), f"held back by {by} for {span(ns / 1e9)} of the last {span(window)}"
@@ -208,6 +208,15 @@ class Memory(State):
     remap_failed_since_ms: int | None = None
 
     def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+        # The short path, for memory that has had no error since the last sample.
+        if (
+            self.dbe_count == sample.ecc_dbe_volatile == 0
+            and self.dbe_is_volatile
+            and self.sbe_is_volatile
+            and not (sample.row_remap_failed or self.remap_failed_since_ms)
+            and self.sbe.stands_still(sample.ecc_sbe_volatile, time_ms)
+        ):
+            return []
         findings = []
         if sample.ecc_sbe_volatile is not None and not self.sbe_is_volatile:
             self.sbe_is_volatile, self.sbe.value = True, None

@@ -64,7 +64,8 @@ class HostWatch(XidWatch, kw_only=True):
                 self._judge(reading.host, moment)
             if self.frozen_since_ms is None:
                 self._find_lost(reading, gpus, moment)
-            self.nics.find_vanished(self.returned_ms, moment)
+            if self.nics.by_name:
+                self.nics.find_vanished(self.returned_ms, moment)
         for event in reading.events:
             self._take(event, moment)
 
@@ -158,7 +159,7 @@ class HostWatch(XidWatch, kw_only=True):
     def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
         time_ms = moment.time_ms
         for gpu in self.slots.gpus.values():
-            if not gpu.cadence.is_new(time_ms):
+            if (gpu.cadence.read_ms or 0) >= time_ms:
                 continue
             said = (
                 sample.unreadable for each, sample in zip(present, reading.gpus, strict=True) if each is gpu

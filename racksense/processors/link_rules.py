@@ -33,6 +33,11 @@ class LinkEnd(Probe, kw_only=True):
         self.rates = Rates()
         self.spells.clear()
 
+    def is_calm(self, link_up: bool | None, link_downs: int | None) -> bool:
+        """Nothing is under way, and its link is as it was."""
+        is_steady = link_up is self.link_up is not False and link_downs in (None, self.flaps.value)
+        return is_steady and not (self.spells or self.streaks or self.flaps.steps)
+
     def is_busy(self, limits: Thresholds) -> bool | None:
         packets = self.rates.traffic_packets
         return None if packets is None else packets >= limits.busy_packets_per_second

@@ -1,6 +1,6 @@
 """A host's RDMA NICs: congestion, reordering and bad links, from their counters alone."""
 
-from statistics import fmean
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import field
@@ -8,7 +8,7 @@ from msgspec import field
 from racksense.config.rules import Thresholds
 from racksense.processors.gpu import GpuWatch
 from racksense.processors.link_rules import CONGESTION, LINK, LOAD_BALANCING, PAUSED, PAUSING, LinkEnd
-from racksense.processors.pace import Pace, Work
+from racksense.processors.pace import Pace, Work, typical_of
 from racksense.processors.rates import background, describe, exceeds
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
@@ -30,19 +30,28 @@ MAX_NICS_PER_HOST = 256
 # Errors come in bursts, and less often than samples do. One or two explain no lasting reordering.
 _ERROR_WINDOW_SECONDS = 300
 _TELLING_ERRORS = 3
+# While these stand still and nothing is under way, only a slow-down needs looking for.
+_SIGNS = (
+    "drops",
+    "link_errors",
+    "out_of_sequence",
+    "sequence_errors",
+    "pause_frames_received",
+    "pause_frames_sent",
+    "pause_received_us",
+)
 _COUNTERS = (
-    *("sent_bytes", "received_bytes", "sent_packets", "received_packets", "drops", "link_errors"),
-    *("out_of_sequence", "sequence_errors", "ecn_marks", "cnps_sent", "cnps_handled"),
-    *("pause_frames_received", "pause_frames_sent", "pause_received_us"),
+    *("sent_bytes", "received_bytes", "sent_packets", "received_packets"),
+    *("ecn_marks", "cnps_sent", "cnps_handled"),
+    *_SIGNS,
 )
 
 
-class Siblings(NamedTuple):
-    """What a NIC is compared with: its host's other rails."""
+class Background(NamedTuple):
+    """The rates up to which a host's NICs only feel the spill of a far worse rail."""
 
-    work: list[Work]
-    pauses_background: float
-    reordering_background: float
+    pauses: float
+    reordering: float
 
 
 class NicWatch(LinkEnd, kw_only=True):
@@ -60,29 +69,39 @@ class NicWatch(LinkEnd, kw_only=True):
     def has_link_errors(self) -> bool:
         return self.errors.total >= _TELLING_ERRORS
 
-    def work(self, gpus: list[GpuWatch], limits: Thresholds) -> Work | None:
+    def work(self, gpus: Iterable[GpuWatch], limits: Thresholds) -> Work | None:
         """None unless a job is using it."""
         traffic = self.rates.traffic_bytes or self.rates.traffic_packets
-        loads = [gpu.utilization_percent for gpu in gpus if gpu.utilization_percent is not None]
-        if not (traffic and self.is_busy(limits)) or (loads and max(loads) < limits.idle_utilization_percent):
+        if not (traffic and self.is_busy(limits)):
             return None
-        watts = [gpu.power_watts for gpu in gpus if gpu.power_watts is not None]
-        return Work(
-            traffic, self.rates.total("cnps_sent", "cnps_handled") or 0, fmean(watts) if watts else None
+        busiest, watts = None, None
+        for gpu in gpus:
+            if gpu.utilization_percent is not None and (busiest is None or gpu.utilization_percent > busiest):
+                busiest = gpu.utilization_percent
+            if gpu.power_watts is not None:
+                watts = (watts or 0) + gpu.power_watts
+        if busiest is not None and busiest < limits.idle_utilization_percent:
+            return None
+        return Work(traffic, self.rates.total("cnps_sent", "cnps_handled") or 0, watts)
+
+    def shows_signs(self, sample: NicSample) -> bool:
+        has_errors = self.errors.steps or sample.link_errors not in (None, self.errors.value)
+        return (
+            bool(has_errors)
+            or not self.is_calm(sample.link_up, sample.link_downs)
+            or any(map(self.rates.per_second.get, _SIGNS))
         )
 
-    def check(
-        self,
-        sample: NicSample,
-        work: Work | None,
-        siblings: Siblings,
-        is_expected: bool,
-        time_ms: int,
-        limits: Thresholds,
+    def check_signs(
+        self, sample: NicSample, background: Background, moment: Moment, limits: Thresholds
     ) -> list[Finding]:
-        rates = self.rates.per_second
+        rates, time_ms, host = self.rates.per_second, moment.time_ms, moment.outbox.source
+        is_expected = (host, sample.name) in moment.turn.inventory.nics
         findings = self.check_link(sample.link_up, sample.link_downs, is_expected, time_ms, limits)
-        findings += self.check_pauses(time_ms, limits, siblings.pauses_background)
+        for finding in self.check_pauses(time_ms, limits, background.pauses):
+            if finding.rule is PAUSING and self.starts_pauses:
+                finding.advice = f"Pause frames start at {host} {sample.name}, whose host does not keep up."
+            findings.append(finding)
         level = (limits.drops_per_million, limits.fabric_errors_per_second)
         findings += self.check_rate(DROPPING, rates.get("drops"), "dropped packets", level, time_ms, limits)
         if (paused_us := rates.get("pause_received_us")) or self.spells:
@@ -90,17 +109,35 @@ class NicWatch(LinkEnd, kw_only=True):
             stalled = None if paused_us is None else percent >= limits.paused_percent
             findings += self.mostly(STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits)
         self.errors.follow(sample.link_errors, time_ms, _ERROR_WINDOW_SECONDS, _TELLING_ERRORS)
-        findings += self._check_reordering(siblings.reordering_background, time_ms, limits)
-        findings += self._check_pace(work, siblings.work, time_ms, limits)
+        return findings + self._check_reordering(background.reordering, time_ms, limits)
 
+    def check_pace(
+        self,
+        findings: list[Finding],
+        work: Work | None,
+        typical: Work | None,
+        time_ms: int,
+        limits: Thresholds,
+    ) -> None:
+        """Add a slow-down to the findings, or else learn from the pace as it is."""
+        loss_percent = self.pace.compare(work, typical) if work else -1
+        if loss_percent >= limits.slowdown_percent or self.spells:
+            # Once it counts as slowed, it takes a clear gain to count as well again.
+            level = limits.slowdown_percent / (2 if SLOWED.name in self.spells else 1)
+            cnps, packets = work.cnps if work else 0, self.rates.traffic_packets
+            slowed = loss_percent >= level and exceeds(
+                cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second
+            )
+            findings += self.mostly(
+                SLOWED, slowed, f"slowed down, with {describe('CNPs', cnps, packets)},", time_ms, limits
+            )
         if work is None:
             self.pace.rest(time_ms, keep=self.troubles is not None)
         elif not findings:
             self.pace.learn(work, time_ms)
-        for finding in findings:
-            if work and self.pace.slowdown_percent is not None:
+        elif self.pace.slowdown_percent is not None:
+            for finding in findings:
                 finding.slowdown_percent = float(round(self.pace.slowdown_percent))
-        return findings
 
     @property
     def starts_pauses(self) -> bool:
@@ -117,20 +154,6 @@ class NicWatch(LinkEnd, kw_only=True):
         for finding in findings:
             finding.rule, finding.text = CORRUPTING, f"{finding.text}, with CRC or FEC errors"
         return findings
-
-    def _check_pace(
-        self, work: Work | None, siblings: list[Work], time_ms: int, limits: Thresholds
-    ) -> list[Finding]:
-        slowed, packets = False, self.rates.traffic_packets
-        if work:
-            # Once it counts as slowed, it takes a clear gain to count as well again.
-            level = limits.slowdown_percent / (2 if SLOWED.name in self.spells else 1)
-            many_cnps = exceeds(work.cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second)
-            slowed = self.pace.is_held_back(work, siblings, level) and bool(many_cnps)
-        what = (
-            f"slowed down, with {describe('CNPs', work.cnps, packets)}," if work and slowed else "slowed down"
-        )
-        return self.mostly(SLOWED, slowed, what, time_ms, limits)
 
 
 class Nics(State):
@@ -149,36 +172,33 @@ class Nics(State):
         for sample, nic in fresh:
             nic.hear(moment, limits)
             nic.rates.follow(sample, _COUNTERS, time_ms)
-        work = {
-            name: nic.work(self._gpus_of(name, gpus, moment), limits) for name, nic in self.by_name.items()
-        }
-        planned, nics = moment.turn.inventory.nics, self.by_name.values()
-        pauses = background([nic.rates.total("pause_frames_received", "pause_frames_sent") for nic in nics])
-        reordering = background([nic.reordered for nic in nics if not nic.has_link_errors])
+        planned = moment.turn.inventory.hosts.get(host)
+        served = {nic.name: nic.gpus for nic in planned.nics} if planned else {}
+        work = self._work(served, gpus, limits)
+        # A storage NIC is no measure for the compute rails, nor they for it.
+        rails: dict[tuple[float | None, bool], list[Work]] = {}
+        for name, each in work.items():
+            rails.setdefault((self.by_name[name].rate_gigabits, name in served), []).append(each)
+        typical = {kind: typical_of(each) for kind, each in rails.items()}
+
+        background = None
         for sample, nic in fresh:
-            # A storage NIC is no measure for the compute rails, nor they for it.
-            kind = (nic.rate_gigabits, (host, sample.name) in planned)
-            siblings = [
-                theirs
-                for name, other in self.by_name.items()
-                if other is not nic
-                and (theirs := work[name])
-                and (other.rate_gigabits, (host, name) in planned) == kind
-            ]
-            findings = nic.check(
-                sample, work[sample.name], Siblings(siblings, pauses, reordering), kind[1], time_ms, limits
-            )
-            for finding in findings:
-                if finding.rule is PAUSING and nic.starts_pauses:
-                    finding.advice = (
-                        f"Pause frames start at {host} {sample.name}, whose host does not keep up."
-                    )
-            findings += nic.check_custom("nic", sample, moment)
-            nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, nic.unproven(limits))
+            findings = []
+            if nic.shows_signs(sample):
+                background = background or self._background()
+                findings = nic.check_signs(sample, background, moment, limits)
+            peers = typical.get((nic.rate_gigabits, sample.name in served))
+            nic.check_pace(findings, work.get(sample.name), peers, time_ms, limits)
+            if moment.turn.rulebook.has_custom:
+                findings += nic.check_custom("nic", sample, moment)
+            if findings or nic.troubles:
+                nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, nic.unproven(limits))
 
     def find_vanished(self, returned_ms: int, moment: Moment) -> None:
         limit_ms = moment.limits().source_silence_seconds * 1000
         for name, nic in self.by_name.items():
+            if nic.cadence.read_ms == moment.time_ms:
+                continue
             since_ms = max(nic.cadence.read_ms or 0, returned_ms)
             if moment.time_ms - since_ms > max(limit_ms, nic.cadence.limit_ms):
                 text = (
@@ -200,26 +220,33 @@ class Nics(State):
                 return None
             nic = self.by_name[sample.name] = NicWatch()
             self.changed = True
-        nic.rate_gigabits = (
-            sample.rate_gigabits if sample.link_up and sample.rate_gigabits else nic.rate_gigabits
-        )
-        if (info := sample.info) and (info.nearest_gpus, info.firmware_version) != (
-            nic.nearest_gpus,
-            nic.firmware_version,
-        ):
-            nic.nearest_gpus, nic.firmware_version, self.changed = (
-                info.nearest_gpus,
-                info.firmware_version,
-                True,
+        if sample.link_up and sample.rate_gigabits:
+            nic.rate_gigabits = sample.rate_gigabits
+        if info := sample.info:
+            self.changed |= (info.nearest_gpus, info.firmware_version) != (
+                nic.nearest_gpus,
+                nic.firmware_version,
             )
+            nic.nearest_gpus, nic.firmware_version = info.nearest_gpus, info.firmware_version
         return nic
 
-    def _gpus_of(self, name: str, gpus: dict[str, GpuWatch], moment: Moment) -> list[GpuWatch]:
-        if (planned := moment.turn.inventory.nics.get((moment.outbox.source, name))) and planned.gpus:
-            return [gpu for gpu in gpus.values() if gpu.slot.index in planned.gpus]
-        nearest = self.by_name[name].nearest_gpus
-        return (
-            [gpu for gpu in gpus.values() if gpu.slot.pci_address in nearest]
-            if nearest
-            else list(gpus.values())
+    def _work(
+        self, served: dict[str, tuple[int, ...]], gpus: dict[str, GpuWatch], limits: Thresholds
+    ) -> dict[str, Work]:
+        """Of each NIC that a job is using. Its GPUs are the inventory's, else the nearest, else all."""
+        by_place: dict[int | str | None, GpuWatch] = {}
+        for gpu in gpus.values():
+            by_place[gpu.slot.index] = by_place[gpu.slot.pci_address] = gpu
+        work = {}
+        for name, nic in self.by_name.items():
+            places = served.get(name) or nic.nearest_gpus
+            if each := nic.work(filter(None, map(by_place.get, places)) if places else gpus.values(), limits):
+                work[name] = each
+        return work
+
+    def _background(self) -> Background:
+        nics = self.by_name.values()
+        return Background(
+            background([nic.rates.total("pause_frames_received", "pause_frames_sent") for nic in nics]),
+            background([nic.reordered for nic in nics if not nic.has_link_errors]),
         )

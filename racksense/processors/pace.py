@@ -1,7 +1,6 @@
 """How much a NIC has slowed down, judged by its own past and by its sibling rails."""
 
 from statistics import median
-from typing import NamedTuple
 
 from racksense.processors.state import State
 
@@ -14,12 +13,18 @@ _SMOOTHING = 0.3
 _CNP_SURGE = 3
 
 
-class Work(NamedTuple):
+class Work(State):
     """Per second."""
 
     traffic_bytes: float
     cnps: float
     gpu_watts: float | None
+
+
+def typical_of(rails: list[Work]) -> Work | None:
+    if len(rails) < 3:
+        return None
+    return Work(median([each.traffic_bytes for each in rails]), median([each.cnps for each in rails]), None)
 
 
 class Pace(State):
@@ -29,24 +34,23 @@ class Pace(State):
     worked_ms: int = 0
     slowdown_percent: float | None = None
 
-    def is_held_back(self, now: Work, siblings: list[Work], level_percent: float) -> bool:
-        """Whether it has slowed while its CNPs surged. Also updates `slowdown_percent`.
+    def compare(self, now: Work, typical: Work | None) -> float:
+        """The largest loss in percent that came with a surge of CNPs. Also updates `slowdown_percent`.
 
         A synchronous job slows on every rail, which only the past shows. A job that was slow from its start
-        shows only beside its siblings.
+        shows only beside what is `typical` of the host's rails.
         """
-        references = [self.usual] if self.usual else []
-        if len(siblings) >= 2:
-            typical = median(each.traffic_bytes for each in siblings), median(each.cnps for each in siblings)
-            references.append(Work(*typical, None))
-        losses = [(_loss_percent(now, reference), reference) for reference in references]
-        if losses:
-            loss = max(loss for loss, _ in losses)
+        loss = with_cnps = -1.0
+        for reference in (self.usual, typical):
+            if reference:
+                lost = _loss_percent(now, reference)
+                loss = lost if lost > loss else loss
+                if lost > with_cnps and now.cnps >= _CNP_SURGE * reference.cnps:
+                    with_cnps = lost
+        if loss >= 0:
             earlier = loss if self.slowdown_percent is None else self.slowdown_percent
             self.slowdown_percent = earlier + _SMOOTHING * (loss - earlier)
-        return any(
-            loss >= level_percent and now.cnps >= _CNP_SURGE * reference.cnps for loss, reference in losses
-        )
+        return with_cnps
 
     def learn(self, now: Work, time_ms: int) -> None:
         usual, self.worked_ms = self.usual, time_ms
@@ -55,11 +59,12 @@ class Pace(State):
         # A surge of CNPs may be the start of trouble. Only one that stays harmless becomes the usual.
         elif now.cnps <= _CNP_SURGE * usual.cnps or time_ms - self.learned_ms > _MEMORY_MS:
             weight = min(1, (time_ms - self.learned_ms) / min(_MEMORY_MS, 1 + time_ms - self.since_ms))
-            traffic, cnps, watts = (
-                old + weight * (new - old) if old is not None and new is not None else new
-                for old, new in zip(usual, now, strict=True)
-            )
-            self.usual, self.learned_ms = Work(traffic or 0, cnps or 0, watts), time_ms
+            usual.traffic_bytes += weight * (now.traffic_bytes - usual.traffic_bytes)
+            usual.cnps += weight * (now.cnps - usual.cnps)
+            if now.gpu_watts is not None:
+                earlier = usual.gpu_watts or now.gpu_watts
+                usual.gpu_watts = earlier + weight * (now.gpu_watts - earlier)
+            self.learned_ms = time_ms
 
     def rest(self, time_ms: int, keep: bool) -> None:
         """No job is using the NIC. After more than a pause, the next job has a pace of its own."""
@@ -74,4 +79,4 @@ def _loss_percent(now: Work, reference: Work) -> float:
     # in a phase that talks more than it computes.
     if now.gpu_watts is not None and reference.gpu_watts and loss > -0.05:
         loss = max(loss, 1 - now.gpu_watts / reference.gpu_watts)
-    return 100 * max(0, loss)
+    return 100 * loss if loss > 0 else 0

@@ -1,6 +1,9 @@
 """The rules in force, as processors look them up."""
 
 from functools import lru_cache
+from typing import cast
+
+import msgspec
 
 from racksense.config.custom import CustomRule
 from racksense.config.rules import Rules, Thresholds
@@ -9,6 +12,7 @@ from racksense.config.rules import Rules, Thresholds
 class Rulebook:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
+        self._for_fleet = _plain(rules)
         self.has_custom = bool(rules.custom)
         self._custom: dict[tuple[str, str, str, str | None], list[CustomRule]] = {}
         self._by_scope: dict[tuple[str, str | None, str | None], Thresholds] = {}
@@ -25,15 +29,23 @@ class Rulebook:
 
     def thresholds(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
         if not self.rules.override:
-            return self.rules
+            return self._for_fleet
         scope = (cluster, host, model)
         if scope not in self._by_scope:
             # Thousands of hosts share a handful of combinations.
             matches = tuple(override.covers(*scope) for override in self.rules.override)
             if matches not in self._distinct:
-                self._distinct[matches] = self.rules.resolve(*scope)
+                self._distinct[matches] = _plain(self.rules.resolve(*scope))
             self._by_scope[scope] = self._distinct[matches]
         return self._by_scope[scope]
+
+
+_Plain = msgspec.defstruct("Thresholds", list(Thresholds.model_fields), frozen=True)
+
+
+def _plain(thresholds: Thresholds) -> Thresholds:
+    """The same numbers without pydantic, whose attributes take three times as long to read."""
+    return cast(Thresholds, _Plain(*(getattr(thresholds, name) for name in Thresholds.model_fields)))
 
 
 @lru_cache(maxsize=16)

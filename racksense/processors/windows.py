@@ -73,7 +73,7 @@ class Rise(State):
         if value is not None:
             if self.value is not None and value > self.value:
                 step = value - self.value
-                if timer:
+                if timer and (step > _TIMER_SLACK_NS or time_ms - self.read_ms > window_seconds * 1000):
                     step = _time_within(step, time_ms - self.read_ms, window_seconds * 1000)
                 self.steps = self.steps or bytearray()
                 self.steps += _STEP.pack(time_ms, step)
@@ -91,6 +91,13 @@ class Rise(State):
         self.forget()
         return 0
 
+    def stands_still(self, value: float | None, time_ms: int) -> bool:
+        """A short path: if this is true, the reading has been applied and there is no rise."""
+        if value != self.value or self.steps is not None:
+            return False
+        self.read_ms = time_ms
+        return True
+
     def forget(self) -> None:
         """Drop the rise so far, and keep the counter's value as the baseline."""
         self.steps, self.total = None, 0
@@ -100,11 +107,11 @@ class Rise(State):
 
 
 # Exporters refresh counters late and in bursts, so only a jump far beyond the elapsed time is false.
-_TIMER_SLACK_MS = 600_000
+_TIMER_SLACK_NS = 600 * 10**9
 
 
 def _time_within(step_ns: float, elapsed_ms: int, window_ms: float) -> float:
-    if step_ns > (elapsed_ms + _TIMER_SLACK_MS) * 1_000_000:
+    if step_ns > elapsed_ms * 1_000_000 + _TIMER_SLACK_NS:
         return 0
     return step_ns if elapsed_ms <= window_ms else round(step_ns * window_ms / elapsed_ms)
 
