@@ -36,7 +36,10 @@ def fetch_jars() -> Path:
         maven = subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
         if maven.returncode:
             raise KafkaUnavailableError(f"Maven could not fetch Kafka:\n{maven.stdout[-2000:]}")
-        Path(partial).rename(jars)
+        try:
+            Path(partial).rename(jars)
+        except OSError:  # Another process fetched them meanwhile.
+            shutil.rmtree(partial)
     return jars
 
 

@@ -44,7 +44,7 @@ _Plain = msgspec.defstruct("Thresholds", list(Thresholds.model_fields), frozen=T
 
 
 def _plain(thresholds: Thresholds) -> Thresholds:
-    """The same numbers without pydantic, whose attributes take three times as long to read."""
+    """The same numbers without pydantic, whose attributes take several times as long to read."""
     return cast(Thresholds, _Plain(*(getattr(thresholds, name) for name in Thresholds.model_fields)))
 
 
