@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score kafka schemas pins
+.PHONY: setup demo test lint score chaos kafka schemas pins
 
 setup: .venv/installed
 
@@ -26,6 +26,10 @@ lint: setup
 # The scoreboard of docs/scoreboard.md. Needs promtool: apt-get install prometheus
 score: setup
 	nice $(BIN)/python -m benchmarks.score
+
+# The fault suite of docs/chaos.md. Needs Java 17, Maven and a C compiler.
+chaos: setup
+	$(BIN)/python -m benchmarks.chaos
 
 # Apache Kafka on 127.0.0.1:9092 until Ctrl-C. Needs Java 17 and Maven.
 kafka: setup

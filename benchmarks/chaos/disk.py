@@ -9,6 +9,8 @@ from pathlib import Path
 
 from benchmarks.chaos.roles import Role
 
+_FILE_BYTES = 512
+
 
 class SmallDisk:
     """A tmpfs, filled with ballast. Writes fail with ENOSPC."""
@@ -36,7 +38,7 @@ class SizeLimit:
     method = "a limit on file size"
 
     def fill(self, role: Role, spare_bytes: int) -> None:
-        self._limit(role, spare_bytes // 256)
+        self._limit(role, _FILE_BYTES)
 
     def free(self, role: Role) -> None:
         self._limit(role, resource.RLIM_INFINITY)

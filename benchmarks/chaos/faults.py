@@ -159,7 +159,8 @@ UNDECODABLE = Fault("messages can't be decoded", _damage)
 
 def _fill_disk(injection: Injection) -> None:
     rig = injection.scene.rig
-    role, spare_bytes = rig.roles["history"], injection.random.randrange(2**17)
+    # ClickHouse begins no part with under 1 MiB free. A little more lets a batch fail half way.
+    role, spare_bytes = rig.roles["history"], 2**20 + injection.random.randrange(-(2**16), 2**18)
     role.await_work()
     failures = role.logged("is unavailable")
 

@@ -74,7 +74,7 @@ def live_fleet(seed: int, start_ms: int, seconds: float) -> Iterator[list[Teleme
         Injection("host_down", "n05", 0.5 * seconds, never),
     ]
     for host in names[5:-4]:
-        kind = random.choice([kind for kind in get_args(HostKind) if kind != "host_down"])
+        kind = random.choice(["clogged_heat_sink", "double_bit_error", "off_the_bus"])
         length = random.uniform(60, 80) if kind == "clogged_heat_sink" else random.uniform(20, 60)
         start = random.uniform(3, seconds - length)
         end = never if random.random() < 0.2 else start + length
