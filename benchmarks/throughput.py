@@ -54,21 +54,30 @@ def faust(gpus: int, count: int) -> tuple[float, float, set[str]]:
         )
 
 
+def compare(gpus: int, count: int) -> dict[str, dict[str, float]]:
+    figures, found = {}, []
+    for measure in (in_process, faust):
+        seconds, rss, incidents = measure(gpus, count)
+        rate = gpus * count / seconds
+        figures[measure.__name__] = {
+            "samples_per_cpu_second": rate,
+            "mib": rss / 2**20,
+            "incidents": len(incidents),
+        }
+        found.append(incidents)
+    if found[0] != found[1]:
+        raise SystemExit("the runners found different incidents")
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpus", type=int, default=10_000)
     parser.add_argument("--steps", type=int, default=60, help="samples of each GPU, 10 s apart")
     options = parser.parse_args()
-    found = []
-    for name, measure in (("in process", in_process), ("Faust worker", faust)):
-        seconds, rss, incidents = measure(options.gpus, options.steps)
-        rate = options.gpus * options.steps / seconds
-        print(
-            f"{name:13} {rate:9,.0f} samples per CPU-second {rss / 2**20:5.0f} MiB {len(incidents)} incidents"
-        )
-        found.append(incidents)
-    if found[0] != found[1]:
-        raise SystemExit("the runners found different incidents")
+    line = "{samples_per_cpu_second:9,.0f} samples per CPU-second {mib:5.0f} MiB {incidents} incidents"
+    for name, figures in compare(options.gpus, options.steps).items():
+        print(f"{name:10}", line.format(**figures))
 
 
 if __name__ == "__main__":
