@@ -44,7 +44,22 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _run(parse(list(sys.argv[1:] if argv is None else argv)))
+    except ModuleNotFoundError as error:
+        package = (error.name or "racksense").partition(".")[0]
+        if package == "racksense":
+            raise
+        print(
+            f"racksense: this command or its config needs the Python module {package}, which is not "
+            "installed. A light install runs only the agent, without switches or PDUs; "
+            "for the rest, install infra/requirements-server.txt",
+            file=sys.stderr,
+        )
+        return 2
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="racksense", description="GPU fleet telemetry to statuses, incidents and tickets."
     )
@@ -57,7 +72,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(subparser)
             subparser.add_argument("--verbose", action="store_true", help="log more")
             subparser.set_defaults(command=module.run)
-    options = parser.parse_args(arguments)
+    return parser.parse_args(arguments)
+
+
+def _run(options: argparse.Namespace) -> int:
     start_logging(options.verbose)
     try:
         status: int | None = options.command(options)
