@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,6 +22,7 @@ RUNS = {
     "live": lambda rig, seed: live_run(rig, decks.LIVE, seed, decks.LIVE_SECONDS),
 }
 _CASES_SHOWN = 5
+_LEAST_FAULTS = 100
 
 
 def main() -> int:
@@ -44,6 +46,9 @@ def main() -> int:
         broker.stop()
     print(f"Seed {options.seed}, {time.monotonic() - started:.0f} s. Disk full was {rig.disk.method}.")
     failed = _report(results)
+    if not options.only and (shortfalls := _shortfalls(results)):
+        failed = True
+        print("\n".join(f"FAILED: {shortfall}" for shortfall in shortfalls))
     if not (failed or options.keep):
         shutil.rmtree(folder)
     return int(failed)
@@ -61,6 +66,15 @@ def _report(results: Mapping[str, Result]) -> bool:
             for case in cases[:_CASES_SHOWN]:
                 print(f"FAILED {name}: {kind}: {case}")
     return any(count for run in counts.values() for count in run.values())
+
+
+def _shortfalls(results: Mapping[str, Result]) -> list[str]:
+    """Finding nothing means little if the faults missed."""
+    struck: Counter[str] = Counter()
+    for run in results.values():
+        struck.update(run.struck)
+    shortfalls = [f"never struck: {kind}" for kind, count in struck.items() if not count]
+    return shortfalls + [f"only {struck.total()} faults struck"] * (struck.total() < _LEAST_FAULTS)
 
 
 def _table(title: str, columns: Mapping[str, Mapping[str, int]]) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Event, Incident, Report, Status
 from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
 from racksense.sinks.history import History
+from racksense.sinks.servicenow import text
 from racksense.sinks.servicenow.ticket import CANCELLED, CLOSED, RESOLVED, Stamp
 
 Failures = dict[str, list[object]]
@@ -26,9 +28,10 @@ def latest(incidents: Iterable[Incident]) -> dict[str, Incident]:
 class TicketCheck:
     expected: Mapping[str, bool]  # for each incident of the undisturbed run, whether it is still open
     names: Mapping[str, str]  # what `expected` calls each incident of this run, by its id
-    revisions: Mapping[str, int]  # the last of each, by its id
+    revisions: Sequence[Incident]  # of this run
     foreign: Sequence[Ticket]
-    ended_by_people: Collection[str]
+    ended_by_people: Mapping[str, int]  # by the ticket's number: its incident's revision at that time
+    titled_by_people: Collection[str] = ()
 
     def failures(self, tickets: Sequence[Ticket]) -> Failures:
         ours = self._by_incident(tickets)
@@ -36,7 +39,7 @@ class TicketCheck:
         for name, is_open in self.expected.items():
             kept = [each for each in ours[name] if _stamp(each).phase != "duplicate"]
             active = [each for each in ours[name] if each["state"] not in (RESOLVED, CLOSED, CANCELLED)]
-            overruled = bool(kept) and kept[-1]["number"] in self.ended_by_people
+            overruled = bool(kept) and self._is_overruled(kept[-1])
             if not kept or (is_open and not active and not overruled):
                 lost.append(name)
             # A fault that returns after a person closed its ticket is owed a new one.
@@ -44,11 +47,7 @@ class TicketCheck:
                 doubled.append(name)
             if active and not is_open:
                 left_open.append(name)
-            if (
-                kept
-                and not overruled
-                and _stamp(kept[-1]).revision != self.revisions[kept[-1]["correlation_id"]]
-            ):
+            if kept and not overruled and not self._is_in_step(kept[-1]):
                 behind.append(name)
         return {
             "tickets lost": lost,
@@ -61,6 +60,26 @@ class TicketCheck:
             ],
             "foreign tickets touched": [each["number"] for each in self.foreign if each not in tickets],
         }
+
+    def _is_overruled(self, ticket: Ticket) -> bool:
+        """A person's ending stands only until the fault returns."""
+        ended_at = self.ended_by_people.get(ticket["number"])
+        return ended_at is not None and not any(
+            (each.id, each.action) == (ticket["correlation_id"], "reopen") and each.revision > ended_at
+            for each in self.revisions
+        )
+
+    def _is_in_step(self, ticket: Ticket) -> bool:
+        incident = latest(each for each in self.revisions if each.id == ticket["correlation_id"])[
+            ticket["correlation_id"]
+        ]
+        due = text.content(incident, ServiceNowConfig(), {})
+        fields = ["impact", "urgency"] + ["short_description"] * (
+            ticket["number"] not in self.titled_by_people
+        )
+        return _stamp(ticket).revision == incident.revision and all(
+            ticket[name] == due[name] for name in fields
+        )
 
     def _by_incident(self, tickets: Sequence[Ticket]) -> dict[str, list[Ticket]]:
         foreign, ours = {each["number"] for each in self.foreign}, defaultdict(list)

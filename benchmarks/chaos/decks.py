@@ -11,7 +11,7 @@ LIVE_SECONDS = 220
 _MESSAGES = (faults.REPEATED, faults.LATE, faults.UNDECODABLE)
 _SERVICENOW = (
     *(faults.DROPS_AFTER_POST, faults.DROPS_AFTER_PATCH, faults.STORES_LATE, faults.ERROR_AFTER_POST),
-    *(faults.RATE_LIMIT, faults.SERVER_ERROR, faults.HTML_PAGE, faults.IGNORES_QUERY),
+    *(faults.RATE_LIMIT, faults.SERVER_ERROR, faults.HTML_PAGE, faults.IGNORES_QUERY, faults.STORES_TOO_LATE),
     *(faults.TOKEN_EXPIRES, faults.CODE_REFUSED, faults.EDITED, faults.RESOLVED, faults.CLOSED),
 )
 
@@ -23,7 +23,7 @@ REPLAY = {
     pausing("worker-1"): 1,
     pausing("worker-2"): 1,
     faults.WORKER_JOINS: 3,
-    faults.workers_down(REPLAY_SECONDS * 600 / REPLAY_FLEET_SECONDS): 1,
+    faults.workers_down(600): 1,
     broker_restart(SIGKILL): 1,
     broker_restart(SIGTERM): 1,
     ending("history"): 5,

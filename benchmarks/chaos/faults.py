@@ -11,10 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.chaos.fleets import CHANGED_RULES, LIVE_RULES, LIVE_SPEED, WRONG_CLOCK_HOSTS
-from benchmarks.chaos.rig import SESSION_SECONDS, SETTLE_SECONDS, SPARE_WORKER, WORKERS
+from benchmarks.chaos.rig import PATIENCE_SECONDS, SESSION_SECONDS, SETTLE_SECONDS, SPARE_WORKER, WORKERS
 from benchmarks.chaos.roles import wait_until
-from benchmarks.chaos.schedule import Fault, Injection
+from benchmarks.chaos.schedule import Fault, Injection, Scene
 from racksense.producers.spool import Message, Spool
+from racksense.sinks.servicenow import LEDGER_FILE
+from racksense.sinks.servicenow.ledger import read_entries
 from racksense.sinks.servicenow.standin import PERSON, StandIn
 from racksense.sinks.servicenow.standin import Fault as Answer
 from racksense.sinks.servicenow.standin_tables import CLOSE_CODES, ApiError
@@ -32,7 +34,8 @@ def ending(name: str, how: signal.Signals = signal.SIGKILL) -> Fault:
         role = injection.scene.rig.roles[name]
         role.await_work()
         injection.linger(0, 2)
-        injection.strike()
+        if role.is_at_work():
+            injection.strike()
         role.stop(how)
         if name == "agent":
             injection.scene.spooled_at_kills += _spooled(injection.scene.rig.data_dir / "spool")
@@ -60,7 +63,8 @@ def pausing(name: str) -> Fault:
         role = injection.scene.rig.roles[name]
         role.await_work()
         injection.linger(0, 2)
-        injection.strike()
+        if role.is_at_work():
+            injection.strike()
         role.send(signal.SIGSTOP)
         injection.linger(SESSION_SECONDS + 2, 2 * SESSION_SECONDS)
         role.send(signal.SIGCONT)
@@ -77,12 +81,15 @@ def _join(injection: Injection) -> None:
     spare.stop()
 
 
-def workers_down(seconds: float) -> Fault:
+def workers_down(fleet_seconds: float) -> Fault:
     def inject(injection: Injection) -> None:
-        rig = injection.scene.rig
+        rig, feed = injection.scene.rig, injection.scene.feed
         injection.strike()
         rig.stop(*_ALL_WORKERS, how=signal.SIGKILL)
-        time.sleep(seconds)
+        until_ms = feed.time_ms + 1000 * fleet_seconds
+        injection.scene.fleet_must_go_on.set()
+        wait_until(lambda: feed.time_ms >= until_ms, _UNTIL_THE_END)
+        injection.scene.fleet_must_go_on.clear()
         for name in WORKERS:
             rig.roles[name].start()
 
@@ -132,8 +139,10 @@ def _repeat(injection: Injection) -> None:
 
 
 def _delay(injection: Injection) -> None:
-    injection.scene.feed.delay(injection.random)
-    injection.strike()
+    feed = injection.scene.feed
+    overtaken = feed.overtaken
+    feed.delay(injection.random)
+    injection.strike_when(lambda: feed.overtaken > overtaken, _UNTIL_THE_END)
 
 
 def _damage(injection: Injection) -> None:
@@ -143,9 +152,9 @@ def _damage(injection: Injection) -> None:
 
 def wrong_clock(direction: str) -> Fault:
     def inject(injection: Injection) -> None:
-        error_ms = _DAY_MS if direction == "ahead" else -_DAY_MS
-        injection.scene.feed.clock_errors_ms[WRONG_CLOCK_HOSTS[direction]] = error_ms
-        injection.strike()
+        feed, host = injection.scene.feed, WRONG_CLOCK_HOSTS[direction]
+        feed.clock_errors_ms[host] = _DAY_MS if direction == "ahead" else -_DAY_MS
+        injection.strike_when(lambda: host in feed.misdated, _UNTIL_THE_END)
 
     return Fault("a host's clock is a day off", inject, window=(0.03, 0.5))
 
@@ -176,12 +185,13 @@ def _fill_disk(injection: Injection) -> None:
 def _lock_history(injection: Injection) -> None:
     rig = injection.scene.rig
     rig.roles["history"].await_work()
-    injection.strike()
     rig.stop("history")
     lock = os.open(rig.data_dir / "history", os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
+    failures = rig.roles["history"].logged("another process has")
     rig.roles["history"].start()
-    injection.linger(5, 10)
+    injection.strike_when(lambda: rig.roles["history"].logged("another process has") > failures, 30)
+    injection.linger(3, 8)
     os.close(lock)
 
 
@@ -203,6 +213,24 @@ def answering(name: str, answer: Answer, method: str | None = None, most_times: 
             standin.land_late_tickets()
 
     return Fault(f"ServiceNow {name}", inject, window=(0.03, 0.8))
+
+
+def _store_after_the_next_try(injection: Injection) -> None:
+    """Later than racksense is told to wait, so that there are two tickets and it must merge them."""
+    standin, ended = injection.scene.rig.standin, injection.scene.fleet_ended
+    script = standin.fail(Answer.STORE_LATE, 1)
+    wait_until(lambda: not script.times or ended.is_set(), _UNTIL_THE_END)
+    script.times = 0
+
+    def is_posted_again() -> bool:
+        late = {each["correlation_id"] for each in standin.late_tickets()}
+        return any(each["correlation_id"] in late for each in standin.tickets())
+
+    # Not landing it at all is as true to life as landing it, and leaves no ticket to come after the verdict.
+    wait_until(lambda: is_posted_again() or not standin.late_tickets(), PATIENCE_SECONDS)
+    if is_posted_again():
+        injection.strike()
+        standin.land_late_tickets()
 
 
 def _expire_token(injection: Injection) -> None:
@@ -250,17 +278,26 @@ def _edit(injection: Injection, number: str) -> None:
 
 def _resolve(injection: Injection, number: str) -> None:
     injection.scene.rig.standin.resolve(number)
-    injection.scene.ended_by_people.add(number)
+    _note_ending(injection.scene, number)
 
 
 def _close(injection: Injection, number: str) -> None:
     injection.scene.rig.standin.close(number)
-    injection.scene.ended_by_people.add(number)
+    _note_ending(injection.scene, number)
+
+
+def _note_ending(scene: Scene, number: str) -> None:
+    id = next(each["correlation_id"] for each in scene.rig.standin.tickets() if each["number"] == number)
+    entries = read_entries(scene.rig.data_dir / LEDGER_FILE)
+    scene.ended_by_people[number] = next(each.incident.revision for each in entries if each.incident.id == id)
 
 
 DROPS_AFTER_POST = answering("stores a ticket, then drops the connection", Answer.STORE_THEN_DROP, "POST")
 DROPS_AFTER_PATCH = answering("stores a change, then drops the connection", Answer.STORE_THEN_DROP, "PATCH")
 STORES_LATE = answering("drops the connection, then stores the ticket", Answer.STORE_LATE, most_times=1)
+STORES_TOO_LATE = Fault(
+    "ServiceNow stores a ticket after it was sent again", _store_after_the_next_try, window=(0.03, 0.7)
+)
 RATE_LIMIT = answering("answers 429", Answer.RATE_LIMIT)
 SERVER_ERROR = answering("answers 500", Answer.SERVER_ERROR)
 ERROR_AFTER_POST = answering("stores a ticket, then answers 500", Answer.STORE_THEN_ERROR, "POST")

@@ -24,11 +24,15 @@ class Feed:
         self.delivered: list[Input] = []  # once each, in the order of sending, on the true clock
         self.damaged: list[bytes] = []
         self.clock_errors_ms: dict[str, int] = {}
+        self.time_ms = 0  # of the newest sample
+        self.overtaken = 0  # messages that were sent after a newer one of their host
+        self.misdated: set[str] = set()  # hosts
         self._partitions = kafka.detector_partitions
         self._topic = kafka.name(topics.TELEMETRY)
         self._codec = new_codec(kafka)
         self._producer = new_producer(kafka, **{"delivery.timeout.ms": 0, "log_level": 2})
         self._recent: deque[Telemetry] = deque(maxlen=500)
+        self._newest_ms: dict[str, int] = {}
         self._to_hold = self._hold_for = 0
         self._held: deque[tuple[int, Telemetry]] = deque()  # until this many have been delivered
         self._lock = threading.Lock()
@@ -75,6 +79,9 @@ class Feed:
     def _deliver(self, record: Input) -> None:
         self.delivered.append(record)
         if isinstance(record, Telemetry):
+            self.overtaken += record.readings[0].time_ms < self._newest_ms.get(record.source, 0)
+            self._newest_ms[record.source] = record.readings[0].time_ms
+            self.time_ms = max(self.time_ms, record.readings[0].time_ms)
             self._recent.append(record)
             self._produce(record)
         else:
@@ -85,6 +92,7 @@ class Feed:
     def _produce(self, record: Telemetry) -> None:
         headers = {}
         if error_ms := self.clock_errors_ms.get(record.source):
+            self.misdated.add(record.source)
             readings = [replace(each, time_ms=each.time_ms + error_ms) for each in record.readings]
             record, headers = (
                 replace(record, readings=readings),

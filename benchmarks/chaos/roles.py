@@ -32,7 +32,7 @@ class Role:
         self.name = name
         self.kind = name.partition("-")[0]
         self.process: subprocess.Popen[bytes] | None = None
-        self.own_exits = 0
+        self.own_exits = self.refusals_to_stop = 0
         self._command = [sys.executable, "-m", "racksense", self.kind, "--config", str(config)]
         self._env = env
         self._log = config.with_name(f"{name}.log")
@@ -56,6 +56,7 @@ class Role:
                 process.wait(_STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 self.note("did not stop, and is killed")
+                self.refusals_to_stop += 1
                 process.kill()
                 process.wait()
             self.note(f"ended by {how.name}")
@@ -74,7 +75,12 @@ class Role:
                 self.start()
 
     def await_work(self, seconds: float = 45) -> bool:
-        return wait_until(lambda: self.logged(_AT_WORK[self.kind]) > self._starts_at_work, seconds)
+        return wait_until(self.is_at_work, seconds)
+
+    def is_at_work(self) -> bool:
+        with self._lock:
+            is_alive = self.process is not None and self.process.poll() is None
+            return is_alive and self.logged(_AT_WORK[self.kind]) > self._starts_at_work
 
     def logged(self, text: str) -> int:
         return self._log.read_bytes().count(text.encode())

@@ -32,7 +32,7 @@ _FINDINGS = (topics.STATUS, topics.EVENTS, topics.INCIDENTS)
 
 @dataclass
 class Result:
-    struck: Counter[str]
+    struck: Counter[str]  # with 0 for a kind that was dealt in vain
     failures: Failures
     figures: dict[str, int]
 
@@ -48,9 +48,7 @@ def replay_run(
         moment = number / len(inputs)
         if isinstance(record, Tick):
             trial.schedule.reach(moment)
-            wait_until(
-                lambda moment=moment: trial.schedule.has_begun_all_before(moment - _SLACK), float("inf")
-            )
+            wait_until(lambda moment=moment: trial.schedule.may_pass(moment - _SLACK), float("inf"))
             time.sleep(seconds * 10 / fleet_seconds)
         trial.feed.send(record)
     trial.feed.flush()
@@ -104,6 +102,8 @@ def live_run(rig: Rig, deck: Mapping[Fault, int], seed: int, seconds: float) -> 
     )
     spooled = [Codec().decode(message.value) for message in trial.scene.spooled_at_kills]
     trial.failures["agent's messages lost"] = checks.lost_by_agent(agents, spooled)
+    warned = {each.host for each in trial.published(LIVE, [topics.EVENTS]) if each.kind == "clock_error"}
+    trial.failures["wrong clocks unnoticed, or right ones blamed"] = sorted(warned ^ trial.feed.misdated)
     trial.figures["messages in the agent's spool at its kills"] = len(spooled)
     return trial.conclude(LIVE, expected, _cause, agents)
 
@@ -150,9 +150,10 @@ class _Trial:
         tickets = TicketCheck(
             _states(latest(expected).values(), name),
             {id: name(incident) for id, incident in incidents.items()},
-            {id: incident.revision for id, incident in incidents.items()},
+            [each for each in findings if isinstance(each, Incident)],
             self._foreign,
             self.scene.ended_by_people,
+            self.scene.titles_by_people,
         )
         rows = HistoryCheck(
             run,
@@ -169,11 +170,16 @@ class _Trial:
         failures = tickets.failures(standin.tickets()) | self.failures
         failures["findings sent again with other contents"] = checks.contradicting(findings)
         failures["dead letters missing or undue"] = sorted(letters ^ set(self.feed.damaged))
+        failures["roles that ignored SIGTERM"] = [
+            name for name, role in rig.roles.items() for _ in range(role.refusals_to_stop)
+        ]
         figures = self._figures(tickets, rows, findings)
         with History.open(HistoryConfig(), rig.data_dir, create=False) as history:
             failures |= rows.failures(history)
             failures["planted failures unnoticed"] = planting.unnoticed(standin, tickets, history, rows)
-        return Result(Counter(each.fault.name for each in self.schedule.struck()), failures, figures)
+        struck = Counter(dict.fromkeys((each.fault.name for each in self.schedule.injections), 0))
+        struck.update(each.fault.name for each in self.schedule.struck())
+        return Result(struck, failures, figures)
 
     def _figures(self, tickets: TicketCheck, rows: HistoryCheck, findings: list[Record]) -> dict[str, int]:
         held, company = self.rig.standin.tickets(), self.schedule.company()

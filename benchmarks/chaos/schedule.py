@@ -23,7 +23,10 @@ class Scene:
     rig: Rig
     feed: Feed
     fleet_ended: threading.Event = field(default_factory=threading.Event)
-    ended_by_people: set[str] = field(default_factory=set)  # tickets' numbers
+    # While this is set the fleet waits for no fault, since one of them is waiting for the fleet.
+    fleet_must_go_on: threading.Event = field(default_factory=threading.Event)
+    # By the ticket's number: its incident's revision when a person resolved or closed it.
+    ended_by_people: dict[str, int] = field(default_factory=dict)
     titles_by_people: dict[str, str] = field(default_factory=dict)
     spooled_at_kills: list[Message] = field(default_factory=list)
 
@@ -68,6 +71,7 @@ class Schedule:
             for fault, count in deck.items()
             for _ in range(count)
         ]
+        self._scene = scene
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._pool = ThreadPoolExecutor(len(self.injections))
         self._waiting = sorted(self.injections, key=lambda each: each.moment)
@@ -79,8 +83,9 @@ class Schedule:
             locks = [self._locks[name] for name in sorted(injection.fault.needs)]
             self._started.append(self._pool.submit(_inject, injection, locks))
 
-    def has_begun_all_before(self, moment: float) -> bool:
-        return all(each.begun for each in self.injections if each.moment < moment)
+    def may_pass(self, moment: float) -> bool:
+        due = (each for each in self.injections if each.moment < moment)
+        return self._scene.fleet_must_go_on.is_set() or all(each.begun for each in due)
 
     def finish(self) -> None:
         for future in self._started:

@@ -145,6 +145,10 @@ class StandIn:
         with self._lock:
             self._api.scripts.clear()
 
+    def late_tickets(self) -> list[Record]:
+        with self._lock:
+            return list(self._api.late)
+
     def land_late_tickets(self) -> None:
         with self._lock:
             while self._api.late:
