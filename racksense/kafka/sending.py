@@ -19,6 +19,7 @@ from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Stat
 from racksense.schemas.framing import encode
 from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import Record, Topic
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ class Sender:
                 self.send_to(topics.EVENTS, record, key=record.host)
             case Incident():
                 self.send_to(topics.INCIDENTS, record, key=record.id)
+            case TicketState():
+                self.send_to(topics.TICKETS, record, key=record.incident)
             case Action():
                 self.send_to(topics.ACTIONS, record, key=record.id)
             case Rack():

@@ -28,12 +28,13 @@ from racksense.schemas.topics import (
     SIGNALS,
     STATUS,
     TELEMETRY,
+    TICKETS,
     Topic,
 )
 from racksense.sinks.history import Batch, History, HistoryBusyError, history_handlers
 from racksense.times import now_ms
 
-TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, ACTIONS, RACKS, DECISIONS)
+TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, TICKETS, ACTIONS, RACKS, DECISIONS)
 
 # About 50,000 GPU samples: enough to hide the cost of an insert.
 MAX_BATCH_BYTES = 8 * 2**20

@@ -1,7 +1,7 @@
 """The tickets role: one thread moves the incidents topic into the ledger, another works the ledger off.
 
 Neither waits for the other's service, so an outage of Kafka or of ServiceNow stops only its own half.
-Each receiver of pages has a thread too.
+Each receiver of pages has a thread too, and so has the publishing of the tickets' states.
 """
 
 import logging
@@ -18,10 +18,12 @@ from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_codec, new_consumer
 from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.kafka.sending import Sender
 from racksense.monitoring import Pulse, Vitals
 from racksense.monitoring.catalogue import DEAD_LETTERS, MESSAGES
 from racksense.roles.gauges import watch_deliveries
 from racksense.schemas.findings import DeadLetter, Incident
+from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import INCIDENTS
 from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
@@ -40,7 +42,7 @@ def run_tickets(config: Config, stop: threading.Event, vitals: Vitals) -> None:
     with (
         TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE) as desk,
         Pager(config.paging, config.data_dir / OUTBOX_FILE) as pager,
-        ThreadPoolExecutor(1, "incidents") as pool,
+        ThreadPoolExecutor(2, "kafka") as pool,
     ):
         watch_deliveries(vitals, desk, pager)
         reader = _Reader(config.kafka, desk, pager, stop, vitals)
@@ -48,14 +50,41 @@ def run_tickets(config: Config, stop: threading.Event, vitals: Vitals) -> None:
             log.info(
                 "shadow mode: nothing is sent to ServiceNow; `racksense tickets --list` shows what would be"
             )
-        reading = pool.submit(reader.run)
-        reading.add_done_callback(lambda _: stop.set())
+        threads = [
+            pool.submit(reader.run),
+            pool.submit(_publish, config.kafka, desk, reader.topics_exist, stop),
+        ]
+        for thread in threads:
+            thread.add_done_callback(lambda _: stop.set())
         try:
             with pager.sending(stop.set, reader.read_enough.is_set):
                 _deliver(desk, reader.read_enough, stop, vitals.pulse("tickets"))
         finally:
             stop.set()
-        reading.result()
+        for thread in threads:
+            thread.result()
+
+
+def _publish(
+    kafka: KafkaConfig, desk: TicketDesk, topics_exist: threading.Event, stop: threading.Event
+) -> None:
+    """What can't be published waits in the ledger, and holds up no ticket."""
+    while not topics_exist.is_set():
+        if stop.wait(_POLL_SECONDS):
+            return
+    sender = Sender(kafka, stop)
+
+    def send(states: list[TicketState]) -> None:
+        for state in states:
+            sender.send(state)
+        sender.flush()
+
+    while not stop.wait(_POLL_SECONDS):
+        try:
+            desk.tell(send)
+        except RacksenseError as error:
+            log.warning("the history does not learn of tickets: %s", error)
+            stop.wait(_REMIND_SECONDS)
 
 
 def _deliver(desk: TicketDesk, read_enough: threading.Event, stop: threading.Event, pulse: Pulse) -> None:
@@ -85,12 +114,14 @@ class _Reader:
         # Set at the end of the topic, so that old revisions are not played out on tickets one by one;
         # or once Kafka proves to be away, so that what the ledger already holds still goes out.
         self.read_enough = threading.Event()
+        self.topics_exist = threading.Event()
 
     def run(self) -> None:
         while not self._stop.is_set():
             started = time.monotonic()
             try:
                 Admin(self._kafka).ensure_topics()
+                self.topics_exist.set()
                 with closing(new_consumer(self._kafka, **{"enable.partition.eof": True})) as consumer:
                     self._follow(consumer)
             except InputError:

@@ -8,6 +8,7 @@ from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
 from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import Telemetry, Tick
+from racksense.schemas.tickets import TicketState
 
 Record: TypeAlias = (
     Telemetry
@@ -18,6 +19,7 @@ Record: TypeAlias = (
     | Status
     | Event
     | Incident
+    | TicketState
     | Action
     | Rack
     | RackCheck
@@ -51,6 +53,7 @@ STATUS = Topic("status", (Status,), "detectors", 30)
 EVENTS = Topic("events", (Event,), "detectors", 30)
 SIGNALS = Topic("signals", (Report,), "correlators", 7)
 INCIDENTS = Topic("incidents", (Incident,), "single", None)
+TICKETS = Topic("tickets", (TicketState,), "single", None)
 ACTIONS = Topic("actions", (Action,), "single", 90)
 # Compaction keeps a steady rack's state for good, and waits a week so that history gets every change.
 RACKS = Topic("racks", (Rack,), "single", None, _COMPACTED | {"min.compaction.lag.ms": "604800000"})
@@ -68,6 +71,7 @@ RECORD_TOPICS = (
     EVENTS,
     SIGNALS,
     INCIDENTS,
+    TICKETS,
     ACTIONS,
     RACKS,
     RACK_CHECKS,

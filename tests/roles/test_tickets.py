@@ -13,8 +13,9 @@ from racksense.cli import main
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
-from racksense.schemas.framing import encode
-from racksense.schemas.topics import INCIDENTS
+from racksense.kafka.reading import Reader
+from racksense.schemas.framing import Codec, encode
+from racksense.schemas.topics import INCIDENTS, TICKETS
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.standin import Fault, StandIn
 from tests.sinks.paging.hook import Hook
@@ -65,6 +66,14 @@ def test_the_role_follows_the_topic_through_a_kill_and_an_outage(kafka, standin,
         assert main(["tickets", "--list", "--json", "--data-dir", str(tmp_path)]) == 0
         return {row["incident"]: row for row in map(json.loads, capsys.readouterr().out.splitlines())}
 
+    def published():
+        with Reader(kafka, TICKETS) as reader:
+            states = [
+                Codec().decode(one.value) for batch in reader.read(0, *reader.bounds(0)) for one in batch
+            ]
+        states.sort(key=lambda state: state.revision)
+        return {state.incident: (state.delivery, state.number, state.state) for state in states}
+
     Admin(kafka).ensure_topics()
     producer, first = new_producer(kafka), incident()
     second = revised(first, "update", summary="Caught up")
@@ -82,6 +91,8 @@ def test_the_role_follows_the_topic_through_a_kill_and_an_outage(kafka, standin,
     standin.mend()
     with role(tmp_path, standin, kafka.brokers[0], kafka.topic_prefix) as process:
         eventually(lambda: listed()["i1"]["delivery"] == "delivered")
+        resolved = ("delivered", standin.tickets()[0]["number"], "resolved")
+        eventually(lambda: published() == {"i1": resolved, "i2": ("shadow", None, None)})
         process.terminate()
         assert process.wait(20) == 0
     assert [ticket["state"] for ticket in standin.tickets()] == ["6"]

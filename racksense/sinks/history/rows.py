@@ -29,6 +29,7 @@ from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSamp
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
 from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, HostSample, MigSample, Telemetry
+from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import Record
 from racksense.sinks.history.layout import Table
 
@@ -42,6 +43,7 @@ _MOMENTS = {
     "boot_time_ms": "boot_time",
     "expires_ms": "expires",
     "heard_ms": "heard",
+    "waiting_since_ms": "waiting_since",
 }
 
 
@@ -109,6 +111,7 @@ FINDING_TABLES = {
     "signals": Shape(Signal, {"run": str, "partition": int, "sequence": int, "position": int}),
     "decisions": Shape(Command, {"run": str, "sequence": int, "refusal": str}),
     "incident_revisions": Shape(Incident),
+    "ticket_revisions": Shape(TicketState),
     "action_revisions": Shape(Action),
     # Firmware has a table of its own.
     "rack_revisions": Shape(Rack, renamed={"trays": None}),
@@ -117,6 +120,7 @@ _PLAIN_RECORDS = {
     Status: "statuses",
     Event: "events",
     Incident: "incident_revisions",
+    TicketState: "ticket_revisions",
     Action: "action_revisions",
     Rack: "rack_revisions",
 }

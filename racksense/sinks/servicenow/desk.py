@@ -9,10 +9,11 @@ from typing import Self
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
+from racksense.schemas.tickets import TicketState
 from racksense.sinks.plain import line
 from racksense.sinks.servicenow import text
 from racksense.sinks.servicenow.admission import admitting
-from racksense.sinks.servicenow.client import AwayError, Client, ServiceNowError
+from racksense.sinks.servicenow.client import AwayError, Client, RejectedError, ServiceNowError
 from racksense.sinks.servicenow.entry import Delivery, Entry, TicketChange
 from racksense.sinks.servicenow.ledger import Backlog, Ledger
 from racksense.sinks.servicenow.reconciler import Attempt
@@ -25,6 +26,7 @@ _MAX_AWAY_SECONDS = 30
 _MAX_REJECTED_SECONDS = 600
 _MAX_RETRY_AFTER_SECONDS = 3600
 _PRUNE_EVERY_MS = 60_000
+_TOLD_AT_ONCE = 1000
 # A summary changes with each incident of a storm. Its ticket should not get a note for each.
 _SUMMARY_PAUSE_MS = 10_000
 _SHADOW_ACTIONS = {"resolve": "resolved", "reopen": "reopened"}
@@ -102,6 +104,15 @@ class TicketDesk:
                     self._ledger.prune(self._clock())
         return changes
 
+    def tell(self, keep: Callable[[list[TicketState]], None]) -> None:
+        """Gives `keep` each ticket that has changed, as it now stands; and again later, if `keep` raises."""
+        while states := self._ledger.untold(_TOLD_AT_ONCE):
+            keep(states)
+            with self._ledger.transaction():
+                self._ledger.mark_told(states)
+            if len(states) < _TOLD_AT_ONCE:
+                return
+
     def backlog(self) -> Backlog:
         backlog = self._ledger.backlog(self._clock())
         if backlog.incidents and self._client is None:
@@ -158,7 +169,7 @@ class TicketDesk:
         else:
             self._away_streak = 0
             delivery.revision = incident.revision
-            delivery.failures, delivery.retry_ms, delivery.error = 0, 0, None
+            delivery.failures, delivery.retry_ms, delivery.error, delivery.rejected = 0, 0, None, False
             if entry.is_summary:
                 delivery.retry_ms = self._clock() + _SUMMARY_PAUSE_MS
             # Only by looking do we learn that a person has resolved it, or that a lost request has landed.
@@ -172,7 +183,7 @@ class TicketDesk:
         if str(error) != delivery.error:
             log.warning("the ticket of incident %s waits: %s", line(entry.incident.id), error)
         delivery.failures += 1
-        delivery.error = str(error)
+        delivery.error, delivery.rejected = str(error), isinstance(error, RejectedError)
         away = isinstance(error, AwayError)
         longest = _MAX_AWAY_SECONDS if away else _MAX_REJECTED_SECONDS
         delivery.retry_ms = now + _wait_ms(delivery.failures, longest, error)

@@ -51,6 +51,7 @@ class Delivery(Struct):
     retry_ms: int = 0
     failures: int = 0
     error: str | None = None
+    rejected: bool = False  # the error is about this ticket, and not an outage
 
 
 class Lane(Struct):
@@ -96,6 +97,15 @@ class Entry(Struct):
     @property
     def behind(self) -> bool:
         return self.owed and not self.held and self.delivery.revision < self.incident.revision
+
+    @property
+    def progress(self) -> str:
+        """One of schemas.tickets.DELIVERIES."""
+        if self.folded_into:
+            return "folded"
+        if not self.behind:
+            return "delivered" if self.owed else "shadow"
+        return "rejected" if self.delivery.rejected else "waiting"
 
     @property
     def due_ms(self) -> int | None:

@@ -1,13 +1,16 @@
 """The durable record of which incidents are owed what, in SQLite."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from racksense.errors import InputError
+from racksense.schemas.tickets import TicketState
 from racksense.sinks.durable import Database, Format, read_beside
 from racksense.sinks.servicenow.entry import Entry, Lane
+from racksense.sinks.servicenow.news import next_state
 
 LEDGER_FILE = "tickets.sqlite"
 KEEP_FINISHED_MS = 30 * 86_400_000
@@ -32,6 +35,8 @@ CREATE INDEX finished ON entries (finished_ms);
 CREATE TABLE input (position INTEGER);
 INSERT INTO input VALUES (NULL);
 CREATE TABLE lanes (name TEXT PRIMARY KEY, due_ms INTEGER, seen_ms INTEGER NOT NULL, lane BLOB NOT NULL);
+CREATE TABLE states (id TEXT PRIMARY KEY, untold_revision INTEGER, state BLOB NOT NULL);
+CREATE INDEX untold ON states (untold_revision) WHERE untold_revision IS NOT NULL;
 """
 _FORMAT = Format("ticket ledger", 1, _TABLES)
 
@@ -60,6 +65,21 @@ class Ledger(Database):
         self._db.execute(
             "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (incident.id, *queueing, entry.due_ms, finished_ms, delivery.error, msgspec.json.encode(entry)),
+        )
+        last = self._decoded(TicketState, "SELECT state FROM states WHERE id = ?", incident.id)
+        if state := next_state(entry, next(iter(last), None), now_ms):
+            row = (incident.id, state.revision, msgspec.json.encode(state))
+            self._db.execute("REPLACE INTO states VALUES (?, ?, ?)", row)
+
+    def untold(self, limit: int) -> list[TicketState]:
+        query = "SELECT state FROM states WHERE untold_revision IS NOT NULL ORDER BY untold_revision LIMIT ?"
+        return self._decoded(TicketState, query, limit)
+
+    def mark_told(self, states: Iterable[TicketState]) -> None:
+        """One that has changed again meanwhile stays untold."""
+        self._db.executemany(
+            "UPDATE states SET untold_revision = NULL WHERE id = ? AND untold_revision = ?",
+            [(state.incident, state.revision) for state in states],
         )
 
     def lane(self, name: str) -> Lane | None:
@@ -112,6 +132,7 @@ class Ledger(Database):
             "ORDER BY finished_ms DESC, rowid DESC LIMIT -1 OFFSET ?)",
             (MAX_FINISHED,),
         )
+        self._run("DELETE FROM states WHERE untold_revision IS NULL AND id NOT IN (SELECT id FROM entries)")
 
     def _entries(self, clause: str, *values: object) -> list[Entry]:
         return self._decoded(Entry, f"SELECT entry FROM entries {clause}", *values)

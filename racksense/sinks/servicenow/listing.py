@@ -17,7 +17,7 @@ class Listed(Struct):
     open: bool
     priority: int
     summary: str
-    # `shadow`, `folded`, `waiting` or `delivered`.
+    # `shadow`, `folded`, `waiting`, `rejected` or `delivered`.
     delivery: str
     number: str | None
     waiting_since: str | None
@@ -34,14 +34,13 @@ def list_tickets(config: ServiceNowConfig, ledger_path: Path) -> list[Listed]:
 
 def _listed(entry: Entry, config: ServiceNowConfig) -> Listed:
     incident = entry.incident
-    delivery = "waiting" if entry.behind else "delivered" if entry.owed else "shadow"
     return Listed(
         incident=incident.id,
         revision=incident.revision,
         open=not entry.ended,
         priority=incident.priority,
         summary=text.headline(incident),
-        delivery="folded" if entry.folded_into else delivery,
+        delivery=entry.progress,
         number=entry.delivery.number,
         waiting_since=iso(entry.waiting_since_ms) if entry.behind else None,
         error=entry.delivery.error,
