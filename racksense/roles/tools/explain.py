@@ -7,6 +7,7 @@ from racksense.config import Config
 from racksense.processors.cases import MAX_EVIDENCE
 from racksense.processors.causes import SHAREABLE
 from racksense.processors.troubles import NO_CAUSE
+from racksense.roles.tools.silences import VERBS, Silences
 from racksense.roles.tools.stored import choose_run
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
@@ -24,14 +25,14 @@ _ONGOING = ("onset", "raised", "cleared")
 class Ticket(NamedTuple):
     """As it stands now, since the ledger keeps no past."""
 
-    delivery: str  # delivered, waiting, shadow or unknown
+    delivery: str  # delivered, waiting, folded, shadow or unknown
     number: str | None
     why: str
 
 
 class Fate(NamedTuple):
     signal: Signal
-    verdict: str  # opened, merged, waiting, immature, lapsed, no_incident or unclaimed
+    verdict: str  # opened, merged, silenced, waiting, immature, lapsed, no_incident or unclaimed
     why: str
     incident: Incident | None = None
     ticket: Ticket | None = None
@@ -57,15 +58,15 @@ def explain(archive: Archive, config: Config, host: str, at_ms: int, run: str | 
     run = choose_run([row["run"] for row in candidates], run, f"record of {host} by {iso(at_ms)}")
     past = _Past(archive, run, host, at_ms)
     statuses, signals = past.statuses(), past.signals()
-    incidents = past.incidents(signals)
+    incidents, silences = past.incidents(signals), past.silences()
     ledger_path = config.data_dir / LEDGER_FILE
     listing = list_tickets(config.servicenow, ledger_path) if incidents and ledger_path.is_file() else []
     ledger = {listed.incident: listed for listed in listing}
     fates = []
     for signal in signals:
-        fate = _fate(signal, incidents, at_ms)
+        fate = _fate(signal, incidents, silences, at_ms)
         if fate.incident:
-            fate = fate._replace(ticket=_ticket(fate.incident, ledger.get(fate.incident.id)))
+            fate = fate._replace(ticket=_ticket(fate.incident, ledger))
         fates.append(fate)
     pending = past.declaration() if any(status.status == "pending" for status in statuses) else None
     return Explanation(run, statuses, pending, fates, past.events())
@@ -136,6 +137,13 @@ class _Past:
         )
         return next(iter(commands), None)
 
+    def silences(self) -> Silences:
+        query = (
+            f"SELECT * FROM decisions WHERE {self._by_then} AND verb IN %(verbs)s AND refusal IS NULL"
+            " ORDER BY sequence"
+        )
+        return Silences(self._archive.findings(Command, query, verbs=VERBS, **self._names))
+
     def events(self) -> list[Event]:
         return self._archive.findings(
             Event,
@@ -150,7 +158,7 @@ def _is_ongoing(signal: Signal) -> bool:
     return signal.state in _ONGOING and (signal.state, signal.cause) != ("cleared", NO_CAUSE)
 
 
-def _fate(signal: Signal, incidents: list[Incident], at_ms: int) -> Fate:
+def _fate(signal: Signal, incidents: list[Incident], silences: Silences, at_ms: int) -> Fate:
     if signal.state == "onset":
         lasted = span((at_ms - signal.onset_ms) / 1000)
         return Fate(signal, "immature", f"held back: its streak is {lasted} old, less than the rule asks for")
@@ -161,6 +169,11 @@ def _fate(signal: Signal, incidents: list[Incident], at_ms: int) -> Fate:
         return Fate(signal, "no_incident", "held back: this rule is recorded, but opens no incident")
     own = _incident_of(signal, incidents)
     if own is None:
+        if silencing := silences.over(signal, at_ms):
+            command, silence = silencing
+            note = f" ({command.note})" if command.note else ""
+            held = f"{command.issued_by} silenced {command.target} until {iso(silence.until_ms)}{note}"
+            return Fate(signal, "silenced", f"held back: {held}")
         if signal.cause in SHAREABLE and _is_ongoing(signal):
             return Fate(signal, "waiting", "held back: waiting for related signals that may share its cause")
         return Fate(signal, "unclaimed", "no incident in the history names it by then")
@@ -207,11 +220,17 @@ def _survivor(incident: Incident, incidents: list[Incident]) -> Incident:
     return incident
 
 
-def _ticket(incident: Incident, listed: Listed | None) -> Ticket:
+def _ticket(incident: Incident, ledger: dict[str, Listed]) -> Ticket:
+    listed = ledger.get(incident.id)
     if not incident.deliverable:
         return Ticket("shadow", None, "no ticket: a replay opens none without --deliver")
     if listed is None:
         return Ticket("unknown", None, "its ticket is not in this data directory's ledger")
+    if listed.folded_into:
+        summary = ledger.get(listed.folded_into)
+        named = f"ticket {summary.number}" if summary and summary.number else f"summary {listed.folded_into}"
+        outlook = "it gets its own when there is room" if listed.open else "it ended there"
+        return Ticket("folded", None, f"no ticket: the storm limit folded it into {named}; {outlook}")
     if listed.delivery == "shadow":
         return Ticket("shadow", None, "no ticket: shadow mode, as no [[servicenow.deliver]] entry covers it")
     ticket = f"ticket {listed.number}" if listed.number else "its ticket"

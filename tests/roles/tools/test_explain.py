@@ -1,15 +1,20 @@
 import pytest
+from msgspec.structs import replace
 
 from racksense import local_socket
 from racksense.config.history import HistoryConfig
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.processors.in_process import Pipeline
 from racksense.roles.tools.explain import _fate
+from racksense.roles.tools.silences import Silences
 from racksense.schemas.findings import Incident, Report
 from racksense.sinks.history import History, history_handlers
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.standin import StandIn
 from racksense.times import iso
+from tests.processors.test_power import Room
+from tests.processors.test_silences import silence
+from tests.scenarios import write_recording
 from tests.timeline import Timeline, ms
 
 
@@ -58,6 +63,40 @@ def test_the_ledger_gives_the_ticket_or_says_that_it_was_shadow_mode(cli, served
         assert f"-> ticket {standin.tickets()[0]['number']}" in explain(cli, served, "hot", 800).out
 
 
+def test_an_incident_that_the_storm_limit_folded_names_the_summarys_ticket(cli, served, stored):
+    opening = next(revision for revision in stored.revisions if revision.culprit == "gpu/A")
+    with (
+        StandIn() as standin,
+        TicketDesk(standin.config(storm={"tickets": 1}), served / LEDGER_FILE) as desk,
+    ):
+        desk.accept([replace(opening, id="rs-first"), opening])
+        desk.reconcile()
+        (summary,) = (each for each in standin.tickets() if each["correlation_id"] != "rs-first")
+    (answer,) = explain(cli, served, "hot", 800, "--json").objects
+    ticket = answer["signals"][0]["ticket"]
+    assert (ticket["delivery"], ticket["number"]) == ("folded", None)
+    assert f"folded it into ticket {summary['number']}" in ticket["why"]
+
+
+def test_a_silenced_signal_says_whose_silence_it_is(cli, tmp_path):
+    room = Room(until=800).hosts(["n01", "n02", "n03", "n05"])
+    for index in range(4):
+        room.gpu(450, 800, f"n03-{index}", "n03", index=index)
+    room.command(1, "silence", "rack/r1", silence(250, 9000)).command(600, "unsilence", "rack/r1")
+    room.command(1, "silence", "host/n05", silence(0, 9000, "gpu_overheat"))
+    cli("replay", write_recording(room, tmp_path / "room.avro"), "--data-dir", tmp_path)
+
+    def fate(host, at):
+        (answer,) = cli("explain", host, "--at", iso(ms(at)), "--data-dir", tmp_path, "--json").objects
+        (signal,) = answer["signals"]
+        return signal["verdict"], signal["why"]
+
+    assert fate("n01", 500) == ("silenced", f"held back: test silenced rack/r1 until {iso(ms(9000))}")
+    assert fate("n01", 700)[0] in ("opened", "merged")
+    assert fate("n03", 700) == ("silenced", f"held back: test silenced rack/r1 until {iso(ms(600))}")
+    assert fate("n05", 500)[0] == "opened"
+
+
 def test_of_several_runs_one_must_be_chosen(cli, served):
     asked = ("--at", iso(ms(800)), "--data-dir", served)
     assert "night, other. Choose one with --run" in cli("explain", "hot", *asked, status=2).err
@@ -73,7 +112,7 @@ def test_every_signal_of_a_crowd_leads_to_the_one_incident_that_is_left():
     outputs = [output for record in timeline.replay().inputs() for output in pipeline.feed(record)]
     signals = [s for o in outputs if isinstance(o, Report) for s in o.signals if s.state == "raised"]
     incidents = list({output.id: output for output in outputs if isinstance(output, Incident)}.values())
-    fates = [_fate(signal, incidents, ms(890)) for signal in signals]
+    fates = [_fate(signal, incidents, Silences([]), ms(890)) for signal in signals]
     assert len(fates) == 60
     assert {fate.incident.culprit for fate in fates} == {"cluster/c1"}
     assert [fate.verdict for fate in fates] == ["opened"] + ["merged"] * 59
