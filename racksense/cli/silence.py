@@ -38,11 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     if options.end:
+        if options.cause or options.start is not None:
+            raise InputError("--end ends all the scope's silences now, so it takes no --cause or --start")
         commanding.send(options, "unsilence", options.scopes, "", "no longer silenced")
         return
     if options.key and options.start is None:
         raise InputError("--key needs --start, or a second try would ask for another stretch of time")
-    start_ms = options.start or now_ms()
+    start_ms = now_ms() if options.start is None else options.start
     silence = Silence(
         options.key or uuid.uuid4().hex[:12], start_ms, start_ms + options.duration_ms, options.cause
     )
