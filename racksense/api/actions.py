@@ -7,9 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from racksense.api.backend import Backend, Served
 from racksense.api.commands import Accepted, Issuer, Issuing, Noted
 from racksense.api.queries import Filter, InRun, Model, Page, Paged, Text, Time, newest_first
-from racksense.schemas.actions import VERBS
-
-_STATE_AFTER = {"approve": "approved", "reject": "rejected"}
+from racksense.schemas.actions import UNDER_WAY, objection
 
 router = APIRouter(prefix="/actions", tags=["Actions"])
 
@@ -52,12 +50,13 @@ class ActionFilter(Paged):
     kind: Text | None = None
     target: Text | None = None
     incident: Text | None = None
+    undoes: Text | None = None
 
 
 @router.get("")
 def list_actions(backend: Served, asked: Annotated[ActionFilter, Query()]) -> Page[Action]:
     """The latest revision of each action, the last to change first."""
-    columns = asked.model_dump(include={"state", "cluster", "kind", "target", "incident"})
+    columns = asked.model_dump(include={"state", "cluster", "kind", "target", "incident", "undoes"})
     order = newest_first("time") | {"id": "String"}
     return Filter(backend, asked).equal(**columns).page(Action, "actions", order, asked)
 
@@ -79,17 +78,25 @@ def reject_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
     return _answer(issuer, "reject", id, request.note)
 
 
+@router.post("/{id}/applied", status_code=202)
+def mark_action_applied(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+    """Say that an advised change has been made by hand."""
+    return _answer(issuer, "applied", id, request.note)
+
+
+@router.post("/{id}/undo", status_code=202)
+def undo_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+    """Put the target back to what it was. That is a new action, whose `undoes` names this one."""
+    return _answer(issuer, "undo", id, request.note)
+
+
 def _answer(issuer: Issuer, verb: str, id: str, note: str) -> Accepted:
-    revisions = _revisions(issuer.backend, id, InRun())
-    state = revisions[-1].state
-    # A second try finds the action moved on by the first, and must still get the first one's answer.
-    is_repeat = issuer.idempotency_key and any(
-        (each.state, each.changed_by) == (_STATE_AFTER[verb], issuer.caller.name) for each in revisions
-    )
-    if state not in VERBS[verb] and not is_repeat:
-        raise HTTPException(
-            409, f"the action is {state}, and `{verb}` is for one that is {' or '.join(VERBS[verb])}"
-        )
+    action = _revisions(issuer.backend, id, InRun())[-1]
+    beside = Filter(issuer.backend, InRun()).equal(target=action.target)
+    others = (each.id for each in beside.rows(Action, "actions") if each.state in UNDER_WAY)
+    why = objection(verb, action.state, action.previous, next(others, None))
+    if why and not issuer.is_repeat():
+        raise HTTPException(409, f"the action {why}")
     return issuer.issue(verb, f"action/{id}", note=note)
 
 

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from racksense.api import actions, commands, gpus, incidents, racks, summary
+from racksense.api import actions, commands, gpus, incidents, racks, silences, summary, tickets
 from racksense.api.access import Keyring, admit
 from racksense.api.backend import Backend, Served
 from racksense.api.gate import MAX_BODY_BYTES, Gate
@@ -19,7 +19,7 @@ from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
 from racksense.roles.racks import RefusedError, UnknownRackError
 
-_ROUTERS = (summary, gpus, incidents, actions, commands, racks)
+_ROUTERS = (summary, gpus, incidents, tickets, silences, actions, commands, racks)
 _PROBLEMS_NAMED = 5
 
 _root = APIRouter(tags=["The server"])
@@ -34,7 +34,7 @@ def new_app(backend: Backend) -> ASGIApp:
     app = FastAPI(
         title="racksense",
         version=version("racksense"),
-        summary="Statuses, incidents, actions, commands and racks of a GPU fleet.",
+        summary="Statuses, incidents, tickets, actions, commands and racks of a GPU fleet.",
         docs_url=None,  # FastAPI's own pages load their scripts from the internet.
         redoc_url=None,
         redirect_slashes=False,

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from racksense.api.access import Admitted
 from racksense.api.backend import Served
-from racksense.api.queries import Filter, Model, Moment, Page, Paged, Text, Time
+from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time
 from racksense.roles.commands import decide
 from racksense.schemas.control import LIFECYCLES, Command
 from racksense.schemas.names import MAX_NAME_CHARACTERS
@@ -70,10 +71,17 @@ class Issuer:
         Header(pattern=r"^[!-~]{1,128}$", description="With the same key, a second try changes nothing."),
     ] = None
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Under the caller's name, so that nobody can use up another's keys, or the actuator's."""
         return f"api {self.caller.name} {self.idempotency_key or uuid.uuid4().hex}"
+
+    def is_repeat(self) -> bool:
+        """A second try finds things moved on by the first, and must still get the first one's answer."""
+        if self.idempotency_key is None:
+            return False
+        query = Filter(self.backend, InRun()).equal(key=self.key)
+        return bool(query.select(f"SELECT 1 FROM decisions WHERE {query.take()} LIMIT 1"))
 
     def issue(self, verb: str, target: str, value: str = "", note: str = "") -> Accepted:
         command = Command(self.key, self.backend.clock_ms(), self.caller.name, verb, target, value, note)

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query
 
 from racksense.api.backend import Served
+from racksense.api.commands import Accepted, Issuing, Noted
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.api.tickets import latest_tickets
 
 router = APIRouter(prefix="/incidents", tags=["Incidents"])
 
@@ -30,7 +32,7 @@ class Evidence(Model):
     """May hold text from the device."""
 
 
-class IncidentBrief(Model):
+class _Brief(Model):
     id: str
     """Also its ticket's correlation_id."""
     revision: int
@@ -56,9 +58,18 @@ class IncidentBrief(Model):
     resolution: str | None
     duplicate_of: str | None
     """The incident that it was merged into."""
+    acknowledged_by: str | None
+    """Who is on it, until it reopens."""
 
 
-class Incident(IncidentBrief):
+class IncidentBrief(_Brief):
+    ticket_number: str | None
+    ticket_url: str | None
+    ticket_delivery: str | None
+    """As in `/tickets`. Null until the tickets role has told of it."""
+
+
+class Revision(_Brief):
     advice: str
     gpus: list[AffectedGpu]
     """The first 72."""
@@ -67,6 +78,10 @@ class Incident(IncidentBrief):
     earlier: list[str]
     """The culprit's last few incidents, newest first."""
     slowdown_percent: float | None
+
+
+class Incident(Revision, IncidentBrief):
+    pass
 
 
 class IncidentFilter(Paged):
@@ -87,7 +102,8 @@ class IncidentFilter(Paged):
 def list_incidents(backend: Served, asked: Annotated[IncidentFilter, Query()]) -> Page[IncidentBrief]:
     """The latest revision of each incident."""
     where = Filter(backend, asked).between("time", None, asked.at)
-    source = latest_incidents(where.take())
+    until = where.take()
+    source = _with_tickets(latest_incidents(until), latest_tickets(until))
     where.equal(**asked.model_dump(include={"open", "cluster", "host", "culprit", "cause", "severity"}))
     order = {"priority": "Int64"} if asked.order == "priority" else {}
     order |= newest_first("since") | {"id": "String"}
@@ -97,24 +113,44 @@ def list_incidents(backend: Served, asked: Annotated[IncidentFilter, Query()]) -
 @router.get("/{id}")
 def show_incident(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Incident:
     """Its latest revision, with evidence and advice."""
-    where = Filter(backend, asked).equal(id=id)
-    if found := where.rows(Incident, latest_incidents(where.take())):
+    where = Filter(backend, asked)
+    in_run = where.take()
+    incidents = latest_incidents(f"{in_run} AND {where.equal(id=id).take()}")
+    tickets = latest_tickets(f"{in_run} AND {where.equal(incident=id).take()}")
+    if found := where.rows(Incident, _with_tickets(incidents, tickets)):
         return found[0]
     raise HTTPException(404, "there is no such incident")
 
 
 @router.get("/{id}/revisions")
-def list_incident_revisions(backend: Served, id: Text, asked: Annotated[Paged, Query()]) -> Page[Incident]:
+def list_incident_revisions(backend: Served, id: Text, asked: Annotated[Paged, Query()]) -> Page[Revision]:
     """Oldest first. Each is whole."""
     where = Filter(backend, asked).equal(id=id)
-    page = where.page(Incident, f"({_revisions(where.take())})", {"revision": "Int64"}, asked)
+    page = where.page(Revision, f"({_revisions(where.take())})", {"revision": "Int64"}, asked)
     if not page.items and asked.cursor is None:
         raise HTTPException(404, "there is no such incident")
     return page
 
 
+@router.post("/{id}/acknowledge", status_code=202)
+def acknowledge_incident(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+    """Note on the incident and its ticket who is on it. Its next revision has `acknowledged_by`."""
+    if not show_incident(issuer.backend, id, InRun()).open and not issuer.is_repeat():
+        raise HTTPException(409, "the incident is resolved")
+    return issuer.issue("acknowledge", f"incident/{id}", note=request.note)
+
+
 def latest_incidents(where: str) -> str:
     return f"({_revisions(where)} ORDER BY id, revision DESC LIMIT 1 BY id)"
+
+
+def _with_tickets(incidents: str, tickets: str) -> str:
+    return f"""(
+        SELECT * FROM {incidents} AS incidents LEFT JOIN (
+            SELECT incident, number AS ticket_number, url AS ticket_url,
+                toNullable(toString(delivery)) AS ticket_delivery
+            FROM {tickets}
+        ) AS tickets ON id = incident)"""
 
 
 def _revisions(where: str) -> str:

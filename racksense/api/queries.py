@@ -134,6 +134,10 @@ def page_of(items: Sequence[Item], order: Sequence[str], asked: Listed) -> Page[
     return Page(items=rest[: asked.limit], next=following)
 
 
+def moment_of(time_ms: int) -> datetime:
+    return datetime.fromtimestamp(time_ms / 1000, UTC)
+
+
 def newest_first(column: str) -> dict[str, str]:
     return {f"-toUnixTimestamp64Milli(`{column}`)": "Int64"}
 

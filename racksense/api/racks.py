@@ -1,6 +1,5 @@
 """Racks and their reservations. These come from the pipeline and not from the history, so they are fresh."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -9,7 +8,7 @@ from pydantic import Field
 
 from racksense.api.backend import Served
 from racksense.api.commands import DECISION_SECONDS, Issuer, Issuing, Noted
-from racksense.api.queries import Item, Listed, Model, Page, Text, Time, page_of
+from racksense.api.queries import Item, Listed, Model, Page, Text, Time, moment_of, page_of
 from racksense.roles import racks
 from racksense.schemas.racks import MAX_RACKS, NAME
 
@@ -157,6 +156,6 @@ def _asking(issuer: Issuer, request: Noted) -> racks.Request:
 def _shown(model: type[Item], record: racks.RackView | racks.Reservation) -> Item:
     fields = msgspec.structs.asdict(record)
     if isinstance(record, racks.RackView):
-        fields["time"] = datetime.fromtimestamp(record.time_ms / 1000, UTC)
+        fields["time"] = moment_of(record.time_ms)
     shown = {name: fields[name] for name in model.model_fields}
     return model.model_validate(shown, from_attributes=True)

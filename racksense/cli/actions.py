@@ -12,7 +12,7 @@ from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.roles.actuator import live_actions
 from racksense.roles.commands import decide, new_command
-from racksense.schemas.actions import UNFINISHED, VERBS, Action
+from racksense.schemas.actions import UNDER_WAY, UNFINISHED, Action, objection
 from racksense.sinks.actuators import junos_lines
 from racksense.times import now_ms
 
@@ -82,8 +82,9 @@ def _print_junos(action: Action, drop_profile: str | None) -> None:
 def _answer(config: Config, actions: list[Action], options: argparse.Namespace) -> Action:
     """The correlator has the last word, so this waits for the revision that shows it."""
     verb, action = options.verb, _find(actions, options.id)
-    if objection := _objection(verb, action, actions):
-        raise InputError(printable(f"action {action.id} {objection}"))
+    others = (each.id for each in actions if each.target == action.target and each.state in UNDER_WAY)
+    if why := objection(verb, action.state, action.previous, next(others, None)):
+        raise InputError(printable(f"action {action.id} {why}"))
     command = new_command(verb, f"action/{action.id}", note=options.note, key=options.key)
     if refusal := decide(config, [command], options.timeout)[0].refusal:
         raise InputError(f"refused: {refusal}")
@@ -101,15 +102,3 @@ def _answer(config: Config, actions: list[Action], options: argparse.Namespace) 
         f"the command is in the log, but has changed nothing within {options.timeout:g} s. "
         "The correlator may be behind, or the action too old for it to remember"
     )
-
-
-def _objection(verb: str, action: Action, actions: list[Action]) -> str | None:
-    if action.state not in VERBS[verb]:
-        return f"is {action.state}, and `{verb}` is for one that is {' or '.join(VERBS[verb])}"
-    if verb == "undo":
-        if action.previous is None:
-            return "can't be undone"
-        for other in actions:
-            if other.target == action.target and other.state in ("approved", "started"):
-                return f"can't be undone while {other.id} is under way on the same target"
-    return None

@@ -38,7 +38,8 @@ class Holds(State):
         elif command.verb == "silence" and (silence := parse_silence(command.value)):
             holds[f"silence {silence.id}"] = silence
         elif command.verb == "unsilence":
-            holds = {id: hold for id, hold in holds.items() if id == _DECLARED}
+            ended = [f"silence {command.value}"] if command.value else holds.keys() - {_DECLARED}
+            holds = {id: hold for id, hold in holds.items() if id not in ended}
         else:
             return False
         self.by_node = {

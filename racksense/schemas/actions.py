@@ -10,6 +10,7 @@ from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 # An action in any other state has ended, though a late outcome may still correct it.
 UNFINISHED = ("proposed", "approved", "started")
+UNDER_WAY = ("approved", "started")
 OUTCOMES = ("done", "failed", "unknown")
 
 # What people and actuators say about action/ID in the control log, and the states that each can follow.
@@ -113,6 +114,17 @@ def parts(kind: str, target: str, value: str) -> dict[str, int | str]:
         if known.possible(**found):
             return {"name": name, **found}
     raise ValueError(f"the value is not a possible {known.title}")
+
+
+def objection(verb: str, state: str, previous: str | None, under_way: str | None) -> str | None:
+    """Why a person's answer to an action would change nothing. `under_way`: another one on its target."""
+    if state not in VERBS[verb]:
+        return f"is {state}, and `{verb}` is for one that is {' or '.join(VERBS[verb])}"
+    if verb == "undo" and previous is None:
+        return "can't be undone"
+    if verb == "undo" and under_way:
+        return f"can't be undone while {under_way} is under way on the same target"
+    return None
 
 
 def in_words(action: Action) -> str:

@@ -57,11 +57,11 @@ def test_commands_take_effect_once_under_the_tokens_name(start_machine):
     eventually(lambda: "racksense_journal_records 0.0" in client.get("/metrics").text, 20)
 
 
-def propose(start_machine, switch):
+def propose(start_machine, switch, mode="approve"):
     machine = start_machine(
         rules={
             "tuning": {"ecn": {"window_percent": [55, 90]}},
-            "actions": {"ecn_window": {"mode": "approve"}},
+            "actions": {"ecn_window": {"mode": mode}},
         },
         actuators={"ecn_window": {"command": ["sh", "-c", 'echo "$1" >> "$0"', str(switch), "{value}"]}},
     )
@@ -69,7 +69,7 @@ def propose(start_machine, switch):
     fleet = Fleet(0, now_ms(), [Injection("congestion", LEAF, 0, inf)], plan=PLAN)
     for _ in range(7):
         machine.feed([Tick(LIVE, fleet.next_ms), *fleet.step()])
-    (action,) = eventually(lambda: items(machine.client, "actions", state="proposed"), 20)
+    (action,) = eventually(lambda: items(machine.client, "actions"), 20)
     return machine.client, f"/api/v1/actions/{action['id']}"
 
 
@@ -83,7 +83,25 @@ def test_an_approved_action_is_performed_once(start_machine, tmp_path):
     for verb in ("approve", "reject"):
         late = client.post(f"{action}/{verb}", json={}, headers={"Idempotency-Key": "k", **OTHER_OPERATOR})
         assert (late.status_code, "is done" in late.json()["error"]) == (409, True)
+    # Having approved it once does not make a new request a repeat.
+    assert client.post(f"{action}/approve", json={}, headers={"Idempotency-Key": "new"}).status_code == 409
     assert (tmp_path / "switch").read_text() == "30-65\n"
+
+    for _ in range(2):
+        assert client.post(f"{action}/undo", json={}, headers={"Idempotency-Key": "u"}).status_code == 202
+    (back,) = eventually(lambda: items(client, "actions", undoes=action.split("/")[-1], state="done"), 20)
+    assert (back["value"], (tmp_path / "switch").read_text()) == ("55-90", "30-65\n55-90\n")
+
+
+def test_advice_is_marked_as_applied_and_undone_by_advice(start_machine, tmp_path):
+    client, action = propose(start_machine, tmp_path / "switch", "advise")
+    early = client.post(f"{action}/undo", json={})
+    assert (early.status_code, "is advised" in early.json()["error"]) == (409, True)
+    assert client.post(f"{action}/applied", json={}).status_code == 202
+    eventually(lambda: client.get(action).json()["state"] == "done", 20)
+    assert client.post(f"{action}/undo", json={}).status_code == 202
+    (back,) = eventually(lambda: items(client, "actions", undoes=action.split("/")[-1]), 20)
+    assert (back["state"], back["value"], (tmp_path / "switch").exists()) == ("advised", "55-90", False)
 
 
 def test_a_rejected_action_names_who_and_why(start_machine, tmp_path):
