@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
 from racksense.processors.cases import Case, incident_id
-from racksense.processors.faults import Explanation, Fault
+from racksense.processors.causes import INFLICTING
+from racksense.processors.faults import AT_ONCE_MS, Explanation, Fault
 from racksense.processors.feeds import Bank
 from racksense.processors.holds import Holds
 from racksense.processors.rulebook import Rulebook
@@ -45,6 +46,18 @@ class Sitting:
 
 def age(case: Case) -> tuple[int, str]:
     return case.opened_ms, case.id
+
+
+def _origin(case: Case) -> Signal | None:
+    """The one device that has inflicted the trouble from its start without suffering it, if there is one."""
+    origins = [
+        signal
+        for signal in case.signals.values()
+        if signal.rule in INFLICTING
+        and signal.cause == case.cause
+        and f"{signal.device} {INFLICTING[signal.rule]}" not in case.signals
+    ]
+    return origins[0] if len(origins) == 1 and origins[0].onset_ms <= case.since_ms + AT_ONCE_MS else None
 
 
 class Casebook:
@@ -127,6 +140,9 @@ class Casebook:
         incident = case.publish(
             self._sitting.run, self._cluster, action, change, self._state.now_ms, self._topology
         )
+        if (origin := _origin(case)) and origin.device != case.at:
+            incident.culprit, incident.host = origin.device, origin.source
+            incident.summary += f", caused by {self._topology.place(origin.device, origin.source)}"
         self._sitting.incidents.append(incident)
 
     def _unlist(self, case: Case) -> None:

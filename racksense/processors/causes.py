@@ -156,12 +156,28 @@ SHARINGS = (
     ),
 )
 
+
+class Spill(NamedTuple):
+    """A fault that its neighbours feel as another: the receivers of a bad link miss packets too."""
+
+    cause: str
+    rules: tuple[str, ...]  # those of the cause that spill
+    member: str  # the kind of device that feels it
+    groups: tuple[str, ...]  # how far it reaches
+
+
+# By what the neighbours show.
+SPILLS = {"load_balancing": Spill("link", ("link_errors", "reordering_with_errors"), "nic", ("leaf", "rail"))}
+SPILL_GROUPS = frozenset(group for spill in SPILLS.values() for group in spill.groups)
+
 # These causes wait for related signals before they open an incident.
 SHAREABLE = frozenset(sharing.symptom for sharing in SHARINGS)
 # But by the time that these are raised, any peers have shown their onsets.
 GRADUAL = frozenset(["gpu_overheat"])
 # These wait for nothing, not even for slower partitions.
 URGENT = frozenset(["breaker_trip", "leak", "nvlink_domain"])
+# Rules by which a device inflicts trouble on its peers, each with the rule by which it would suffer the same.
+INFLICTING = {"sending_pauses": "paused"}
 # These take a tray out of its NVLink domain.
 DEGRADING = frozenset(["gpu_fault", "gpu_memory", "gpu_lost", "host_silent"])
 

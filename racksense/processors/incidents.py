@@ -86,7 +86,9 @@ class ClusterIncidents:
         if fault is None:
             if signal.state not in ("onset", "raised"):
                 return
-            fault = Fault(signal.device, signal.cause, signal.source, signal.onset_ms)
+            fault = Fault(
+                signal.device, signal.cause, signal.source, signal.onset_ms, also_on=signal.also_affects
+            )
             self.faults.add(fault)
             self._review_hold(fault)
         if signal.state == "recovered":
@@ -198,7 +200,7 @@ class ClusterIncidents:
 
         related = [
             other
-            for other in self.faults.raised_within(explanation.at)
+            for other in self.faults.raised_around(explanation.at)
             if other is not fault and self._explain(other) == explanation
         ]
         # Only an incident that this explanation covers whole may be widened or merged.

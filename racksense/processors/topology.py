@@ -81,8 +81,10 @@ class Topology:
         return [other for other in groups if other != group and kind_of(other) == kind_of(group) == "breaker"]
 
     def partners(self, device: str) -> list[str]:
-        """Breakers whose trip reaches it: a breaker's partners, whose load falls on it, or a PDU's own."""
+        """Devices whose failure reaches it: a breaker's other feeds, a PDU's breakers, a leaf's uplinks."""
         kind, _, name = device.partition("/")
+        if kind == "leaf":
+            return [f"link/{name}/{spine}" for spine in self._spines_above.get(name, ())]
         hosts = self._hosts_under(kind, name) if kind in ("breaker", "pdu") else ()
         feeds = {
             feed for host in hosts for feed in host.feeds if kind == "breaker" or feed.startswith(f"{name}/")

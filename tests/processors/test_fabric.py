@@ -34,6 +34,18 @@ SCENARIOS = {
     ),
     "congested NIC": ([fault("congestion", "n03/mlx5_2")], [("congestion", "nic/n03/mlx5_2")]),
     "corrupting NIC": ([fault("link_errors", "n11/mlx5_6")], [("link", "nic/n11/mlx5_6")]),
+    "corrupting NIC on a rail that is congested later": (
+        [fault("link_errors", "n11/mlx5_6"), fault("congestion", "leaf2-6", 200)],
+        [("congestion", "leaf/leaf2-6"), ("link", "nic/n11/mlx5_6")],
+    ),
+    "reordering rail with a NIC that corrupts later": (
+        [fault("reordering", "leaf2-6"), fault("link_errors", "n11/mlx5_6", 200)],
+        [("link", "nic/n11/mlx5_6"), ("load_balancing", "leaf/leaf2-6")],
+    ),
+    "congested NIC, and a burst as its incident opens": (
+        [fault("congestion", "n03/mlx5_2"), fault("congestion", "leaf1-2", 170, 210)],
+        [("congestion", "nic/n03/mlx5_2")],
+    ),
     "flapping link": ([fault("flapping_link", "n05/mlx5_1")], [("link", "nic/n05/mlx5_1")]),
     "congested fabric": ([fault("congestion", "*")], [("congestion", "cluster/c1")]),
     "reordering fabric": ([fault("reordering", "*")], [("load_balancing", "cluster/c1")]),
@@ -79,6 +91,19 @@ def test_a_swap_is_one_incident_that_names_both_ends(other):
     assert incident.affected_gpus == 2
 
 
+def test_swapped_cables_explain_the_congestion_that_either_nic_meets_on_the_wrong_leaf():
+    swap = fault("swapped_cable", "n02/mlx5_3", other="n02/mlx5_4")
+    outcome = fabric(swap, fault("congestion", "leaf1-3"), switch_data=True).play()
+    assert outcome.causes() == [("congestion", "leaf/leaf1-3"), ("miscabling", "nic/n02/mlx5_3")]
+
+
+@pytest.mark.parametrize("plan", [PLAN, None], ids=["inventory", "none"])
+def test_a_bad_link_takes_in_the_reordering_that_its_rail_sees(plan):
+    outcome = fabric(fault("link_errors", "n11/mlx5_6"), until=250, plan=plan).play()
+    assert outcome.causes() == [("link", "nic/n11/mlx5_6")]
+    assert len({each.device for each in outcome.incidents[-1].evidence}) == 8
+
+
 def test_the_incident_tells_where_and_how_slow_follows_the_congestion_and_closes_under_load():
     outcome = fabric(
         fault("congestion", "leaf1-3", 60, 250, strength=0.8),
@@ -95,7 +120,7 @@ def test_the_incident_tells_where_and_how_slow_follows_the_congestion_and_closes
 
 def test_switch_data_names_where_the_pause_frames_start():
     outcome = fabric(fault("pause_flood", "n06/mlx5_2"), switch_data=True).play()
-    assert outcome.causes() == [("congestion", "leaf/leaf1-2")]
+    assert outcome.causes() == [("congestion", "nic/n06/mlx5_2")]
     assert "start at n06 mlx5_2, on leaf1-2 et-0/0/6" in outcome.incidents[-1].advice
 
 

@@ -7,7 +7,7 @@ from random import Random
 from racksense.inventory.graph import Inventory, Nic, Plan
 from racksense.producers.simulator.faults import EVERYTHING, Faults
 from racksense.producers.simulator.leaf import Conditions, SimulatedLeaf, queueing
-from racksense.producers.simulator.nic import SimulatedNic, own_conditions
+from racksense.producers.simulator.nic import REORDERED_BY_ERRORS, SimulatedNic, own_conditions
 
 _FLOODED = Conditions(marked=0.01, paused=0.3, buffer_percent=97, pace=0.55)
 
@@ -48,6 +48,9 @@ class Fabric:
                 here |= _FLOODED
             self.at_leaf[name] = here if working else Conditions()
             met = self.at_leaf[name] | self._from_spines(name)
+            # What a bad link loses is missed by its receivers, which are mostly on its rail.
+            if corrupting := sum("link_errors" in own_faults[nic.target] for nic in working):
+                met |= Conditions(reordered=corrupting * REORDERED_BY_ERRORS / len(working))
             for _, nic in self.plugged[name]:
                 own = own_faults[nic.target]
                 nic.conditions = met | own_conditions(own) if nic.planned.host in busy else Conditions()

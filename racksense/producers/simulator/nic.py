@@ -10,6 +10,7 @@ from racksense.schemas.fabric import NicInfo, NicSample
 
 PACKET_BYTES = 4096
 PAUSE_FRAME_US = 80
+REORDERED_BY_ERRORS = 1.5e-3
 _GIGABITS = 400
 _BUSY_SHARE = 0.6
 _COUNTERS = (
@@ -39,7 +40,7 @@ def own_conditions(faults: Collection[str]) -> Conditions:
     if "congestion" in faults:
         conditions |= queueing(120)
     if "link_errors" in faults:
-        conditions |= Conditions(reordered=1.5e-3, pace=0.8)
+        conditions |= Conditions(reordered=REORDERED_BY_ERRORS, pace=0.8)
     if "flapping_link" in faults:
         conditions |= Conditions(pace=0.7)
     if "link_down" in faults:
