@@ -13,7 +13,7 @@ from benchmarks.score.playing import play
 from benchmarks.score.scenarios import Scenario, healthy_day, seeded
 from benchmarks.score.trace import read_trace
 
-FIRST_REPORTED_SEED = 10_000  # Tune on seeds below it.
+FIRST_REPORTED_SEED = 50_000  # Tune on seeds below it.
 _PARTS = ("scenarios", "trace", "day")
 _COLUMNS = (
     "Cause",
@@ -27,11 +27,12 @@ _COLUMNS = (
 
 
 def contest(title: str, scenarios: Iterable[Scenario], with_baseline: bool) -> None:
-    ours, theirs, folded = Marks(), Marks(), 0
+    ours, theirs, folded, left_out = Marks(), Marks(), 0, 0
     for scenario in scenarios:
         played = play(scenario)
         ours.add(scenario, played.tickets)
         folded += played.folded
+        left_out += scenario.left_out
         if with_baseline:
             theirs.add(scenario, baseline.tickets(scenario, played.series))
     contestants = {"racksense": ours} | ({"baseline": theirs} if with_baseline else {})
@@ -42,8 +43,14 @@ def contest(title: str, scenarios: Iterable[Scenario], with_baseline: bool) -> N
         cells = [" / ".join(pair) for pair in zip(*(tally.cells() for tally in tallies), strict=True)]
         print(f"| {cause} | {tallies[0].faults} | {' | '.join(cells)} |")
     print(f"\nFolded by the storm limit, and counted as tickets: {folded}.")
+    print(f"Faults left out, since another would have hidden them: {left_out}.")
     for name, marks in contestants.items():
-        print(f"\n{name}: {marks.total.true_tickets} true tickets, {marks.total.false_tickets} false.")
+        total = marks.total
+        print(
+            f"\n{name}: {total.true_tickets} true tickets, {total.false_tickets} false. "
+            f"Right as the first ticket opened: {total.right_at_once} of {total.faults} faults. "
+            f"Targets missed: {', '.join(total.missed_targets()) or 'none'}."
+        )
         print("".join(f"- {mistake}\n" for mistake in marks.mistakes), end="", flush=True)
 
 
@@ -59,6 +66,7 @@ def main() -> None:
             "The baseline needs promtool. Install it (apt-get install prometheus), or pass --no-baseline."
         )
     parts, seed = [options.only] if options.only else _PARTS, options.seed
+    cpu_seconds = sum(os.times()[:4])
     if "scenarios" in parts:
         seeds = range(seed, seed + options.count)
         contest(f"Seeds {seed} to {seeds.stop - 1}", map(seeded, seeds), options.baseline)
@@ -70,14 +78,13 @@ def main() -> None:
             contest(
                 f"The trace, in {trace.scenario.seconds / 3600:.1f} h", [trace.scenario], options.baseline
             )
-            print(f"\nLeft out, since the server's previous fault still held: {trace.repeats}.")
             print(f"Not simulated, and so not scored: {trace.not_shown.total()}.")
             print("".join(f"- {count} {name}\n" for name, count in trace.not_shown.most_common()), end="")
         else:
             print(f"\nThe trace is skipped: there is no {path}. Set RACKSENSE_SAMPLES.")
     if "day" in parts:
         contest("A healthy day of 1,024 GPUs", [healthy_day(seed)], options.baseline)
-    print(f"\nCPU time: {sum(os.times()[:4]):.0f} s.")
+    print(f"\nCPU time: {sum(os.times()[:4]) - cpu_seconds:.0f} s.")
 
 
 if __name__ == "__main__":

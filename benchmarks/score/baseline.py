@@ -48,6 +48,8 @@ INHIBITIONS = (
     Inhibition("SpineCongested", "LeafCongested|NicPaused", ()),
     Inhibition("LeafReordering", "NicReordering", ("leaf",)),
     Inhibition("NicErrors|NicFlapping|NicDown", "NicReordering|NicPaused", ("nic",)),
+    Inhibition("NicErrors", "LeafReordering|NicReordering", ("leaf",)),
+    Inhibition("Miscabled", "NicPaused|NicPauseFlood|NicReordering", ("host",)),
     Inhibition("UplinkBgpDown", "UplinksUneven", ("leaf",)),
 )
 
@@ -101,7 +103,7 @@ def notify(firing: dict[int, list[Alert]]) -> list[Ticket]:
                 told.discard(key)
             elif key not in told and not all(_is_inhibited(alert, alerts) for alert in groups[key]):
                 told.add(key)
-                opened.append(Ticket(" ".join(key), now, *key))
+                opened.append(Ticket(now, *key))
     return opened
 
 

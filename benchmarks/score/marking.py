@@ -5,32 +5,19 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.score.scenarios import Label, Scenario, hosts_under
+from benchmarks.score.scenarios import SYMPTOMS, Label, Scenario, hosts_under
 
 _LATE_SECONDS = 600  # after a fault's end, for which a ticket may still be put down to it
-_FABRIC = ("link", "congestion", "load_balancing", "telemetry_lost")
-# What else a fault can look like. Such a ticket is a surplus or a wrong diagnosis, but no false alarm.
-_SYMPTOMS = {
-    "gpu_memory": ("gpu_fault",),
-    "gpu_lost": ("gpu_fault",),
-    "host_silent": _FABRIC,
-    "power_supply": ("power_brake",),
-    "fan": ("gpu_overheat", "cooling"),
-    "leak": ("host_silent", *_FABRIC),
-    "breaker_trip": ("host_silent", "power_supply", "breaker_overload", *_FABRIC),
-    "cooling": ("gpu_overheat",),
-    "nvlink_domain": ("gpu_fault",),
-    "link": _FABRIC,
-}
 
 
 class Ticket(NamedTuple):
     """One opening or reopening, with the last diagnosis that it carried."""
 
-    id: str
     seconds: float
     cause: str
     culprit: str
+    revised: bool = False  # it opened with another diagnosis
+    merged: bool = False  # into another ticket, so that its own diagnosis earns nothing
 
 
 @dataclass
@@ -38,11 +25,21 @@ class Tally:
     faults: int = 0
     found: int = 0
     right_culprit: int = 0
+    right_at_once: int = 0  # by its first ticket, as that opened
     ticketed: int = 0  # faults with any ticket, whatever it says
     their_tickets: int = 0
     true_tickets: int = 0
     false_tickets: int = 0
     delays_seconds: list[float] = field(default_factory=list)
+
+    def missed_targets(self) -> list[str]:
+        met = {
+            "precision": self.true_tickets >= 0.98 * (self.true_tickets + self.false_tickets),
+            "recall": self.found >= 0.98 * self.faults,
+            "right culprit": self.right_culprit >= 0.95 * self.found,
+            "tickets per cause": self.their_tickets <= 1.05 * self.ticketed,
+        }
+        return [name for name, is_met in met.items() if not is_met]
 
     def cells(self) -> list[str]:
         delays = sorted(self.delays_seconds)
@@ -65,8 +62,9 @@ class Marks:
         theirs = {label: [] for label in scenario.labels}
         for ticket in tickets:
             label = max(scenario.labels, key=lambda label: _fit(ticket, label, scenario), default=None)
-            is_true = bool(label and _fit(ticket, label, scenario))
-            if is_true:
+            fits = bool(label and _fit(ticket, label, scenario))
+            is_true = fits and ticket.cause == label.cause
+            if fits:
                 theirs[label].append(ticket)
             else:
                 self.mistakes.append(f"{scenario.name}: false alarm: {_words([ticket])}")
@@ -74,13 +72,16 @@ class Marks:
                 tally.true_tickets += is_true
                 tally.false_tickets += not is_true
         for label, own in theirs.items():
-            found = [ticket for ticket in own if ticket.cause == label.cause]
-            is_right = any(ticket.culprit in label.culprits for ticket in found)
-            count, start = len({ticket.id for ticket in own}), label.injection.start_seconds
+            found = [ticket for ticket in own if ticket.cause == label.cause and not ticket.merged]
+            named = [ticket for ticket in found if ticket.culprit in label.culprits]
+            is_right = bool(named)
+            is_right_at_once = is_right and own[0] in named and not own[0].revised
+            count, start = len(own), label.injection.start_seconds
             for tally in (self.by_cause[label.cause], self.total):
                 tally.faults += 1
                 tally.found += bool(found)
                 tally.right_culprit += is_right
+                tally.right_at_once += is_right_at_once
                 tally.ticketed += bool(own)
                 tally.their_tickets += count
                 tally.delays_seconds += [min(ticket.seconds for ticket in found) - start] if found else []
@@ -94,7 +95,7 @@ def _fit(ticket: Ticket, label: Label, scenario: Scenario) -> tuple[bool, bool, 
     fault, is_named = label.injection, ticket.culprit in label.culprits
     if not fault.start_seconds <= ticket.seconds <= fault.end_seconds + _LATE_SECONDS:
         return ()
-    if ticket.cause != label.cause and ticket.cause not in _SYMPTOMS.get(label.cause, ()):
+    if ticket.cause != label.cause and ticket.cause not in SYMPTOMS.get(label.cause, ()):
         return ()
     is_another_gpu = (
         not is_named and ticket.culprit.startswith("gpu/") and label.culprits[0].startswith("gpu/")

@@ -48,11 +48,25 @@ def play(scenario: Scenario) -> Played:
             feed(Tick(LIVE, tick_ms), tick_ms)
 
     names = {f"gpu/{gpu.id}": f"gpu/{host}/{gpu.index}" for host, gpus in fleet.hosts.items() for gpu in gpus}
-    tickets, latest = [], {}
+    folded = len(apply_limit(revisions, StormLimit(), now_ms).folded_ms)
+    return Played(tickets_of(revisions, names), folded, series)
+
+
+def tickets_of(revisions: list[Incident], names: dict[str, str]) -> list[Ticket]:
+    """`names` has the labels' names for culprits that racksense knows by another."""
+    lives, latest = [], {}
     for each in revisions:
         if each.action in ("open", "reopen"):
-            latest[each.id] = len(tickets)
-            tickets.append(Ticket(each.id, (each.time_ms - START_MS) / 1000, "", ""))
-        culprit = names.get(each.culprit, each.culprit)
-        tickets[latest[each.id]] = tickets[latest[each.id]]._replace(cause=each.cause, culprit=culprit)
-    return Played(tickets, len(apply_limit(revisions, StormLimit(), now_ms).folded_ms), series)
+            latest[each.id] = []
+            lives.append(latest[each.id])
+        latest[each.id].append(each)
+    return [
+        Ticket(
+            seconds=(first.time_ms - START_MS) / 1000,
+            cause=last.cause,
+            culprit=names.get(last.culprit, last.culprit),
+            revised=(first.cause, first.culprit) != (last.cause, last.culprit),
+            merged=last.resolution == "duplicate",
+        )
+        for first, last in ((life[0], life[-1]) for life in lives)
+    ]

@@ -39,12 +39,49 @@ KINDS = {
     "uneven_uplinks": ("load_balancing", "leaf"),
     "swapped_cable": ("miscabling", "nic"),
 }
+_OF_LINKS = ("link", "congestion", "load_balancing", "telemetry_lost")
+# What else a fault can look like. Such a ticket is false, and also one of that fault's tickets.
+SYMPTOMS = {
+    "gpu_memory": ("gpu_fault",),
+    "gpu_lost": ("gpu_fault",),
+    "host_silent": _OF_LINKS,
+    "power_supply": ("power_brake",),
+    "fan": ("gpu_overheat", "cooling"),
+    "leak": ("host_silent", *_OF_LINKS),
+    "breaker_trip": ("host_silent", "power_supply", "breaker_overload", *_OF_LINKS),
+    "cooling": ("gpu_overheat",),
+    "nvlink_domain": ("gpu_fault",),
+    "link": _OF_LINKS,
+}
 # The faults that span hosts are what correlation is for, so they come up more often.
 _ROTA = [*KINDS, "breaker_trip", "breaker_trip", "cooling_failure", "cooling_failure", "leaf_down"]
 _NEED_CONTROLLERS = {"supply_failure", "fan_failure", "leak"}
 _NEED_SWITCH_DATA = {"bgp_down", "spine_congestion", "uneven_uplinks", "swapped_cable"}
 _NEED_LOAD = {"clogged_heat_sink", "cooling_failure"}
-_FABRIC = ("nic", "leaf", "spine")
+_SLOWING = {
+    "congestion",
+    "spine_congestion",
+    "pause_flood",
+    "reordering",
+    "link_errors",
+    "flapping_link",
+    "link_down",
+    "leaf_down",
+}
+# What each kind masks or mimics on the hosts that it reaches, or for a NIC or leaf, on its leaf.
+_COVERS = {
+    "breaker_trip": {"overload", "supply_failure", "power_brake", "host_down"},
+    "unreachable": {"breaker_trip", "overload"},
+    "power_brake": _NEED_LOAD,
+    "supply_failure": {"power_brake", *_NEED_LOAD},
+    "fan_failure": {"clogged_heat_sink"},
+    "cooling_failure": {"clogged_heat_sink"},
+    "leaf_down": {kind for kind, (_, part) in KINDS.items() if part in ("nic", "leaf")},
+    "pause_flood": {"congestion"},
+    "spine_congestion": {"congestion"},
+    "link_errors": {"reordering"},
+    "bgp_down": {"uneven_uplinks"},
+}
 _SECONDS = 1080
 
 
@@ -69,6 +106,7 @@ class Scenario:
     sensors: Sensors = EVERY_SENSOR
     switch_data: bool = False
     interval_seconds: int = 15
+    left_out: int = 0  # faults for which there was no place at which they could be told from another
 
     def fleet(self):
         stripes = {}
@@ -148,11 +186,16 @@ def seeded(seed: int) -> Scenario:
     for kind in kinds:
         start = first + random.uniform(0, 60)
         end = start + random.uniform(150, 200) if outlives else _SECONDS
-        for host in random.sample(plan.hosts, len(plan.hosts)):
+        # A second fault is hardest to tell apart when it is near the first.
+        near = {host.rack for host in plan.hosts for old in scenario.labels if host.name in old.hosts}
+        hosts = sorted(random.sample(plan.hosts, len(plan.hosts)), key=lambda host: host.rack not in near)
+        for host in hosts:
             new = label(kind, plan, host, start, end, random)
             if not any(_hides(old, new, plan) or _hides(new, old, plan) for old in scenario.labels):
                 scenario.labels.append(new)
                 break
+        else:
+            scenario.left_out += 1
     if outlives:
         trip = scenario.labels[0]
         host = next(host for host in plan.hosts if host.name in trip.hosts)
@@ -168,16 +211,33 @@ def healthy_day(seed: int) -> Scenario:
 
 
 def _hides(one: Label, other: Label, plan: Plan) -> bool:
-    """Could the first keep the second from showing? Then no monitor could be asked to find both."""
+    """Does the first keep the second from showing, or bring about all its signs itself?
+
+    Then no monitor could be asked to find both. docs/scoreboard.md lists these pairs.
+    """
     part, other_part = KINDS[one.kind][1], KINDS[other.kind][1]
-    if part in _FABRIC and other.kind in _NEED_LOAD:  # A job that is slowed down cools its GPUs.
+    if one.kind in _SLOWING and other.kind in _NEED_LOAD:  # A job that is slowed down cools its GPUs.
         stripe = {host.name: host.nics[0].stripe for host in plan.hosts}
         return bool({stripe[host] for host in one.hosts} & {stripe[host] for host in other.hosts})
-    if "spine" in (part, other_part) and part in _FABRIC and other_part in _FABRIC:
+    if not one.hosts & other.hosts:
+        return False
+    if set(one.culprits) & set(other.culprits) and (
+        one.cause == other.cause or one.kind in ("off_the_bus", "hanging", "double_bit_error", "link_down")
+    ):
         return True
-    if part in ("leaf", "spine") or other_part in ("leaf", "spine"):
-        return part in _FABRIC and other_part in _FABRIC and bool(one.hosts & other.hosts)
-    return bool(one.hosts & other.hosts)
+    has_spare_feed = len(plan.hosts[0].feeds) > 1
+    if one.kind in ("host_down", "leak") or (one.kind == "breaker_trip" and not has_spare_feed):
+        return other_part in ("gpu", "nic", "host") or (one.kind, other.kind) == ("breaker_trip", "overload")
+    if other.kind not in _COVERS.get(one.kind, ()):
+        return False
+    if part in ("nic", "leaf"):
+        return bool(_leaves(one, plan) & _leaves(other, plan))
+    return part != "pdu" or other.injection.target.startswith(f"{one.injection.target}/")
+
+
+def _leaves(label: Label, plan: Plan) -> set[str]:
+    nics = (nic for host in plan.hosts for nic in host.nics)
+    return {nic.leaf for nic in nics if {nic.node, f"leaf/{nic.leaf}"} & set(label.culprits)}
 
 
 def _harmless(plan: Plan, seconds: float, count: int, random: Random, may_idle: bool) -> list[Injection]:

@@ -27,6 +27,7 @@ SHOWN = {
     "Server down": "host_down",
     "Kernel Panic": "host_down",
 }
+_INTERVAL_SECONDS = 30
 _LONGEST_QUIET_SECONDS = 300
 _LASTS_SECONDS = (360, 600)
 # A host stands for one server at a time, and keeps it for this long after its fault.
@@ -36,7 +37,6 @@ _TENANCY_SECONDS = 1200
 class Trace(NamedTuple):
     scenario: Scenario
     not_shown: Counter[str]
-    repeats: int  # faults of a server whose previous one is, after compression, not yet over
 
 
 def read_trace(path: Path, seed: int) -> Trace:
@@ -56,8 +56,8 @@ def read_trace(path: Path, seed: int) -> Trace:
         now += min((days - previous_days) * 86_400, _LONGEST_QUIET_SECONDS)
         previous_days = days
         host = tenants.get(server)
-        if host and now < free_at[host]:
-            repeats += 1
+        if host and now <= free_at[host] + _INTERVAL_SECONDS:
+            repeats += 1  # After compression, the server's previous fault is not yet over.
             continue
         if host is None or now > free_at[host] + _TENANCY_SECONDS:
             host = min(free_at, key=free_at.get)
@@ -68,4 +68,9 @@ def read_trace(path: Path, seed: int) -> Trace:
         seconds = (next(ends, event)["event_time"] - days) * 86_400
         free_at[host] = now + min(max(seconds, _LASTS_SECONDS[0]), _LASTS_SECONDS[1])
         labels.append(label(SHOWN[fault["Desc"]], plan, host, now, free_at[host], random))
-    return Trace(Scenario("trace", seed, plan, now + 900, labels, interval_seconds=30), not_shown, repeats)
+    return Trace(
+        Scenario(
+            "trace", seed, plan, now + 900, labels, interval_seconds=_INTERVAL_SECONDS, left_out=repeats
+        ),
+        not_shown,
+    )
