@@ -154,6 +154,7 @@ def test_kill_9_in_a_hot_spell_changes_no_status_and_no_ticket(kafka, standin, t
     for number in range(4):
         heat = lambda at, start=10 * number: 87 if start <= at < 600 else 60  # noqa: E731
         timeline.gpu(0, 1000, f"G{number}", f"n{number}", temperature_celsius=heat)
+        timeline.clusters[f"n{number}"] = f"c{number}"  # or the four would be one cluster's cooling fault
     replay = Replay(timeline.replay().recording, Config(), "hot", deliver=True)
     inputs = list(replay.inputs())
     config = write_config(tmp_path, kafka, standin)
