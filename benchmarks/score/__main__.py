@@ -78,8 +78,9 @@ def main() -> None:
             contest(
                 f"The trace, in {trace.scenario.seconds / 3600:.1f} h", [trace.scenario], options.baseline
             )
-            print(f"Not simulated, and so not scored: {trace.not_shown.total()}.")
-            print("".join(f"- {count} {name}\n" for name, count in trace.not_shown.most_common()), end="")
+            for why, apart in (("not simulated", trace.not_simulated), ("not in telemetry", trace.not_shown)):
+                print(f"\nNot scored, since {why}: {apart.total()}.")
+                print("".join(f"- {count} {name}\n" for name, count in apart.most_common()), end="")
         else:
             print(f"\nThe trace is skipped: there is no {path}. Set RACKSENSE_SAMPLES.")
     if "day" in parts:

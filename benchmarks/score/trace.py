@@ -27,6 +27,17 @@ SHOWN = {
     "Server down": "host_down",
     "Kernel Panic": "host_down",
 }
+# Counters or sensors could show these, but the simulator does not model them. Model-labelled.
+NOT_SIMULATED = {
+    "GPU PCI link width low",
+    "GPU SBE(Single Bit ECC) > Threshold",
+    "NIC Link Speed low",
+    "NIC Lost",
+    "NIC PCI link Width low",
+    "Redundancy Lost",
+    "Firmware mismatch",
+    "Low",  # a motherboard's battery
+}
 _INTERVAL_SECONDS = 30
 _LONGEST_QUIET_SECONDS = 300
 _LASTS_SECONDS = (360, 600)
@@ -36,14 +47,15 @@ _TENANCY_SECONDS = 1200
 
 class Trace(NamedTuple):
     scenario: Scenario
-    not_shown: Counter[str]
+    not_simulated: Counter[str]
+    not_shown: Counter[str]  # It names no symptom, or one that only a test or other software would find.
 
 
 def read_trace(path: Path, seed: int) -> Trace:
     random = Random(f"trace {seed}")
     plan = generate(stripes=3, rails=2, spines=2, gpus_per_host=4)
     events = sorted(json.loads(path.read_text()), key=lambda event: event["event_time"])
-    labels, not_shown, repeats = [], Counter(), 0
+    labels, not_simulated, not_shown, repeats = [], Counter(), Counter(), 0
     tenants, free_at = {}, dict.fromkeys(random.sample(plan.hosts, len(plan.hosts)), -_TENANCY_SECONDS)
     now, previous_days = 0.0, 0.0
     for number, event in enumerate(events):
@@ -51,7 +63,8 @@ def read_trace(path: Path, seed: int) -> Trace:
             continue
         fault, server, days = event["fault_type"], event["node_id"], event["event_time"]
         if fault["Desc"] not in SHOWN:
-            not_shown[f"{fault['Class']}: {fault['Desc']}"] += 1
+            apart = not_simulated if fault["Desc"] in NOT_SIMULATED else not_shown
+            apart[f"{fault['Class']}: {fault['Desc']}"] += 1
             continue
         now += min((days - previous_days) * 86_400, _LONGEST_QUIET_SECONDS)
         previous_days = days
@@ -68,9 +81,7 @@ def read_trace(path: Path, seed: int) -> Trace:
         seconds = (next(ends, event)["event_time"] - days) * 86_400
         free_at[host] = now + min(max(seconds, _LASTS_SECONDS[0]), _LASTS_SECONDS[1])
         labels.append(label(SHOWN[fault["Desc"]], plan, host, now, free_at[host], random))
-    return Trace(
-        Scenario(
-            "trace", seed, plan, now + 900, labels, interval_seconds=_INTERVAL_SECONDS, left_out=repeats
-        ),
-        not_shown,
+    scenario = Scenario(
+        "trace", seed, plan, now + 900, labels, interval_seconds=_INTERVAL_SECONDS, left_out=repeats
     )
+    return Trace(scenario, not_simulated, not_shown)

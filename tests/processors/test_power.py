@@ -225,6 +225,14 @@ def test_a_switch_trays_fault_is_one_incident_on_its_rack_with_every_gpus_lost_l
         assert (outcome.incidents[-1].affected_gpus, outcome.incidents[-1].priority) == (16, 2)
 
 
+def test_silent_hosts_do_not_count_against_a_fault_that_the_rest_of_their_rack_shares():
+    def values(host, _):
+        return {"nvlinks_up": during(600, 10_000, 16, 18) if host.rack == "r1" else 18}
+
+    causes = Room(trays=1, until=800).hosts(dark=("n01", "n02"), values=values).play().causes()
+    assert causes == [("host_silent", "breaker/pdu-r1a/1"), ("nvlink_domain", "rack/r1")]
+
+
 def test_the_guards_escalation_reaches_a_person_with_its_explanation():
     event = DeviceEvent("guard_escalation", "guard", gpu="A", text="tier 2 four times in an hour")
     (incident,) = Timeline().gpu(0, 1000).event(105, event).play().incidents
