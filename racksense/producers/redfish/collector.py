@@ -96,7 +96,10 @@ class RedfishCollector(Poller):
                 self.report(found)
             reading.banks += found.banks
             reading.parts += found.parts
-        reading.time_ms, reading.pdu = now_ms(), _whole_pdu(inlets) if inlets else None
+        reading.time_ms, reading.pdu = (
+            now_ms(),
+            _whole_pdu(inlets, self._discovery.resources) if inlets else None,
+        )
         return reading
 
     async def _samples(self, resource: Resource) -> list[Sample]:
@@ -108,7 +111,7 @@ class RedfishCollector(Poller):
         return resource.samples(document)
 
     async def _firmware_to_send(self) -> list[Firmware]:
-        firmware, now = await self._discovery.firmware(), time.monotonic()
+        firmware, now = await self._discovery.firmware(self._firmware), time.monotonic()
         self._read_firmware_at = now + FIRMWARE_READ_SECONDS
         if firmware == self._firmware and now < self._repeat_firmware_at:
             return []
@@ -122,12 +125,19 @@ def _unique(kind: str, name: str, names: Counter[tuple[str, str]]) -> str:
     return name if names[kind, name] == 1 else f"{name} ({names[kind, name]})"
 
 
-def _whole_pdu(by_role: dict[str, list[PduSample]]) -> PduSample:
+def _whole_pdu(by_role: dict[str, list[PduSample]], resources: list[Resource]) -> PduSample:
+    expected = Counter(resource.role for resource in resources)
+
     def known(field: str, *roles: str) -> list[float]:
         values = (getattr(each, field) for role in roles or by_role for each in by_role.get(role, ()))
         return [value for value in values if value is not None]
 
-    watts = known("power_watts", "pdu_metrics") or known("power_watts", "mains")
+    def all_watts(role: str) -> list[float]:
+        """A sum that lacks a part would look like a fall in load."""
+        found = known("power_watts", role)
+        return found if len(found) == expected[role] else []
+
+    watts = all_watts("pdu_metrics") or all_watts("mains")
     return PduSample(
         max(known("current_amps"), default=None),
         sum(watts) if watts else None,

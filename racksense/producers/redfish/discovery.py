@@ -104,20 +104,23 @@ class Discovery:
         self._firmware_links: list[str] = []
         self._seen: set[tuple[str, str]] = set()
         self._kinds: dict[tuple[str, ...], set[str]] = {}  # What the newer model gives, by chassis.
-        self._requests = 0
+        self._requests = self._failures = 0
 
     async def explore(self) -> None:
         await self._visit("root", ROOT, (), await self._client.get(ROOT))
         self.resources.sort(key=lambda resource: list(_READERS).index(resource.role))
 
-    async def firmware(self) -> list[Firmware]:
-        self._requests = 0
+    async def firmware(self, known: list[Firmware]) -> list[Firmware]:
+        """What can't be read now keeps its `known` version. Left out, an odd one would pass for matching."""
+        self._requests, failures = 0, self._failures
         versions = {}
         for inventory in self._firmware_links:
             for link in await self._members(await self._fetch(inventory) or {}):
                 document = await self._fetch(link) or {}
                 if (version := text(document, "Version")) and not is_absent(document):
                     versions[_id(link, document)] = version
+        if self._failures > failures:
+            versions = {each.component: each.version for each in known} | versions
         return [Firmware(*each) for each in sorted(versions.items())]
 
     async def get(self, link: str) -> Document | None:
@@ -125,6 +128,7 @@ class Discovery:
             return await self._client.get(link)
         except ResourceError as error:
             self.troubles.add(str(error))
+            self._failures += 1
             return None
 
     async def _visit(self, role: str, link: str, trail: tuple[str, ...], document: Document) -> None:

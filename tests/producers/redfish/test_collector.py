@@ -126,6 +126,32 @@ def test_discovery_is_kept_and_firmware_is_sent_on_change(serve, monkeypatch):
     assert server.requests.count(("GET", f"{ROOT}/Chassis")) == 1
 
 
+def test_firmware_that_cannot_be_read_stays_until_it_is_no_longer_listed(serve, monkeypatch):
+    monkeypatch.setattr(collector, "FIRMWARE_READ_SECONDS", 0)
+    monkeypatch.setattr(collector, "FIRMWARE_REPEAT_SECONDS", 0)
+    inventory = Members(BMC={"Version": "1"}, NIC={"Version": "2"})
+    server = serve(tray() | flatten({"UpdateService": Linked(FirmwareInventory=inventory)}, f"{ROOT}/x"))
+    path = f"{ROOT}/x/UpdateService/FirmwareInventory"
+    server.documents[f"{ROOT}/UpdateService"] = {"FirmwareInventory": {"@odata.id": path}}
+    bmc = collector_of(server)
+    run_on_loop(bmc.fetch())
+    del server.documents[f"{path}/NIC"]
+    assert run_on_loop(bmc.fetch()).firmware == [Firmware("BMC", "1"), Firmware("NIC", "2")]
+    server.documents[path]["Members"].pop()
+    assert run_on_loop(bmc.fetch()).firmware == [Firmware("BMC", "1")]
+    bmc.close()
+
+
+def test_power_is_unknown_while_one_of_its_cords_is(serve):
+    cords = Members(AC1={"PowerWatts": {"Reading": 300}}, AC2={"PowerWatts": {"Reading": 400}})
+    server = serve(flatten({"PowerEquipment": Linked(RackPDUs=Members(P={"Mains": cords}))}))
+    pdu = collector_of(server)
+    assert run_on_loop(pdu.fetch()).pdu.power_watts == 700
+    del server.documents[f"{ROOT}/PowerEquipment/RackPDUs/P/Mains/AC2"]
+    assert run_on_loop(pdu.fetch()).pdu.power_watts is None
+    pdu.close()
+
+
 def test_a_leak_does_not_wait_for_the_rest_of_the_poll(serve):
     bmc, readings = collector_of(server := serve(tray())), queue.Queue()
     run_on_loop(bmc.fetch())
