@@ -98,10 +98,10 @@ def launch(
 ) -> Reservation:
     """Reserve `count` whole racks of one cluster, the named ones among them: all, or none."""
     known = list_racks(config)
-    domains = list(dict.fromkeys(_find(known, rack).domain for rack in racks))
+    named = [_find(known, rack) for rack in racks]
+    domains = list(dict.fromkeys(rack.domain for rack in named))
     count = max(1, len(domains)) if count is None else count
-    if not any(rack.reservation == name for rack in known):
-        _require_fresh([rack for rack in known if cluster in (None, rack.cluster)])
+    _require_fresh(named or [rack for rack in known if cluster in (None, rack.cluster)])
     order = {"count": count, "domains": domains, "policy": policy, "cluster": cluster}
     return _reserve(config, "launch", name, order | {"customer": customer or name}, request)
 
@@ -109,9 +109,7 @@ def launch(
 def resize(config: Config, name: str, count: int, request: Request = _PLAIN) -> Reservation:
     """Growing is gated as a launch is. Shrinking gives up the least usable racks first."""
     known = list_racks(config)
-    own = [rack for rack in known if rack.reservation == name]
-    if own and count > len(own):
-        _require_fresh([rack for rack in known if rack.cluster == own[0].cluster])
+    _require_fresh([rack for rack in known if rack.reservation == name] or known)
     return _reserve(config, "resize", name, {"count": count}, request)
 
 
@@ -154,7 +152,10 @@ def _find(racks: list[RackView], name: str) -> RackView:
 
 
 def _require_fresh(racks: list[RackView]) -> None:
-    """The decider hears of changes only, so it can't tell that they have stopped coming."""
+    """The decider hears of changes only, so it can't tell that they have stopped coming.
+
+    Nothing is excused on the strength of a stale rack's holder, which may have changed since.
+    """
     if stale := next((rack for rack in racks if rack.stale), None):
         raise RacksenseError(f"the racks of cluster {stale.cluster} were {stale.reasons[0]}")
 

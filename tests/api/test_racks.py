@@ -1,4 +1,5 @@
 from racksense.inventory.packing import pack
+from racksense.roles import racks
 from racksense.roles.commands import new_command
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.times import now_ms
@@ -8,9 +9,9 @@ from tests.racks import plan, tray_reading
 PLAN = plan("r1", "r2", "row/r3", size=3)
 
 
-def test_racks_are_launched_resized_repaired_and_released(start_machine):
+def start(start_machine):
     machine = start_machine()
-    client, start_ms = machine.client, now_ms()
+    start_ms = now_ms()
     machine.feed([new_command("inventory", value=part) for part in pack(PLAN)])
     for second in range(3):
         time_ms = start_ms + 1000 * second
@@ -20,6 +21,25 @@ def test_racks_are_launched_resized_repaired_and_released(start_machine):
             )
             machine.feed([Telemetry(LIVE, "c1", host.name, 1, second, [reading], 10_000)])
         machine.feed([Tick(LIVE, time_ms)])
+    return machine
+
+
+def test_stale_racks_are_not_handed_out_under_a_name_that_seems_to_hold_some(start_machine, monkeypatch):
+    machine = start(start_machine)
+    client = machine.client
+    assert client.post("/api/v1/reservations", json={"name": "job", "count": 2}).status_code == 201
+    # The correlator stops, and so its last word stands, while the decider goes on.
+    last_word = racks._from_machine(machine.config)
+    monkeypatch.setattr(racks, "_from_machine", lambda _: last_word)
+    monkeypatch.setattr(racks, "now_ms", lambda: now_ms() + 60_000)
+    machine.feed([new_command("resize", "reservation/job", '{"count": 1}')])
+    assert client.post("/api/v1/reservations/job/resize", json={"count": 2}).status_code == 503
+    machine.feed([new_command("release", "reservation/job")])
+    assert client.post("/api/v1/reservations", json={"name": "job"}).status_code == 503
+
+
+def test_racks_are_launched_resized_repaired_and_released(start_machine):
+    client = start(start_machine).client
 
     def get(path, **parameters):
         return client.get(f"/api/v1/{path}", params=parameters).json()
