@@ -4,11 +4,12 @@ import argparse
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 from benchmarks.score import baseline
-from benchmarks.score.marking import Marks
+from benchmarks.score.marking import Marks, Ticket
 from benchmarks.score.playing import play
 from benchmarks.score.scenarios import Scenario, healthy_day, seeded
 from benchmarks.score.trace import read_trace
@@ -26,15 +27,19 @@ _COLUMNS = (
 )
 
 
-def contest(title: str, scenarios: Iterable[Scenario], with_baseline: bool) -> None:
-    ours, theirs, folded, left_out = Marks(), Marks(), 0, 0
-    for scenario in scenarios:
-        played = play(scenario)
-        ours.add(scenario, played.tickets)
-        folded += played.folded
-        left_out += scenario.left_out
-        if with_baseline:
-            theirs.add(scenario, baseline.tickets(scenario, played.series))
+def run(scenario: Scenario, with_baseline: bool) -> tuple[list[Ticket], int, list[Ticket]]:
+    played = play(scenario)
+    return played.tickets, played.folded, baseline.tickets(scenario, played.series) if with_baseline else []
+
+
+def contest(title: str, scenarios: list[Scenario], with_baseline: bool) -> None:
+    ours, theirs = Marks(), Marks()
+    with ProcessPoolExecutor() as pool:
+        results = list(pool.map(run, scenarios, repeat(with_baseline)))
+    for scenario, (our_tickets, _, their_tickets) in zip(scenarios, results, strict=True):
+        ours.add(scenario, our_tickets)
+        theirs.add(scenario, their_tickets)
+    folded, left_out = sum(folded for _, folded, _ in results), sum(each.left_out for each in scenarios)
     contestants = {"racksense": ours} | ({"baseline": theirs} if with_baseline else {})
     print(f"\n## {title}\n\nSimulated. Each cell: {' / '.join(contestants)}.\n")
     print(f"| {' | '.join(_COLUMNS)} |\n|{'---|' * len(_COLUMNS)}")
@@ -69,7 +74,7 @@ def main() -> None:
     cpu_seconds = sum(os.times()[:4])
     if "scenarios" in parts:
         seeds = range(seed, seed + options.count)
-        contest(f"Seeds {seed} to {seeds.stop - 1}", map(seeded, seeds), options.baseline)
+        contest(f"Seeds {seed} to {seeds.stop - 1}", [seeded(each) for each in seeds], options.baseline)
     if "trace" in parts:
         samples = os.environ.get("RACKSENSE_SAMPLES", Path(__file__).parents[3] / "shared/samples")
         path = Path(samples, "traces/infinitehbd_fault_trace.json")
