@@ -22,6 +22,13 @@ def incident_id(run: str, signal: Signal, parent: str = "") -> str:
     return "rs-" + hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
 
 
+class Told(State):
+    """What the last revision said of a host's parts."""
+
+    summary: str
+    gpus: list[GpuSlot]
+
+
 class Case(State):
     id: str
     cause: str
@@ -35,6 +42,7 @@ class Case(State):
     signals: dict[str, Signal] = {}  # all since it last opened, by device and rule
     news: list[str] = []  # changes yet to be published
     told_slowdown_percent: float | None = None
+    told: Told | None = None
     acknowledged_by: str | None = None
     resolved_ms: int | None = None
     resolution: str | None = None
@@ -93,6 +101,11 @@ class Case(State):
         advice = list(islice(dict.fromkeys(signal.advice for signal in signals if signal.advice), 3))
         if not advice or any(signal.cause == self.cause and not signal.advice for signal in signals):
             advice.append(cause.advice)
+        summary = f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus, dark)}"
+        if self.told and self.resolution in ("replaced", "retired"):
+            # The topology has forgotten the part, but its ticket must keep the slot and the serial number.
+            summary, gpus = self.told.summary, self.told.gpus
+        self.told = Told(summary, gpus) if host else None
         return Incident(
             run=run,
             id=self.id,
@@ -112,7 +125,7 @@ class Case(State):
                 rack_is_out=topology.fill_a_rack(dark),
                 in_domain=bool(host and topology.domain_of(host)),
             ),
-            summary=f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus, dark)}",
+            summary=summary,
             advice=" ".join(advice),
             since_ms=self.since_ms,
             affected_gpus=len(gpus),

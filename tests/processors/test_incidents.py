@@ -106,6 +106,19 @@ def test_a_gpu_that_vanishes_is_lost_and_its_replacement_resolves_that():
     assert [(event.kind, event.gpu) for event in outcome.events] == [("gpu_retired", "A")]
 
 
+@pytest.mark.parametrize("resolution", ["replaced", "retired"])
+def test_an_incident_still_names_the_slot_and_serial_of_a_gpu_that_is_gone(resolution):
+    timeline = Timeline().gpu(0, 100, "A", ecc_dbe_volatile=during(0, 50, 0, 1)).gpu(0, 600, "B", "n02")
+    timeline.reading(0).gpus[0].info = GpuInfo(serial="S1")
+    if resolution == "replaced":
+        timeline.gpu(100, 600, "C")
+    else:
+        timeline.command(105, "retire", "host/n01")
+    first, last = timeline.play().incidents
+    assert (last.resolution, last.summary) == (resolution, first.summary)
+    assert [(gpu.index, gpu.serial) for gpu in last.gpus] == [(0, "S1")]
+
+
 def test_a_hanging_gpu_is_lost_only_if_it_goes_on_hanging():
     def story(until):
         return (
