@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from nacl.exceptions import BadSignatureError
+from nacl.signing import SigningKey, VerifyKey
 
 from racksense.errors import InputError, RacksenseError
 from racksense.schemas.actions import Action
@@ -55,13 +55,13 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def signed_line(content: Entry | Head, key: Ed25519PrivateKey) -> bytes:
+def signed_line(content: Entry | Head, key: SigningKey) -> bytes:
     """The JSON object with one more member, the signature of the object without it."""
     text = msgspec.json.encode(content)
-    return text[:-1] + _SIGNATURE_START + key.sign(text).hex().encode() + b'"}\n'
+    return text[:-1] + _SIGNATURE_START + key.sign(text).signature.hex().encode() + b'"}\n'
 
 
-def read_head(folder: Path, key: Ed25519PublicKey) -> Head:
+def read_head(folder: Path, key: VerifyKey) -> Head:
     try:
         with (folder / HEAD_FILE).open("rb") as file:
             return _open_line(file.read(MAX_LINE_BYTES), Head, key, str(folder / HEAD_FILE))
@@ -69,7 +69,7 @@ def read_head(folder: Path, key: Ed25519PublicKey) -> Head:
         raise BrokenLogError(f"{folder / HEAD_FILE} is missing, so the log's end can't be checked") from None
 
 
-def read_entries(folder: Path, key: Ed25519PublicKey) -> Iterator[tuple[Entry, Head, int]]:
+def read_entries(folder: Path, key: VerifyKey) -> Iterator[tuple[Entry, Head, int]]:
     """Each entry, the head that it made, and the offset of its end. Raises at the first that is wrong."""
     path = folder / LOG_FILE
     # The head is written after its entry, and so read before: the log may be ahead of it, never behind.
@@ -94,15 +94,15 @@ def read_entries(folder: Path, key: Ed25519PublicKey) -> Iterator[tuple[Entry, H
         raise BrokenLogError(f"{path} has {head.entries} of {promised.entries} entries: its end was removed")
 
 
-def _open_line(line: bytes, kind: type[Signed], key: Ed25519PublicKey, place: str) -> Signed:
+def _open_line(line: bytes, kind: type[Signed], key: VerifyKey, place: str) -> Signed:
     start, _, end = line.rpartition(_SIGNATURE_START)
     text = start + b"}"
     try:
         signature = bytes.fromhex(end[:-3].decode())
         if end != signature.hex().encode() + b'"}\n':
-            raise InvalidSignature
-        key.verify(signature, text)
-    except (InvalidSignature, ValueError):
+            raise BadSignatureError
+        key.verify(text, signature)
+    except (BadSignatureError, ValueError):
         raise BrokenLogError(f"{place} was edited, or signed with another key") from None
     if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
         raise InputError(f"{place} has version {version}, from a newer racksense; upgrade")

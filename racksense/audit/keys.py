@@ -1,12 +1,17 @@
-"""The Ed25519 keys of an audit log, as PEM."""
+"""The Ed25519 keys of an audit log, as PEM.
 
+Signing is libsodium's, because OpenSSL's by way of `cryptography` would put an agent past its memory budget.
+libsodium reads no PEM, but RFC 8410 gives these keys one form: a fixed prefix, and their 32 bytes.
+"""
+
+import base64
+import binascii
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from nacl.signing import SigningKey, VerifyKey
 
 from racksense.errors import InputError
 
@@ -14,33 +19,31 @@ SIGNING_KEY_FILE = "signing-key.pem"
 PUBLIC_KEY_FILE = "public-key.pem"
 
 _MAX_KEY_BYTES = 4096
+_KEY_BYTES = 32
+_PREFIXES = {
+    b"PRIVATE": bytes.fromhex("302e020100300506032b657004220420"),
+    b"PUBLIC": bytes.fromhex("302a300506032b6570032100"),
+}
 
 
-def signing_key(folder: Path, pem: str | None) -> Ed25519PrivateKey:
+def signing_key(folder: Path, pem: str | None) -> SigningKey:
     """The given one, or else the folder's own, which is made at first use."""
-    path, key = folder / SIGNING_KEY_FILE, None
+    path = folder / SIGNING_KEY_FILE
     if pem is None and not path.exists():
-        made = Ed25519PrivateKey.generate().private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        write_whole(path, made, 0o600)
-    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        key = serialization.load_pem_private_key(_read(path) if pem is None else pem.encode(), None)
-    if not isinstance(key, Ed25519PrivateKey):
-        place = path if pem is None else "audit.signing_key"
-        raise InputError(f"{place} is not an unencrypted Ed25519 private key in PEM")
-    return key
+        write_whole(path, _to_pem(b"PRIVATE", bytes(SigningKey.generate())), 0o600)
+    if seed := _from_pem(b"PRIVATE", _read(path) if pem is None else pem.encode(errors="replace")):
+        return SigningKey(seed)
+    place = path if pem is None else "audit.signing_key"
+    raise InputError(f"{place} is not an unencrypted Ed25519 private key in PEM")
 
 
-def write_public_key(path: Path, key: Ed25519PublicKey) -> None:
-    pem = key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    write_whole(path, pem)
+def write_public_key(path: Path, key: VerifyKey) -> None:
+    write_whole(path, _to_pem(b"PUBLIC", bytes(key)))
 
 
-def read_public_key(path: Path) -> Ed25519PublicKey:
-    with suppress(ValueError, UnsupportedAlgorithm):
-        if isinstance(key := serialization.load_pem_public_key(_read(path)), Ed25519PublicKey):
-            return key
+def read_public_key(path: Path) -> VerifyKey:
+    if key := _from_pem(b"PUBLIC", _read(path)):
+        return VerifyKey(key)
     raise InputError(f"{path} is not an Ed25519 public key in PEM")
 
 
@@ -66,3 +69,17 @@ def _read(path: Path) -> bytes:
             return file.read(_MAX_KEY_BYTES)
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}") from None
+
+
+def _to_pem(kind: bytes, key: bytes) -> bytes:
+    body = base64.b64encode(_PREFIXES[kind] + key)
+    return b"-----BEGIN %b KEY-----\n%b\n-----END %b KEY-----\n" % (kind, body, kind)
+
+
+def _from_pem(kind: bytes, pem: bytes) -> bytes | None:
+    if block := re.search(rb"-----BEGIN %b KEY-----([^-]*)-----END %b KEY-----" % (kind, kind), pem):
+        with suppress(binascii.Error):
+            encoded = base64.b64decode(block[1])
+            if encoded[:-_KEY_BYTES] == _PREFIXES[kind]:
+                return encoded[-_KEY_BYTES:]
+    return None

@@ -65,10 +65,10 @@ class AuditLog:
             raise RacksenseError(f"another racksense process is using {self._folder}") from None
         self._key = signing_key(self._folder, key_pem)
         if not self._file.tell() and not (self._folder / HEAD_FILE).exists():
-            write_public_key(self._folder / PUBLIC_KEY_FILE, self._key.public_key())
+            write_public_key(self._folder / PUBLIC_KEY_FILE, self._key.verify_key)
             self._move_head(Head())
         whole_bytes = 0
-        for entry, head, end in read_entries(self._folder, self._key.public_key()):
+        for entry, head, end in read_entries(self._folder, self._key.verify_key):
             self.head, whole_bytes = head, end
             recall(entry)
         self._file.truncate(whole_bytes)

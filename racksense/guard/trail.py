@@ -63,7 +63,7 @@ class Trail:
 
     def open(self) -> None:
         """Raises RacksenseError. Otherwise the first entry opens the log."""
-        # Its cryptography takes megabytes, which a cool host that only advises is spared.
+        # Signing takes memory, which a cool host that only advises is spared.
         from racksense.audit import AUDIT_FOLDER, AuditLog
 
         key_pem = self._audit.signing_key.reveal() if self._audit.signing_key else None

@@ -29,6 +29,6 @@ class GuardedSampler(Sampler):
 
 
 def run_hook(hook: ActuatorConfig, values: Mapping[str, int | str], action: Action) -> tuple[str, str]:
-    from racksense.sinks.actuators.performing import run_command  # It loads cryptography.
+    from racksense.sinks.actuators.performing import run_command  # It loads the audit log's signing.
 
     return run_command(hook, values, action)

@@ -4,7 +4,15 @@ import shutil
 from contextlib import closing
 
 import pytest
-from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+    load_pem_public_key,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -121,3 +129,18 @@ def test_keys_and_writers(tmp_path, verify):
         pytest.raises(RacksenseError, match="another"),
     ):
         write(tmp_path / "other", 1)
+
+
+def test_keys_are_those_that_openssl_makes_and_reads(tmp_path):
+    def pem(key):
+        return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+    key = Ed25519PrivateKey.generate()
+    write(tmp_path / "given", 1, "\ufeffa note\n" + pem(key).replace("\n", "\r\n"))
+    assert load_pem_public_key((tmp_path / "given/audit/public-key.pem").read_bytes()) == key.public_key()
+    write(tmp_path / "made", 1)
+    made = load_pem_private_key((tmp_path / "made/audit/signing-key.pem").read_bytes(), None)
+    assert load_pem_public_key((tmp_path / "made/audit/public-key.pem").read_bytes()) == made.public_key()
+    for wrong in (pem(X25519PrivateKey.generate()), pem(key).replace("MC4C", "MC4"), pem(key)[:-9]):
+        with pytest.raises(InputError, match="not an unencrypted Ed25519"):
+            write(tmp_path / "wrong", 1, wrong)
