@@ -35,6 +35,8 @@ COMMANDS = {
     "actions": "list, approve, reject or undo actions",
     "audit": "check that the audit log is as it was written",
     "sql": "query the history",
+    "backup": "write a data directory to one file, while its roles run",
+    "restore": "put a backup into a data directory",
     "doctor": "check the config, GPUs and services, and say which rules have no data",
     "rules": "test the rules on scenario files",
     "backtest": "show the incidents that another config would change",

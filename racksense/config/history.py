@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Secret, Section
 
+HISTORY_FOLDER = "history"  # under data_dir, if it is embedded
+
 
 class HistoryConfig(Section):
     url: HttpUrl | None = None

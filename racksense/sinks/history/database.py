@@ -16,10 +16,9 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 from urllib3.exceptions import HTTPError
 
-from racksense.config.history import HistoryConfig
+from racksense.config.history import HISTORY_FOLDER, HistoryConfig
 from racksense.errors import InputError, RacksenseError
 
-_FOLDER = "history"
 _REFUSALS = ("AUTHENTICATION_FAILED", "REQUIRED_PASSWORD", "ACCESS_DENIED")
 _OUTAGES = ("NOT_ENOUGH_SPACE", "TOO_MANY_SIMULTANEOUS_QUERIES", "QUERY_WAS_CANCELLED", "ABORTED")
 
@@ -39,11 +38,12 @@ class Database:
         self.name = config.database
         self.place = config.url or str(data_dir)
         self.embedded = config.url is None
+        self.folder = data_dir / HISTORY_FOLDER
         self._lock: int | None = None
         if config.url:
             self._address = _server_address(config, config.url)
             return
-        folder = (data_dir / _FOLDER).resolve()
+        folder = self.folder.resolve()
         if "?" in str(folder):
             raise InputError(f"embedded ClickHouse can't use a path with a question mark in it: {folder}")
         if not create and not (folder / "metadata").is_dir():

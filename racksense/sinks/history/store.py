@@ -17,6 +17,7 @@ from racksense.schemas.topics import Record
 from racksense.sinks.history.database import Database, HistoryUnavailableError
 from racksense.sinks.history.layout import migrate
 from racksense.sinks.history.loading import WRITER_SETTINGS, Batch, Loader, Position
+from racksense.sinks.history.snapshot import freeze
 
 MAX_RESULT_ROWS = 1_000_000
 MAX_RESULT_BYTES = 256 * 2**20
@@ -157,6 +158,15 @@ class History:
             loader.rewind(stream)
 
     @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        """Copy an embedded history into data_dir's folder `name`. Loads wait until the block ends."""
+        folder = self._database.folder
+        with self._writing:
+            with self._call():
+                freeze(self._writer, folder, Path(self._database.place, name, folder.name))
+            yield
+
+    @contextmanager
     def _loading(self) -> Iterator[Loader]:
         with self._call(), self._writing:
             loader, self._loader = self._loader or Loader(self._writer, alone=self._database.embedded), None
@@ -184,4 +194,8 @@ def history_handlers(history: History) -> Handlers:
     def sql(request: dict[str, Any]) -> object:
         return history.free_sql(str(request.get("query", "")), write=bool(request.get("write")))._asdict()
 
-    return {"sql": sql}
+    def snapshot(request: dict[str, Any]) -> None:
+        with history.frozen(request["folder"]):
+            pass
+
+    return {"sql": sql, "snapshot": snapshot}

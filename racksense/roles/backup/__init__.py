@@ -1,0 +1,1 @@
+"""Backing up a data directory while its roles run, and restoring it."""
