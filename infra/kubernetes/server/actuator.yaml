@@ -1,0 +1,67 @@
+# Only one pod can mount this claim, so a second replica would never start.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: actuator
+spec:
+  accessModes: [ReadWriteOncePod]
+  resources:
+    requests: { storage: 2Gi }
+---
+# Unlike a Deployment, it starts no new pod while the old one may still be running.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: actuator
+spec:
+  replicas: 1
+  serviceName: actuator
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: { app.kubernetes.io/name: racksense, app.kubernetes.io/component: actuator }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: racksense, app.kubernetes.io/component: actuator }
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 660 # An action may take 600.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+      containers:
+        - name: actuator
+          image: racksense
+          args: [actuator]
+          env:
+            - { name: RACKSENSE_CONFIG, value: /etc/racksense/racksense.toml }
+          envFrom:
+            - secretRef: { name: kafka }
+            - secretRef: { name: actuator, optional: true }
+          ports:
+            - { name: metrics, containerPort: 8475 }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          resources:
+            requests: { cpu: 50m, memory: 256Mi }
+          readinessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            timeoutSeconds: 5
+          # Ten minutes of patience, because an outage of Kafka can fail it too.
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 30
+            timeoutSeconds: 5
+            failureThreshold: 20
+          volumeMounts:
+            - { name: config, mountPath: /etc/racksense, readOnly: true }
+            - { name: data, mountPath: /var/lib/racksense }
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - { name: config, configMap: { name: racksense } }
+        - { name: data, persistentVolumeClaim: { claimName: actuator } }
+        - { name: tmp, emptyDir: {} }
