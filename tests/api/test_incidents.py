@@ -2,6 +2,8 @@
 
 from math import inf
 
+import httpx
+
 from racksense.producers.simulator import Fleet, Injection
 from racksense.roles.commands import new_command
 from racksense.schemas.telemetry import LIVE, Tick
@@ -35,6 +37,7 @@ def test_an_incident_shows_its_ticket_and_is_acknowledged(start_machine):
         (ticket,) = eventually(lambda: items(client, "tickets", delivery="delivered"), 40)
         number, path = standin.tickets()[0]["number"], f"/api/v1/incidents/{ticket['incident']}"
         assert (ticket["number"], ticket["state"], ticket["error"]) == (number, "new", None)
+        assert number in httpx.get(ticket["url"], trust_env=False).text
         assert items(client, "tickets", number=number) == [ticket]
         assert items(client, "tickets", number="INC1") == []
         assert client.get(f"/api/v1/tickets/{ticket['incident']}").json() == ticket

@@ -15,7 +15,8 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.clients import connection_settings, new_producer
 from racksense.local_socket import NobodyListensError, ask
 from racksense.schemas.framing import encode
-from racksense.schemas.topics import INCIDENTS, STATUS, TELEMETRY
+from racksense.schemas.tickets import TicketState
+from racksense.schemas.topics import INCIDENTS, STATUS, TELEMETRY, TICKETS
 from racksense.sinks.history import History, HistoryUnavailableError
 from tests.sinks.history.fleet import counts, counts_of, incident, message, status
 
@@ -72,6 +73,7 @@ def test_kill_9_loses_and_doubles_nothing(kafka, start_role, tmp_path):
             publish(kafka, TELEMETRY, [*records, b"not Avro"], partition)
         publish(kafka, STATUS, [status(revision) for revision in range(turn + 1)])
         publish(kafka, INCIDENTS, [incident(turn + 1)])
+        publish(kafka, TICKETS, [TicketState("live", "i1", turn, 0, "Hot", ("waiting", "delivered")[turn])])
         role = start_role()
         wait_for(tmp_path, "gpu_samples", 300 * turn + 1)  # The batch has more tables to reach.
         if turn == 0:
@@ -79,6 +81,7 @@ def test_kill_9_loses_and_doubles_nothing(kafka, start_role, tmp_path):
             role.wait()
     for table, rows in [("host_samples", 300), ("statuses", 2), ("incident_revisions", 2)]:
         wait_for(tmp_path, table, rows)
+    wait_for(tmp_path, "tickets WHERE delivery = 'delivered'", 1)
     stop(role)
     with History.open(HistoryConfig(), tmp_path) as history:
         assert counts(history) == counts_of(300)

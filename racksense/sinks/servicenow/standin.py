@@ -163,7 +163,7 @@ class StandIn:
             return None
         if (request.method, request.path) == ("GET", "/healthz"):
             return Reply.json(200, {"status": "ok"})
-        if (request.method, request.path) == ("GET", "/"):
+        if request.method == "GET" and request.path in ("/", "/incident.do"):  # The second: a ticket's link
             return Reply.html(page(self.tickets()))
         with self._lock:
             self.request_count += 1
