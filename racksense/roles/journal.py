@@ -54,12 +54,14 @@ class Journal:
             stored: bytes | None = database.execute("SELECT state FROM machine").fetchone()[0]
             return stored
 
-    def append(self, records: Sequence[Record], state: bytes) -> None:
+    def append(self, records: Sequence[Record], state: bytes | None = None) -> None:
+        """Without `state`, the stored one stands."""
         with self._transaction() as database:
             database.executemany(
                 "INSERT INTO records (avro) VALUES (?)", [[encode(each)] for each in records]
             )
-            database.execute("UPDATE machine SET state = ?", [state])
+            if state is not None:
+                database.execute("UPDATE machine SET state = ?", [state])
 
     def read(self, first: int, last: int | None = None, limit: int = -1) -> list[tuple[int, Record]]:
         with self._transaction() as database:

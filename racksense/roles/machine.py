@@ -197,6 +197,7 @@ def open_machine(
             while not done.wait(_TICKET_SECONDS):
                 for change in desk.reconcile(ticketing.beating(done.is_set)):
                     show(change)
+                desk.tell(journal.append)
                 ticketing.beat()
 
         def act() -> None:
