@@ -49,6 +49,18 @@ class Journal:
         with self._lock:
             self._database.close()
 
+    def copy_to(self, folder: Path) -> None:
+        """No other connection can read it."""
+        if self._path:
+            with self._transaction() as database:
+                database.execute("VACUUM INTO ?", [str(folder / self._path.name)])
+
+    def renew_id(self) -> None:
+        """History then reads it from its start, and drops what it already has."""
+        self.id = uuid.uuid4().hex
+        with self._transaction() as database:
+            database.execute("UPDATE machine SET id = ?", [self.id])
+
     def state(self) -> bytes | None:
         with self._transaction() as database:
             stored: bytes | None = database.execute("SELECT state FROM machine").fetchone()[0]

@@ -4,7 +4,8 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from racksense.monitoring.catalogue import JOURNAL_RECORDS
 from racksense.processors.in_process import Input, Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.roles.actuator import open_actuator
+from racksense.roles.backup.taking import copy_files
 from racksense.roles.commands import policy_commands
 from racksense.roles.gauges import watch_actions, watch_deliveries
 from racksense.roles.journal import JOURNAL_FILE, Journal
@@ -139,6 +141,11 @@ class Machine:
             if self._failure is None:
                 self._journal.trim(taken_before)
 
+    def copy_to(self, data_dir: Path, folder: Path) -> None:
+        with self._lock:  # A ledger that was ahead of the state would hold a ticket that nothing resolves.
+            self._journal.copy_to(folder)
+            copy_files(data_dir, folder)
+
     def _hand_over(self, records: list[Record]) -> None:
         if incidents := [record for record in records if isinstance(record, Incident)]:
             self._desk.accept(incidents)
@@ -187,6 +194,7 @@ def open_machine(
                     "actions": machine.list_actions,
                     "racks": machine.list_racks,
                     **keeper.handlers,
+                    "snapshot": keeper.snapshot,
                 },
             )
         )
@@ -258,6 +266,12 @@ class _HistoryKeeper:
                 log.warning("%s; records wait in the journal", error)
             self._trouble = str(error)
             self._machine.trim()
+
+    def snapshot(self, request: dict[str, Any]) -> None:
+        """History stands still meanwhile, so each record is in its copy or in the journal's."""
+        data_dir, embedded = self._config.data_dir, None if self._config.history.url else self._history
+        with embedded.frozen(request["folder"]) if embedded else nullcontext():
+            self._machine.copy_to(data_dir, data_dir / request["folder"])
 
     def _open(self) -> History:
         history = self._stack.enter_context(History.open(self._config.history, self._config.data_dir))
