@@ -1,8 +1,11 @@
 """Every client against a real broker that wants TLS, a client certificate, SASL and the manual's ACLs."""
 
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
+import httpx
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
@@ -18,9 +21,9 @@ from racksense.config.loading import load
 from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
-from racksense.schemas.telemetry import GpuSample, Reading, Telemetry
+from racksense.local_socket import NobodyListensError, ask
 from racksense.schemas.topics import STATUS
-from racksense.times import now_ms
+from tests.fake_nvml import FakeNvml
 from tests.processes import eventually, racksense, running, topic_records
 
 SECRETS = {"password": "sasl-hunter2", "key-password": "key-hunter2", "wrong": "wrong-hunter2"}
@@ -108,22 +111,44 @@ def secured(start_broker, tmp_path_factory):
     broker.process.kill()
 
 
-def test_admin_producer_worker_and_consumer_all_connect(secured, tmp_path):
-    server, agent = (load(secured(user), Config).kafka for user in ("server", "agent"))
+def test_every_role_works_with_only_the_manuals_rights(secured, tmp_path):
+    """One GPU's fault, from an agent to the history and the ticket ledger."""
+    server = load(secured(), Config).kafka
     Admin(server).ensure_topics()
-    sender = Sender(agent)
-    gpus = [GpuSample("A", 0, utilization_percent=95.0)]
-    sender.send(Telemetry("live", "c1", "n01", 1, 1, [Reading(now_ms(), gpus)], 60_000))
-    sender.flush()
-    log = tmp_path / "worker.log"
-    with log.open("w") as file, running("worker", "--verbose", "--config", secured(), stderr=file) as worker:
-        eventually(lambda: worker.poll() is not None or topic_records(server, STATUS))
-        assert worker.poll() is None, log.read_text()
-    (status,) = topic_records(server, STATUS)
-    assert (status.gpu, status.status) == ("A", "active")
-    assert "hunter2" not in log.read_text()
+    nvml = FakeNvml(tmp_path, gpus=1)
+    nvml.gpus[0].ecc_dbe_volatile = 1
+    agent = secured("agent").with_name("agent.toml")
+    agent.write_text(secured("agent").read_text() + '[agent]\nhost = "n02"\ninterval_seconds = 0.5\n')
+    data, actuator_port = ["--data-dir", tmp_path / "data"], free_port()
+    lines = {
+        "agent": ["--config", agent, *data],
+        "worker": ["--config", secured()],
+        "history": ["--config", secured(), *data, "--port", 0],
+        "tickets": ["--config", secured(), *data],
+        "actuator": ["--config", secured(), *data, "--metrics-port", actuator_port],
+    }
+
+    def incidents_in_history():
+        with suppress(NobodyListensError):
+            return ask(tmp_path / "data", "sql", {"query": "SELECT id FROM incidents WHERE host = 'n02'"})[
+                "rows"
+            ]
+
+    def actuator_has_read_its_topic():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{actuator_port}/healthz").is_success
+
+    with (tmp_path / "log").open("a") as log, ExitStack() as stack:
+        for role, line in lines.items():
+            stack.enter_context(running(role, "--verbose", *line, stderr=log, env=nvml.env))
+        ((incident,),) = eventually(incidents_in_history)
+        eventually(lambda: incident in racksense("tickets", "--list", *data).stdout)
+        eventually(actuator_has_read_its_topic)
+        racksense("acknowledge", incident, "--config", secured())
+    assert not re.search("hunter2|uthorization failed", (tmp_path / "log").read_text())
+    sender = Sender(load(agent, Config).kafka)
     with pytest.raises(RacksenseError, match="uthorization failed"):
-        sender.send(status)
+        sender.send(topic_records(server, STATUS)[0])
         sender.flush()
 
 
