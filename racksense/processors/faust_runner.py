@@ -68,11 +68,10 @@ class _Worker:
                 raise self._failure
             log.error("the worker failed", exc_info=self._failure)
             raise RacksenseError(f"the worker failed: {self._failure!r}")
-        try:
-            await asyncio.wait_for(app.stop(), _STOP_SECONDS)
-        except TimeoutError:
-            log.warning("left the group without a goodbye; the next worker will catch up")
-            return
+        # Not `wait_for`: it ends only when its cancellation does, and Faust swallows that.
+        stopped, _ = await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_SECONDS)
+        if not stopped:
+            raise RacksenseError("left the group without a goodbye; the next worker will catch up")
         if self._failure is None:
             for runner in self._runners:
                 runner.close()
