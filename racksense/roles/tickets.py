@@ -110,7 +110,7 @@ class _Reader:
             vitals.count(metric, 0, INCIDENTS.name)
         self._topic = kafka.name(INCIDENTS)
         self._codec = new_codec(kafka)
-        self._away_since: float | None = None
+        self._heard_at = time.monotonic()
         # Set at the end of the topic, so that old revisions are not played out on tickets one by one;
         # or once Kafka proves to be away, so that what the ledger already holds still goes out.
         self.read_enough = threading.Event()
@@ -118,7 +118,6 @@ class _Reader:
 
     def run(self) -> None:
         while not self._stop.is_set():
-            started = time.monotonic()
             try:
                 Admin(self._kafka).ensure_topics()
                 self.topics_exist.set()
@@ -127,9 +126,8 @@ class _Reader:
             except InputError:
                 raise
             except (RacksenseError, KafkaException) as error:
-                self._away_since = self._away_since or started
                 cause = error.args[0].str() if isinstance(error, KafkaException) else error
-                log.warning("no incidents read for %s: %s", span(time.monotonic() - self._away_since), cause)
+                log.warning("no incidents read for %s: %s", span(time.monotonic() - self._heard_at), cause)
                 self.read_enough.set()
                 self._stop.wait(2)
 
@@ -141,19 +139,18 @@ class _Reader:
         consumer.assign([TopicPartition(self._topic, 0, position)])
         self.read_enough.clear()
         log.info("reading %s from offset %d", self._topic, position)
-        probed = time.monotonic()
         while not self._stop.is_set():
             self._accept(consumer.consume(_BATCH, _POLL_SECONDS))
             # A quiet topic and a dead broker look alike to a consumer, so ask.
-            if time.monotonic() - probed > _PROBE_SECONDS:
+            if time.monotonic() - self._heard_at > _PROBE_SECONDS:
                 self._end_offset(consumer)
-                self._away_since, probed = None, time.monotonic()
 
     def _end_offset(self, consumer: Consumer) -> int:
         offsets = consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=_PROBE_SECONDS)
         if offsets is None:
             raise RacksenseError("Kafka does not answer")
         self._pulse.beat()
+        self._heard_at = time.monotonic()
         return offsets[1]
 
     def _accept(self, messages: list[Message]) -> None:

@@ -1,19 +1,27 @@
 """`racksense tickets` as a process, on real Kafka."""
 
+import itertools
 import json
+import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from racksense.cli import main
+from racksense.config import Config
 from racksense.config.servicenow import ServiceNowConfig
+from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
 from racksense.kafka.reading import Reader
+from racksense.monitoring import Vitals
+from racksense.roles import tickets
 from racksense.schemas.framing import Codec, encode
 from racksense.schemas.topics import INCIDENTS, TICKETS
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
@@ -143,3 +151,23 @@ def test_the_list_shows_shadow_tickets_while_the_ledger_is_in_use(tmp_path, caps
 def test_listing_without_a_ledger_is_bad_input(tmp_path, capsys):
     assert main(["tickets", "--list", "--data-dir", str(tmp_path)]) == 2
     assert "no ticket ledger" in capsys.readouterr().err
+
+
+def test_an_outage_is_counted_from_kafkas_last_answer(kafka, tmp_path, monkeypatch, caplog):
+    """Each probe takes an hour, and the third fails. From the start, that would be told in hours."""
+    hours, stop, probe = [0], threading.Event(), tickets._Reader._end_offset
+
+    def failing_probe(reader, consumer):
+        end = probe(reader, consumer)
+        hours[0] += 1
+        if hours[0] == 3:
+            stop.set()
+            raise RacksenseError("no answer")
+        return end
+
+    monkeypatch.setattr(tickets._Reader, "_end_offset", failing_probe)
+    monkeypatch.setattr(tickets, "_PROBE_SECONDS", 1)
+    monkeypatch.setattr(tickets, "time", SimpleNamespace(monotonic=lambda: 3600 * hours[0] + next(seconds)))
+    seconds = itertools.count(step=0.1)
+    tickets.run_tickets(Config(kafka=kafka, data_dir=tmp_path), stop, Vitals("tickets"))
+    assert re.search(r"no incidents read for [\d.]+ min: no answer", caplog.text), caplog.text
