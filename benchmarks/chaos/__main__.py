@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -31,6 +32,7 @@ def main() -> int:
     parser.add_argument("--only", choices=RUNS, help="one of the two runs")
     parser.add_argument("--keep", action="store_true", help="keep the logs, even if nothing failed")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, started = Path(tempfile.mkdtemp(prefix="racksense-chaos-")), time.monotonic()
     broker, results = Broker(folder / "kafka"), {}
     try:
@@ -40,8 +42,11 @@ def main() -> int:
             kafka = KafkaConfig(brokers=[broker.address], topic_prefix=f"{name}.", detector_partitions=4)
             with open_rig(folder / name, kafka, broker) as rig:
                 results[name] = RUNS[name](rig, options.seed)
+            print(f"It had {sum(map(len, results[name].failures.values()))} failures", file=sys.stderr)
     except KafkaUnavailableError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(f"Stopped. The logs are in {folder}")
     finally:
         broker.stop()
     print(f"Seed {options.seed}, {time.monotonic() - started:.0f} s. Disk full was {rig.disk.method}.")

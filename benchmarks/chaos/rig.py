@@ -135,7 +135,7 @@ def open_rig(folder: Path, kafka: KafkaConfig, broker: Broker | None = None) -> 
     with ExitStack() as stack:
         disk = stack.enter_context(history_disk(folder / "data/history", may_mount=broker is not None))
         rig = Rig(folder, kafka, stack.enter_context(StandIn()), disk, broker)
-        stack.callback(lambda: rig.stop(*rig.roles, how=signal.SIGKILL))
+        stack.callback(lambda: [role.close() for role in rig.roles.values()])
         stack.callback(done.set)
         threading.Thread(target=supervise, daemon=True).start()
         yield rig

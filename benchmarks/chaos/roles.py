@@ -38,11 +38,12 @@ class Role:
         self._log = config.with_name(f"{name}.log")
         self._log.touch()
         self._starts_at_work = 0
+        self._closed = False
         self._lock = threading.RLock()
 
     def start(self) -> None:
         with self._lock:
-            if self.process is None:
+            if self.process is None and not self._closed:
                 self._starts_at_work = self.logged(_AT_WORK[self.kind])
                 self.process = subprocess.Popen(self._command, stderr=subprocess.PIPE, env=self._env)
                 threading.Thread(target=self._copy_log, args=(self.process,), daemon=True).start()
@@ -60,6 +61,11 @@ class Role:
                 process.kill()
                 process.wait()
             self.note(f"ended by {how.name}")
+
+    def close(self) -> None:
+        """For good, even if a fault is about to start it again."""
+        self._closed = True
+        self.stop(signal.SIGKILL)
 
     def send(self, what: signal.Signals) -> None:
         with self._lock:

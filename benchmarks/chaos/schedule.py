@@ -4,7 +4,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from random import Random
@@ -73,24 +72,27 @@ class Schedule:
         ]
         self._scene = scene
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._pool = ThreadPoolExecutor(len(self.injections))
         self._waiting = sorted(self.injections, key=lambda each: each.moment)
-        self._started: list[Future[None]] = []
+        self._started: list[threading.Thread] = []
+        self._errors: list[Exception] = []
 
     def reach(self, moment: float) -> None:
         while self._waiting and self._waiting[0].moment <= moment:
             injection = self._waiting.pop(0)
             locks = [self._locks[name] for name in sorted(injection.fault.needs)]
-            self._started.append(self._pool.submit(_inject, injection, locks))
+            # A daemon, since a fault may wait for the fleet's end, which after Ctrl-C never comes.
+            self._started.append(threading.Thread(target=self._inject, args=(injection, locks), daemon=True))
+            self._started[-1].start()
 
     def may_pass(self, moment: float) -> bool:
         due = (each for each in self.injections if each.moment < moment)
         return self._scene.fleet_must_go_on.is_set() or all(each.begun for each in due)
 
     def finish(self) -> None:
-        for future in self._started:
-            future.result()
-        self._pool.shutdown()
+        for thread in self._started:
+            thread.join()
+        if self._errors:
+            raise ExceptionGroup("faults could not be injected", self._errors)
 
     def struck(self) -> list[Injection]:
         return [each for each in self.injections if each.struck_at]
@@ -100,11 +102,13 @@ class Schedule:
         struck = self.struck()
         return [sum(other.struck_at < each.struck_at < other.ended_at for other in struck) for each in struck]
 
-
-def _inject(injection: Injection, locks: list[threading.Lock]) -> None:
-    with ExitStack() as stack:
-        for lock in locks:
-            stack.enter_context(lock)
-        injection.begun = True
-        injection.fault.inject(injection)
-        injection.ended_at = time.monotonic()
+    def _inject(self, injection: Injection, locks: list[threading.Lock]) -> None:
+        with ExitStack() as stack:
+            for lock in locks:
+                stack.enter_context(lock)
+            injection.begun = True
+            try:
+                injection.fault.inject(injection)
+            except Exception as error:
+                self._errors.append(error)
+            injection.ended_at = time.monotonic()
