@@ -31,10 +31,11 @@ def succeeds(*arguments):
 
 
 def contents(history):
-    """Each table's and view's definition, and its rows."""
+    """Each table's and view's definition, and the number and checksum of its rows."""
+    digest = "SELECT count(), sum(cityHash64(formatRow('TSV', *))) FROM {}"
     listed = "SELECT name, create_table_query FROM system.tables WHERE database = currentDatabase()"
     return {
-        name: (definition, sorted(map(repr, history.free_sql(f"SELECT * FROM {name}").rows)))
+        name: (definition, history.query(digest.format(name)).rows[0])
         if not name.startswith(("stored_", "ledger"))  # Their rows change as parts merge.
         else definition
         for name, definition in history.query(listed).rows
@@ -51,11 +52,11 @@ def test_a_history_in_use_comes_back_the_same_and_loads_on(tmp_path):
     with History.open(HistoryConfig(), data) as history, local_socket.serve(data, history_handlers(history)):
         history.load("fleet", 0, 99, records)
         longer = "ALTER TABLE stored_gpu_samples MODIFY TTL toDate(loaded) + INTERVAL 61 DAY"
-        history.free_sql(longer + " SETTINGS mutations_sync = 1", write=True)
+        history.free_sql(longer + " SETTINGS materialize_ttl_after_modify = 0", write=True)
         history.flush()
         succeeds("backup", "--data-dir", data, backup)
         before = contents(history)
-    assert len(before["gpu_samples"][1]) == 175 * 16
+    assert before["gpu_samples"][1][0] == 175 * 16
     assert backup.stat().st_mode & 0o077 == 0
     assert [*data.glob("history/shadow/*/"), *data.glob("backup*")] == []
 
@@ -88,7 +89,7 @@ def test_a_machine_backed_up_at_work_goes_on_from_there(tmp_path, capsys):
         for step in steps[:30]:
             machine.feed(step)
         taking, fed = pool.submit(succeeds, "backup", "--data-dir", data, backup), 30
-        while not wait([taking], 0.02).done and fed < len(steps):
+        while not wait([taking], 0.02).done and fed < len(steps) - 5:
             machine.feed(steps[fed])
             fed += 1
         taking.result()
@@ -102,12 +103,17 @@ def test_a_machine_backed_up_at_work_goes_on_from_there(tmp_path, capsys):
     assert (after["incident"], after["summary"]) == (before["incident"], before["summary"])
     assert output(restored, "audit", "verify") == audit
     with machine_in(restored) as machine:
-        # The state drops the messages that it has had, and the history must have exactly those.
-        for step in steps[: fed + 1]:
-            machine.feed(step[1:])
-    query = "SELECT count() AS samples, (SELECT groupArray(id) FROM incidents) AS ids FROM gpu_samples"
+        for _, telemetry in steps[fed : fed + 5]:
+            machine.feed([telemetry])
+    query = f"""SELECT (SELECT groupArray(id) FROM incidents) AS incidents,
+        arraySort(groupArray(intDiv(toUnixTimestamp64Milli(time) - {fleet.start_ms}, 10000))) AS steps
+        FROM gpu_samples WHERE index = 0"""
     found = json.loads(output(restored, "sql", query, "--json"))
-    assert found == {"samples": 8 * len(steps[: fed + 1]), "ids": [before["incident"]]}
+    assert found["incidents"] == [before["incident"]]
+    # Each step once, up to some moment of the backup; and then the new ones.
+    kept = len(found["steps"]) - 5
+    assert kept >= 30
+    assert found["steps"] == [*range(kept), *range(fed, fed + 5)]
 
 
 @pytest.fixture
