@@ -65,7 +65,7 @@ def test_the_scenarios_repeat_and_hold_every_kind_of_fault_overlaps_and_healthy_
     assert sum(len(each.labels) == 2 for each in scenarios) >= 27
 
 
-@pytest.mark.parametrize("seed", [0, 10, 11, 13, 22, 113])
+@pytest.mark.parametrize("seed", [0, 10, 11, 13, 22, 113, 222, 50_091])
 def test_racksense_makes_no_mistake_on_some_of_the_seeds_for_tuning(seed):
     scenario = seeded(seed)
     assert marked(scenario, play(scenario).tickets).mistakes == []

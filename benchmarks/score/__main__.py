@@ -14,7 +14,7 @@ from benchmarks.score.playing import play
 from benchmarks.score.scenarios import Scenario, healthy_day, seeded
 from benchmarks.score.trace import read_trace
 
-FIRST_REPORTED_SEED = 50_000  # Tune on seeds below it.
+FIRST_REPORTED_SEED = 60_000  # Tune on seeds below it.
 _PARTS = ("scenarios", "trace", "day")
 _COLUMNS = (
     "Cause",

@@ -59,6 +59,8 @@ for _sharing in SHARINGS:
 
 # Onsets so close count as one moment, since devices are not read together.
 AT_ONCE_MS = 60_000
+# More are only counted: to look into each would be too slow in a storm.
+_FEW_PEERS = 32
 
 Onsets = list[tuple[int, str]]  # with the faults' keys, in order
 
@@ -97,11 +99,8 @@ class Faults:
 
     def explain(self, fault: Fault, limits: Thresholds) -> Explanation:
         """Another cause that accounts for it; else the group that its peers share; else itself."""
-        for group in (*reversed(fault.groups), *self._topology.partners(fault.device)):
-            for cause in EXPLAINED_BY.get(fault.cause, ()):
-                if root := self._root(fault, cause, group, limits):
-                    return root
-
+        if other := self._other_cause(fault, limits):
+            return other
         best, covered = Explanation(fault.cause, fault.device), 1
         for group in fault.groups[1:]:
             shared = self._shared(fault, group, limits)
@@ -127,6 +126,17 @@ class Faults:
 
     def _of(self, cause: str, group: str) -> dict[str, Onsets]:
         return self._within.get(group, {}).get(cause, {})
+
+    def _other_cause(self, fault: Fault, limits: Thresholds) -> Explanation | None:
+        causes = [cause for cause in EXPLAINED_BY.get(fault.cause, ()) if self._is_present(cause, fault)]
+        for group in (*reversed(fault.groups), *self._topology.partners(fault.device)) if causes else ():
+            for cause in causes:
+                if root := self._root(fault, cause, group, limits):
+                    return root
+        return None
+
+    def _is_present(self, cause: str, near: Fault) -> bool:
+        return any(self._of(cause, near.groups[-1]).values())
 
     def _root(self, fault: Fault, cause: str, group: str, limits: Thresholds) -> Explanation | None:
         """What explains the group's faults of that cause, if it reaches as far as this fault."""
@@ -190,9 +200,12 @@ class Faults:
             # While a shared fault lasts, those that begin later are part of it too.
             typical_ms = onsets[len(onsets) // 2][0]
             around_ms = typical_ms if fault.cause in SPREADING else min(fault.onset_ms, typical_ms)
-            peers = bisect_left(onsets, (around_ms + window_ms + 1,)) - bisect_left(
-                onsets, (around_ms - window_ms,)
-            )
+            first = bisect_left(onsets, (around_ms - window_ms,))
+            peers = bisect_left(onsets, (around_ms + window_ms + 1,)) - first
+            if 1 < peers <= _FEW_PEERS and fault.cause not in SPREADING:
+                # Those that another cause accounts for, such as a trip, say nothing of the group.
+                keys = (key for _, key in onsets[first : first + peers])
+                peers -= sum(bool(self._other_cause(self.by_key[key], limits)) for key in keys)
             heard = size * self._share_heard(group) if sharing.member == "gpu" else size
             most = peers >= sharing.at_least and peers * 100 > heard * limits.shared_cause_percent
             is_enough = sharing.enough is not None and peers >= sharing.enough
