@@ -98,6 +98,8 @@ def workers_down(fleet_seconds: float) -> Fault:
 
 def _change_config(injection: Injection) -> None:
     rig = injection.scene.rig
+    # The restart may leave a gap in the ticks, and the first silence should be an incident by then.
+    wait_until(lambda: "No telemetry" in str(rig.standin.tickets()), LIVE_RULES["silence_seconds"])
     injection.strike_when(lambda: _open_tickets(rig.standin), _UNTIL_THE_END)
     rig.configure(CHANGED_RULES, group="Data Centre Operations")
     for name in (*WORKERS, "tickets"):

@@ -69,6 +69,8 @@ def live_run(rig: Rig, deck: Mapping[Fault, int], seed: int, seconds: float) -> 
         raise ValueError("two incidents of the live fleet have one cause and culprit")
     rig.roles["agent"] = Role("agent", rig.config, FakeNvml(rig.config.parent).env)
     trial = _Trial(rig, deck, seed, fleets.LIVE_RULES)
+    # The start counts as an outage. A silence that has only outages and their grace raises no incident.
+    time.sleep(fleets.LIVE_RULES["outage_grace_seconds"])
     start_ms, done = now_ms(), threading.Event()
 
     def report() -> None:
