@@ -15,6 +15,7 @@ from tests.timeline import Timeline
 def test_a_dozen_faults_lose_nothing_and_planted_losses_are_found(kafka, tmp_path):
     with open_rig(tmp_path, kafka) as rig:
         result = replay_run(rig, decks.SHORT, seed=1, hosts=8, fleet_seconds=1800, seconds=12)
+    print("Faults that struck:", dict(result.struck))
     assert {kind: cases for kind, cases in result.failures.items() if cases} == {}
     assert {"kill -9 of worker", "kill -9 of history", "kill -9 of tickets"} <= (+result.struck).keys()
     assert result.figures["incidents"] >= 10

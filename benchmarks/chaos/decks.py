@@ -64,6 +64,7 @@ SHORT = dict.fromkeys(
             faults.IGNORES_QUERY,
             faults.TOKEN_EXPIRES,
             faults.CLOSED,
+            faults.CODE_REFUSED,
         ),
     ],
     1,

@@ -100,7 +100,7 @@ def _change_config(injection: Injection) -> None:
     rig = injection.scene.rig
     # The restart may leave a gap in the ticks, and the first silence should be an incident by then.
     wait_until(lambda: "No telemetry" in str(rig.standin.tickets()), LIVE_RULES["silence_seconds"])
-    injection.strike_when(lambda: _open_tickets(rig.standin), _UNTIL_THE_END)
+    injection.strike_when(lambda: _open_tickets(rig.standin), PATIENCE_SECONDS)
     rig.configure(CHANGED_RULES, group="Data Centre Operations")
     for name in (*WORKERS, "tickets"):
         rig.stop(name)
@@ -245,12 +245,14 @@ def _expire_token(injection: Injection) -> None:
 
 def _refuse_close_codes(injection: Injection) -> None:
     rig = injection.scene.rig
-    refusals = rig.roles["tickets"].logged("refused the close code")
-    # racksense falls back on the first of these, and does not know the second.
-    rig.standin.allow_close_codes([injection.random.choice(["Solved (Permanently)", "Known error"])])
-    if injection.strike_when(lambda: rig.roles["tickets"].logged("refused the close code") > refusals, 30):
-        injection.linger(0, 3)
-    rig.standin.allow_close_codes(CLOSE_CODES)
+    tickets = rig.roles["tickets"]
+    with injection.scene.close_codes:  # Not one of its `needs`, which would hold up the fleet.
+        refusals = tickets.logged("refused the close code")
+        # racksense falls back on the first of these, and does not know the second.
+        rig.standin.allow_close_codes([injection.random.choice(["Solved (Permanently)", "Known error"])])
+        if injection.strike_when(lambda: tickets.logged("refused the close code") > refusals, _UNTIL_THE_END):
+            injection.linger(0, 3)
+        rig.standin.allow_close_codes(CLOSE_CODES)
 
 
 def _open_tickets(standin: StandIn) -> list[str]:
@@ -308,5 +310,5 @@ IGNORES_QUERY = answering(
     "ignores the query, and returns others' incidents", Answer.IGNORE_QUERY, most_times=20
 )
 TOKEN_EXPIRES = Fault("ServiceNow expires the token", _expire_token)
-CODE_REFUSED = Fault("ServiceNow rejects the close code", _refuse_close_codes, ("close codes",), (0.2, 0.85))
+CODE_REFUSED = Fault("ServiceNow rejects the close code", _refuse_close_codes, window=(0.1, 0.7))
 EDITED, RESOLVED, CLOSED = _person("edits", _edit), _person("resolves", _resolve), _person("closes", _close)

@@ -21,6 +21,8 @@ from racksense.schemas.framing import Codec
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record
 from racksense.sinks.history import History
+from racksense.sinks.servicenow import LEDGER_FILE
+from racksense.sinks.servicenow.ledger import read_entries
 from racksense.times import now_ms
 from tests.fake_nvml import FakeNvml
 from tests.processes import topic_records
@@ -53,7 +55,6 @@ def replay_run(
         trial.feed.send(record)
     trial.feed.flush()
     trial.end_faults()
-    trial.note_stall("workers", rig.await_workers())
     # A late sample rightly changes a judgement, so the in-process runner gets it just as late.
     expected = [each for each in changes(trial.feed.delivered) if isinstance(each, Status | Event | Incident)]
     trial.failures["findings unlike the undisturbed run's"] = checks.differing(
@@ -89,7 +90,6 @@ def live_run(rig: Rig, deck: Mapping[Fault, int], seed: int, seconds: float) -> 
     fleet.start()
     time.sleep(seconds + 1)
     trial.end_faults()
-    trial.note_stall("workers", rig.await_workers())
     wait_until(has_settled, PATIENCE_SECONDS, 2)  # If it never does, the tickets show what is amiss.
     # The workers go first, or they would find the whole fleet silent.
     rig.stop(*WORKERS)
@@ -134,6 +134,11 @@ class _Trial:
         rig.start()
 
     def end_faults(self) -> None:
+        """On a slow machine many tickets come after the last sample. Faults lie in wait for those too."""
+        self.schedule.await_processes()
+        self.note_stall("workers", self.rig.await_workers())
+        ledger = self.rig.data_dir / LEDGER_FILE
+        wait_until(lambda: not any(entry.behind for entry in read_entries(ledger)), 20, 0.5)
         self.scene.fleet_ended.set()
         self.schedule.finish()
 

@@ -26,6 +26,7 @@ class Scene:
     fleet_must_go_on: threading.Event = field(default_factory=threading.Event)
     # By the ticket's number: its incident's revision when a person resolved or closed it.
     ended_by_people: dict[str, int] = field(default_factory=dict)
+    close_codes: threading.Lock = field(default_factory=threading.Lock)
     titles_by_people: dict[str, str] = field(default_factory=dict)
     spooled_at_kills: list[Message] = field(default_factory=list)
 
@@ -73,7 +74,7 @@ class Schedule:
         self._scene = scene
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._waiting = sorted(self.injections, key=lambda each: each.moment)
-        self._started: list[threading.Thread] = []
+        self._started: list[tuple[Fault, threading.Thread]] = []
         self._errors: list[Exception] = []
 
     def reach(self, moment: float) -> None:
@@ -81,15 +82,22 @@ class Schedule:
             injection = self._waiting.pop(0)
             locks = [self._locks[name] for name in sorted(injection.fault.needs)]
             # A daemon, since a fault may wait for the fleet's end, which after Ctrl-C never comes.
-            self._started.append(threading.Thread(target=self._inject, args=(injection, locks), daemon=True))
-            self._started[-1].start()
+            thread = threading.Thread(target=self._inject, args=(injection, locks), daemon=True)
+            self._started.append((injection.fault, thread))
+            thread.start()
 
     def may_pass(self, moment: float) -> bool:
         due = (each for each in self.injections if each.moment < moment)
         return self._scene.fleet_must_go_on.is_set() or all(each.begun for each in due)
 
+    def await_processes(self) -> None:
+        """Until every role and the broker are back."""
+        for fault, thread in self._started:
+            if fault.needs:
+                thread.join()
+
     def finish(self) -> None:
-        for thread in self._started:
+        for _, thread in self._started:
             thread.join()
         if self._errors:
             raise ExceptionGroup("faults could not be injected", self._errors)
