@@ -56,7 +56,7 @@ def _open(topic: Topic, envelope: Envelope, record: Record | DecodeError) -> Rec
     if type(record) not in topic.records:
         objection = f"a {type(record).__name__} does not belong on this topic"
     elif isinstance(record, Telemetry):
-        intake.restamp(record, envelope.timestamp_ms, _sent_ms(envelope))
+        intake.restamp(record, envelope.timestamp_ms, sent_ms(envelope))
         objection = intake.objection(record)
     elif isinstance(record, Command) or (isinstance(record, Tick) and record.run == LIVE):
         record.time_ms = envelope.timestamp_ms
@@ -70,7 +70,7 @@ def _open(topic: Topic, envelope: Envelope, record: Record | DecodeError) -> Rec
     return dead_letter(envelope, objection) if objection else record
 
 
-def _sent_ms(envelope: Envelope) -> int | None:
+def sent_ms(envelope: Envelope) -> int | None:
     for name, value in envelope.headers or ():
         if name == SENT_HEADER and value and len(value) < 16 and value.isdigit():
             return int(value)
@@ -82,4 +82,4 @@ def dead_letter(envelope: Envelope, reason: str) -> DeadLetter:
     if len(key or b"") + len(value or b"") > _LARGEST_DEAD_LETTER_BYTES:
         reason += f" (cut short here; the value had {len(value or b'')} bytes)"
         key, value = key and key[:1000], value and value[:_LARGEST_DEAD_LETTER_BYTES]
-    return DeadLetter(timestamp_ms, topic, partition, offset, reason, key, value, _sent_ms(envelope))
+    return DeadLetter(timestamp_ms, topic, partition, offset, reason, key, value, sent_ms(envelope))

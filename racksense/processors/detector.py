@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from msgspec import field
 
-from racksense.intake import scrub_telemetry
 from racksense.inventory.packing import Shipment
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.rulebook import rulebook
@@ -52,6 +51,7 @@ class Detector:
         self._partitions = partitions
 
     def process(self, record: Record) -> list[Record]:
+        """Its runner has nulled the impossible values."""
         assert isinstance(record, Telemetry | Tick | Decision)
         run = self.state.runs.get(record.run)
         if run is None:
@@ -110,7 +110,6 @@ class Detector:
         if not source.seen.admit(telemetry.epoch, telemetry.sequence):
             self.counts["repeats"] += 1
             return
-        self.counts["impossible_values"] += scrub_telemetry(telemetry)
         cluster = turn.inventory.cluster_of(telemetry.source) or telemetry.cluster
         for reading in telemetry.readings:
             self.counts["gpu_samples"] += len(reading.gpus)

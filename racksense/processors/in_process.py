@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from msgspec import field
 
+from racksense.intake import scrub_telemetry
 from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
 from racksense.processors.detector import Detector, DetectorState
@@ -35,6 +36,8 @@ class Pipeline:
         outputs: list[Record] = []
         if isinstance(record, Command):
             outputs = self._decider.process(record)
+        elif isinstance(record, Telemetry):
+            self.detector.counts["impossible_values"] += scrub_telemetry(record)
         for cause in outputs[:] or [record]:
             for output in self.detector.process(cause):
                 outputs.append(output)

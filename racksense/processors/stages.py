@@ -17,10 +17,11 @@ from racksense.config.kafka import KafkaConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.checkpoints import Checkpoint, Checkpoints
 from racksense.kafka.reading import Reader
-from racksense.kafka.receiving import Envelope, dead_letter, open_envelopes
+from racksense.kafka.receiving import Envelope, dead_letter
+from racksense.kafka.screening import screen
 from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
-from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, LAG, MESSAGES
+from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, IMPOSSIBLE_VALUES, LAG, MESSAGES
 from racksense.monitoring.vitals import Series
 from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
@@ -134,9 +135,10 @@ class StageRunner:
 
     def _process(self, envelopes: Sequence[Envelope]) -> None:
         sender = self._sender
-        records = sender.with_registry(lambda: open_envelopes(sender.codec, self.stage.topic, envelopes))
+        screened = sender.with_registry(lambda: screen(sender.codec, self.stage.topic, envelopes))
+        self._vitals.count(IMPOSSIBLE_VALUES, screened.impossible)
         dead: list[DeadLetter] = []
-        for envelope, record in zip(envelopes, records, strict=True):
+        for envelope, record in zip(envelopes, screened.records(), strict=True):
             partition = self._partitions[envelope.partition]
             try:
                 outputs = [record] if isinstance(record, DeadLetter) else partition.processor.process(record)

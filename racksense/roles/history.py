@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection, TopicPartition
@@ -17,6 +18,7 @@ from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import connection_settings, new_codec, new_consumer
 from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.kafka.screening import screen
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import LAG, MESSAGES
 from racksense.schemas.topics import (
@@ -187,10 +189,13 @@ class _Follower:
     def _load(self) -> None:
         # History ignores the DeadLetters among the records. The worker publishes them.
         batches = []
-        for partition in self._partitions.values():
-            if envelopes := partition.waiting:
-                records = open_envelopes(self._codec, partition.topic, envelopes)
-                batches.append(Batch(partition.stream, envelopes[0].offset, envelopes[-1].offset, records))
+        for topic in TOPICS:
+            partitions = [each for each in self._partitions.values() if each.topic is topic and each.waiting]
+            screened = screen(self._codec, topic, [one for each in partitions for one in each.waiting])
+            ranges = pairwise(accumulate((len(each.waiting) for each in partitions), initial=0))
+            for partition, (first, end) in zip(partitions, ranges, strict=True):
+                offsets = partition.waiting[0].offset, partition.waiting[-1].offset
+                batches.append(Batch(partition.stream, *offsets, *screened.split(first, end)))
         self._check_topic_ids()
         self._history.load_together(batches)
         for partition in self._partitions.values():

@@ -62,7 +62,7 @@ def test_sound_telemetry_is_decoded_by_columns(sent):
     messages = [encode(record) for record in sent]
     messages += [codec.frame("topic", message) for message in messages]
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(batches, "decode_body")
+        patch.delattr(batches, "decode_alone")
         assert repr(batches.decode_batch(codec, messages)) == repr(sent * 2)
 
 

@@ -13,11 +13,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
 from clickhouse_connect.driver.client import Client
 from msgspec.structs import replace
 
 from racksense import intake
 from racksense.errors import RacksenseError
+from racksense.schemas.columns import Columns, to_columns
 from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
 from racksense.sinks.history.layout import STORED, rollup_statements, stored_tables
@@ -52,6 +54,8 @@ class Batch(NamedTuple):
     first_offset: int
     last_offset: int
     records: Sequence[Record]
+    telemetry: Columns | None = None
+    """In place of Telemetry among the records: the same as columns, with impossible values nulled."""
 
 
 class Position(NamedTuple):
@@ -89,7 +93,7 @@ class Loader:
             raise ValueError("one batch for each stream at most")
         new = []
         finished: dict[str, Progress] = {}
-        for batch in list(filter(self._is_due, batches)):
+        for batch in list(map(_in_columns, filter(self._is_due, batches))):
             progress = self._ledger.progress(batch.stream)
             if progress.unfinished_last_offset is None:
                 new.append(batch)
@@ -121,14 +125,13 @@ class Loader:
 
     def _begin(self, batches: Sequence[Batch], loaded_ms: int) -> None:
         begun, sources = {}, set()
-        for stream, first_offset, last_offset, records in batches:
+        for stream, first_offset, last_offset, _, telemetry in batches:
             admitted: set[MessageId] = set()
             repeats: set[MessageId] = set()
-            for record in records:
-                if isinstance(record, Telemetry) and (message := _id(record)) not in admitted:
-                    is_new = self._ledger.seen(record.run, record.source).admit(record.epoch, record.sequence)
-                    (admitted if is_new else repeats).add(message)
-                    sources.add((record.run, record.source))
+            for message in dict.fromkeys(_ids(telemetry)):
+                run, source, epoch, sequence = message
+                (admitted if self._ledger.seen(run, source).admit(epoch, sequence) else repeats).add(message)
+                sources.add((run, source))
             if admitted or repeats:  # Findings can be inserted twice, and so need no beginning.
                 unrolled = self._ledger.progress(stream).unrolled
                 begun[stream] = Progress(first_offset, last_offset, loaded_ms, repeats, unrolled)
@@ -136,26 +139,21 @@ class Loader:
 
     def _fill(self, batches: Sequence[Batch], loaded_ms: int, *, again: bool) -> dict[str, Progress]:
         """Insert the rows. Returns the progress for the ledger."""
-        rows = Rows()
-        for batch in batches:
-            repeats = set(self._ledger.progress(batch.stream).repeats)
-            for record in batch.records:
-                if isinstance(record, Telemetry):
-                    if (message := _id(record)) in repeats:
-                        continue
-                    repeats.add(message)
-                    intake.scrub_telemetry(record)
-                rows.add(batch.stream, record)
+        telemetry = {
+            batch.stream: _without_repeats(batch.telemetry, self._ledger.progress(batch.stream).repeats)
+            for batch in batches
+            if batch.telemetry is not None
+        }
+        rows = Rows(telemetry, ((batch.stream, record) for batch in batches for record in batch.records))
         filled = {}
         for name in SAMPLE_TABLES:
             if again and self._has(name, batches[0].stream, loaded_ms):
                 filled[name] = loaded_ms
-            elif name in rows:
-                self._unrolled_rows += self._insert(name, rows, loaded_ms)
+            elif count := self._insert(name, rows, loaded_ms):
+                self._unrolled_rows += count
                 filled[name] = loaded_ms
         for name in FINDING_TABLES:
-            if name in rows:
-                self._insert(name, rows, loaded_ms)
+            self._insert(name, rows, loaded_ms)
         finished = {}
         for batch in batches:
             earlier = self._ledger.progress(batch.stream)
@@ -176,7 +174,8 @@ class Loader:
         return {stream: replace(p, unrolled={}) for stream, p in streams.items() if p.unrolled}
 
     def _insert(self, name: str, rows: Rows, loaded_ms: int) -> int:
-        table = rows.arrow(name, self._tables[name], loaded_ms)
+        if (table := rows.arrow(name, self._tables[name], loaded_ms)) is None:
+            return 0
         self._client.insert_arrow(STORED + name, table, settings=self._exclusive(f"{name}-{loaded_ms}"))
         return len(table)
 
@@ -194,5 +193,25 @@ class Loader:
         return {"query_id": f"{self._client.database}-{name}"}
 
 
-def _id(telemetry: Telemetry) -> MessageId:
-    return telemetry.run, telemetry.source, telemetry.epoch, telemetry.sequence
+def _in_columns(batch: Batch) -> Batch:
+    messages = [record for record in batch.records if isinstance(record, Telemetry)]
+    for message in messages:
+        intake.scrub_telemetry(message)
+    return batch._replace(telemetry=to_columns(messages)) if messages else batch
+
+
+def _ids(telemetry: Columns | None) -> list[MessageId]:
+    if telemetry is None:
+        return []
+    fields = (telemetry.field(name).to_pylist() for name in ("run", "source", "epoch", "sequence"))
+    return list(zip(*fields, strict=True))
+
+
+def _without_repeats(telemetry: Columns, repeats: set[MessageId]) -> Columns:
+    first_rows: dict[MessageId, int] = {}
+    for row, message in enumerate(_ids(telemetry)):
+        if message not in repeats:
+            first_rows.setdefault(message, row)
+    if len(first_rows) == len(telemetry):
+        return telemetry
+    return telemetry.take(pa.array(first_rows.values(), pa.int64()))

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 import msgspec
 from clickhouse_connect.driver.binding import finalize_query
 
+from racksense.schemas.columns import struct_within
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.sinks.history.rows import SAMPLE_TABLES, Shape
@@ -237,7 +238,7 @@ def _parts_of(owner: type) -> list[_Table]:
     parts = []
     for field in msgspec.structs.fields(owner):
         for name, shape in SAMPLE_TABLES.items():
-            if shape.record is _struct_within(field.type):
+            if shape.record is struct_within(field.type):
                 source, *keys = (column for column in shape.context if column not in _READING_COLUMNS)
                 many = any(get_origin(kind) is list for kind in (field.type, *get_args(field.type)))
                 owner_key = None if owner is Reading else keys[0]
@@ -263,7 +264,7 @@ def _readers(
 
 
 def _reader(name: str, column: str, annotation: Any) -> Callable[[Any], Any]:
-    if inner := _struct_within(annotation):
+    if inner := struct_within(annotation):
         shape = Shape(inner)
         # A flag stands for parts that have a table of their own.
         return lambda cell: (
@@ -274,12 +275,6 @@ def _reader(name: str, column: str, annotation: Any) -> Callable[[Any], Any]:
     if float in (annotation, *get_args(annotation)):
         return lambda cell: None if cell is None else float(cell)
     return lambda cell: cell
-
-
-def _struct_within(annotation: Any) -> Any:
-    if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
-        return annotation
-    return next(filter(None, map(_struct_within, get_args(annotation))), None)
 
 
 @lru_cache(maxsize=1024)

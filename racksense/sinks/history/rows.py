@@ -1,20 +1,18 @@
 """Records to Arrow tables, column by column.
 
-To keep a new kind of sample: add its table in a migration, and name it in SAMPLE_TABLES and in _PARTS.
+To keep a new kind of sample: add its table in a migration, and name it in SAMPLE_TABLES.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import astuple
 
 from racksense.schemas.actions import Action
+from racksense.schemas.columns import Columns, members, structs_within, to_columns
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import (
     BgpSample,
@@ -28,13 +26,20 @@ from racksense.schemas.fabric import (
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
 from racksense.schemas.racks import Rack
-from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, HostSample, MigSample, Telemetry
+from racksense.schemas.telemetry import (
+    DeviceEvent,
+    GpuInfo,
+    GpuSample,
+    HostSample,
+    MigSample,
+    Reading,
+    Telemetry,
+)
 from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import Record
 from racksense.sinks.history.layout import Table
 
 _TIME = pa.timestamp("ms", "UTC")
-_SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 # Moments are DateTime64 columns, which need no unit in their name.
 _MOMENTS = {
     "time_ms": "time",
@@ -90,20 +95,6 @@ SAMPLE_TABLES = {
     "part_samples": Shape(PartSample, _reading("source"), {"name": "part"}),
     "firmware": Shape(Firmware, _reading("source")),
 }
-# The table for each field of a Reading.
-_PARTS = {
-    "gpus": "gpu_samples",
-    "host": "host_samples",
-    "events": "device_events",
-    "nics": "nic_samples",
-    "switch": "switch_samples",
-    "ports": "port_samples",
-    "bgp_sessions": "bgp_samples",
-    "pdu": "pdu_samples",
-    "banks": "bank_samples",
-    "parts": "part_samples",
-    "firmware": "firmware",
-}
 # Their rows carry an identity, so a second copy replaces the first.
 FINDING_TABLES = {
     "statuses": Shape(Status),
@@ -116,107 +107,95 @@ FINDING_TABLES = {
     # Firmware has a table of its own.
     "rack_revisions": Shape(Rack, renamed={"trays": None}),
 }
-_PLAIN_RECORDS = {
-    Status: "statuses",
-    Event: "events",
-    Incident: "incident_revisions",
-    TicketState: "ticket_revisions",
-    Action: "action_revisions",
-    Rack: "rack_revisions",
+_TABLE_OF = {shape.record: name for name, shape in (SAMPLE_TABLES | FINDING_TABLES).items()}
+_FINDINGS = {Decision, *(shape.record for shape in FINDING_TABLES.values())} - {Command}
+# What a record hands down to the rows of the records that it holds: column -> field.
+_HANDED_DOWN: dict[type, dict[str, str]] = {
+    Telemetry: {name: name for name in ("run", "cluster", "interval_ms", "clock_error_ms")}
+    | dict.fromkeys(("host", "switch", "pdu", "source"), "source"),
+    Reading: {"time": "time_ms"},
+    GpuSample: {"gpu": "id", "index": "index"},
+    NicSample: {"nic": "name"},
+    PortSample: {"port": "name"},
+    Report: {name: name for name in ("run", "partition", "sequence")},
+    Decision: {name: name for name in ("run", "sequence", "refusal")},
 }
+
+
+class _Level(NamedTuple):
+    records: Columns
+    context: dict[str, tuple[Any, Any]]
+    """Column -> its values further up, and which of them is each record's."""
 
 
 class Rows:
     """The rows of one insert into each table."""
 
-    def __init__(self) -> None:
-        # Records that share their context stay together: a context is converted once, then repeated.
-        self._groups: dict[str, list[tuple[str, tuple[Any, ...], Sequence[Any]]]] = defaultdict(list)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._groups
-
-    def add(self, stream: str, record: Record) -> None:
-        if isinstance(record, Telemetry):
-            self._add_telemetry(stream, record)
-        elif isinstance(record, Report):
-            for position, signal in enumerate(record.signals):
-                context = (record.run, record.partition, record.sequence, position)
-                self._groups["signals"].append((stream, context, [signal]))
-        elif isinstance(record, Decision):
-            decided = (record.run, record.sequence, record.refusal)
-            self._groups["decisions"].append((stream, decided, [record.command]))
-        elif name := _PLAIN_RECORDS.get(type(record)):
-            self._groups[name].append((stream, (), [record]))
-
-    def _add_telemetry(self, stream: str, telemetry: Telemetry) -> None:
-        groups, source = self._groups, (telemetry.run, telemetry.cluster, telemetry.source)
-        for reading in telemetry.readings:
-            context = (*source, reading.time_ms, telemetry.interval_ms, telemetry.clock_error_ms)
-            for field, name in _PARTS.items():
-                if part := getattr(reading, field):
-                    groups[name].append((stream, context, part if isinstance(part, list) else [part]))
-            for gpu in reading.gpus:
-                if gpu.instances:
-                    groups["mig_samples"].append((stream, (*context, gpu.id, gpu.index), gpu.instances))
-                if gpu.info:
-                    groups["gpu_info"].append((stream, (*context, gpu.id, gpu.index), [gpu.info]))
-            for nic in reading.nics:
-                if nic.priorities:
-                    groups["pause_samples"].append((stream, (*context, nic.name), nic.priorities))
-                if nic.info:
-                    groups["nic_info"].append((stream, (*context, nic.name), [nic.info]))
-            for port in reading.ports:
-                if port.queues:
-                    groups["queue_samples"].append((stream, (*context, port.name), port.queues))
+    def __init__(self, telemetry: dict[str, Columns], findings: Iterable[tuple[str, Record]]) -> None:
+        """Each with the name of its stream."""
+        self._levels: dict[str, _Level] = {}
+        if telemetry:
+            streams = np.repeat(np.arange(len(telemetry)), [len(each) for each in telemetry.values()])
+            context = {"stream": (pa.array(list(telemetry)), streams)}
+            self._descend(Telemetry, _Level(pa.concat_arrays(list(telemetry.values())), context))
+        by_kind: dict[type, list[tuple[str, Record]]] = {}
+        for stream, record in findings:
+            is_kept = record.signals if isinstance(record, Report) else type(record) in _FINDINGS
+            if is_kept:
+                by_kind.setdefault(type(record), []).append((stream, record))
+        for kind, pairs in by_kind.items():
+            names, records = zip(*pairs, strict=True)
+            context = {"stream": (pa.array(names), np.arange(len(names)))}
+            self._descend(kind, _Level(to_columns(records), context))
 
     def arrow(self, name: str, table: Table, loaded_ms: int) -> Any:
-        shape = (SAMPLE_TABLES | FINDING_TABLES)[name]
-        streams, contexts, members = zip(*self._groups[name], strict=True)
-        group_of_row = pa.array(np.repeat(np.arange(len(members)), list(map(len, members))))
+        """None if the table gets no rows."""
+        if name not in self._levels:
+            return None
+        shape, (records, context) = (SAMPLE_TABLES | FINDING_TABLES)[name], self._levels[name]
         columns = {
-            "stream": pa.array(streams).take(group_of_row),
-            "loaded": pa.repeat(pa.scalar(loaded_ms, _TIME), len(group_of_row)),
+            column: context[column][0].take(context[column][1]) for column in ("stream", *shape.context)
         }
-        for (column, kind), values in zip(shape.context.items(), zip(*contexts, strict=True), strict=True):
-            columns[column] = _array(values, kind, table.columns[column]).take(group_of_row)
-        for (field, kind), cells in zip(shape.fields(), _by_field(members), strict=True):
-            if field is not None:
-                columns[field] = _array(cells, kind, table.columns[field])
-        return pa.table(columns)
+        fields = zip(shape.fields(), records.flatten(), strict=True)
+        columns |= {column: values for (column, _), values in fields if column}
+        columns["loaded"] = pa.repeat(loaded_ms, len(records))
+        return pa.table({column: _as_stored(each, table.columns[column]) for column, each in columns.items()})
+
+    def _descend(self, kind: type, level: _Level) -> None:
+        if not len(level.records):
+            return
+        if kind in _TABLE_OF:
+            self._levels[_TABLE_OF[kind]] = level
+        if kind not in _HANDED_DOWN:
+            return
+        own_rows = np.arange(len(level.records))
+        context = level.context | {
+            column: (level.records.field(field), own_rows) for column, field in _HANDED_DOWN[kind].items()
+        }
+        for field, inner in structs_within(kind).items():
+            if inner is not None and (inner in _TABLE_OF or inner in _HANDED_DOWN):
+                records, owners = members(level.records.field(field))
+                below = {column: (values, rows[owners]) for column, (values, rows) in context.items()}
+                positions = np.arange(len(owners)) - np.searchsorted(owners, owners)
+                below["position"] = (pa.array(positions), np.arange(len(owners)))
+                self._descend(inner, _Level(records, below))
 
 
-def _by_field(members: Sequence[Sequence[msgspec.Struct]]) -> Iterator[Sequence[Any]]:
-    # Slicing one flat list is faster than zip(*rows), and keeps no tuples for the collector to walk.
-    values: list[Any] = []
-    for records in members:
-        for record in records:
-            values += astuple(record)
-    width = len(members[0][0].__struct_fields__)
-    return (values[field::width] for field in range(width))
-
-
-def _array(values: Sequence[Any], annotation: Any, column_type: str) -> Any:
-    if column_type == "Bool":  # Also for a field of which only its presence is kept.
-        return pa.array(list(map(bool, values)) if annotation is bool else [v is not None for v in values])
+def _as_stored(column: Any, column_type: str) -> Any:
+    if column_type == "Bool" and not pa.types.is_boolean(column.type):
+        return column.is_valid()  # Only its presence is kept.
     if column_type.startswith("Array(Tuple"):
-        return pa.array([list(map(astuple, items)) for items in values], _arrow_type(annotation))
-    array = pa.array(values, _TIME if "DateTime64" in column_type else _arrow_type(annotation))
+        items = column.flatten()
+        names = [_MOMENTS.get(field.name, field.name) for field in items.type]
+        fields = [
+            each.cast(_TIME) if name in _MOMENTS.values() else each
+            for name, each in zip(names, items.flatten(), strict=True)
+        ]
+        offsets = pc.subtract(column.offsets, column.offsets[0])
+        return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(fields, names))
+    if "DateTime64" in column_type:
+        return column.cast(_TIME)
     if "Decimal(9, 3)" in column_type:
         # ClickHouse would truncate, and turn 65.1 into 65.099.
-        return pc.round(pc.multiply(array, 1000)).cast(pa.int32()).view(pa.decimal32(9, 3))
-    return array
-
-
-@cache
-def _arrow_type(annotation: Any) -> Any:
-    if annotation in _SCALARS:
-        return _SCALARS[annotation]
-    if get_origin(annotation) is list:
-        return pa.list_(_arrow_type(get_args(annotation)[0]))
-    if optional := get_args(annotation):
-        return _arrow_type(optional[0])
-    fields = Shape(annotation).fields()
-    return pa.struct(
-        [(name, _TIME if name in _MOMENTS.values() else _arrow_type(kind)) for name, kind in fields]
-    )
+        return pc.round(pc.multiply(column, 1000)).cast(pa.int32()).view(pa.decimal32(9, 3))
+    return column
