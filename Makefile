@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score chaos kafka schemas pins
+.PHONY: setup demo test lint score chaos bench kafka schemas pins
 
 setup: .venv/installed
 
@@ -30,6 +30,10 @@ score: setup
 # The fault suite of docs/chaos.md. Needs Java 17, Maven and a C compiler.
 chaos: setup
 	$(BIN)/python -m benchmarks.chaos
+
+# The figures of docs/benchmarks.md. Needs Java 17, Maven, a C compiler and Prometheus, and the machine alone.
+bench: setup
+	$(BIN)/python -m benchmarks.bench
 
 # Apache Kafka on 127.0.0.1:9092 until Ctrl-C. Needs Java 17 and Maven.
 kafka: setup

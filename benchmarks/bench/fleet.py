@@ -20,6 +20,7 @@ class Shape:
     gpus: int
     interval_seconds: int
     nics: bool = False  # and with them the hosts' own metrics
+    readings_per_message: int = 1
 
 
 class Fleet:

@@ -49,8 +49,8 @@ def _publish(brokers: list[str], shape: Shape, delivered_ms: Any) -> None:
             delivered_ms.value = scheduled_ms.pop(0)
 
     scheduled_ms: list[int] = []
-    for step in count():
-        for time_ms, host, message in messages.round(start_ms + step * shape.interval_seconds * 1000):
+    for round_ms in count(start_ms, shape.readings_per_message * shape.interval_seconds * 1000):
+        for time_ms, host, message in messages.round(round_ms):
             if (early_ms := time_ms - now_ms()) > 0:
                 time.sleep(max(early_ms, _SHORTEST_SLEEP_MS) / 1000)
                 producer.poll(0)

@@ -27,10 +27,14 @@ class Measures:
     wait_for_quiet: Callable[[], object]
 
     def cpu_1s(self) -> Figures:
-        yield beside(Shape(self._fleet(4000, 504), 1), *self._times(60), also_a_tenth=False)
+        yield beside(Shape(self._fleet(5000, 504), 1), *self._times(60), also_a_tenth=False)
+
+    def cpu_1s_by_5(self) -> Figures:
+        shape = Shape(self._fleet(5000, 504), 1, readings_per_message=5)
+        yield beside(shape, *self._times(60), also_a_tenth=False)
 
     def cpu_10s(self) -> Figures:
-        yield beside(Shape(self._fleet(20_000, 504), 10), *self._times(60), also_a_tenth=True)
+        yield beside(Shape(self._fleet(40_000, 504), 10), *self._times(60), also_a_tenth=True)
 
     def latency(self) -> Figures:
         shape = Shape(self._fleet(10_000, 1000), 10, nics=True)
@@ -67,5 +71,5 @@ class Measures:
         return self.gpus or self._size(full, quick)
 
     def _times(self, seconds: float) -> tuple[float, float]:
-        """The warm-up, and the time that is measured."""
-        return self._size((20, seconds), (5, 10))
+        """The warm-up, which the broker's compiler needs, and the time that is measured."""
+        return self._size((100, seconds), (5, 10))

@@ -46,19 +46,22 @@ class Messages:
         self._nic_info = pa.array(nics, _NIC["info"].type).take(index)
 
     def round(self, start_ms: int) -> Iterator[tuple[int, str, bytes]]:
-        """The next step: each host's time, name and message, spread evenly over the interval."""
+        """Each host's next message, with its time and its name. They are spread evenly over the round."""
         fleet, hosts = self._fleet, len(self._fleet.hosts)
-        interval_ms = fleet.shape.interval_seconds * 1000
-        times_ms = start_ms + np.arange(hosts) * interval_ms // hosts + self._random.integers(3, size=hosts)
+        interval_ms, steps = fleet.shape.interval_seconds * 1000, fleet.shape.readings_per_message
+        times_ms = start_ms + np.arange(hosts) * steps * interval_ms // hosts
+        times_ms += self._random.integers(3, size=hosts)
+        readings = pa.concat_arrays([self._readings(times_ms - n * interval_ms) for n in range(steps)[::-1]])
+        by_host = np.arange(steps * hosts).reshape(steps, hosts).T.ravel()
         telemetry = _records(
             _TELEMETRY,
             hosts,
-            readings=_lists(self._readings(times_ms), 1),
+            readings=_lists(readings.take(by_host), steps),
             run=pa.repeat(LIVE, hosts),
             cluster=pa.repeat(CLUSTER, hosts),
             source=pa.array(fleet.hosts),
             epoch=self._epochs,
-            sequence=np.full(hosts, fleet.step),
+            sequence=np.full(hosts, fleet.step // steps),
             interval_ms=np.full(hosts, interval_ms),
         )
         for first in range(0, hosts, _HOSTS_AT_ONCE):

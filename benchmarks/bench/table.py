@@ -42,7 +42,7 @@ def _cost(run: Results) -> str:
 
 
 def _faults(results: Results) -> Cells:
-    runs = results["cpu_1s"], results["cpu_10s"]
+    runs = results["cpu_1s"], results["cpu_1s_by_5"], results["cpu_10s"]
     injected, cells, met = sum(run["injected"] for run in runs), [], True
     for side in ("racksense", "prometheus"):
         found, false = (sum(run["faults"][side][count] for run in runs) for count in ("found", "false"))
@@ -147,8 +147,9 @@ def _runners(results: Results) -> Cells:
 
 _ROWS: list[tuple[str, str, Callable[[Results], Cells]]] = [
     ("CPU per GPU sample, at 1 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s")),
+    ("The same, with `publish_seconds = 5`", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s_by_5")),
     ("CPU per GPU sample, at 10 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_10s")),
-    ("Faults found in those two runs", "all, on both sides", _faults),
+    ("Faults found in those three runs", "all, on both sides", _faults),
     ("GPUs, a NIC for each, and hosts, every 10 s", "100,000 for 10 min", _hold),
     ("CPU per GPU sample there, its NIC included", "", lambda results: (_cost(results["hold"]), "", None)),
     ("The largest fleet at 1 s", "100,000 as a stretch", _largest),

@@ -37,6 +37,8 @@ class AgentConfig(Section):
     cluster: Name = "default"
     host: Name | None = None  # None: the machine's host name
     interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10
+    # The least time between two messages. Events and new faults don't wait for it.
+    publish_seconds: Annotated[float, Field(ge=1, le=10)] = 1
     # A GPU that takes longer than this to answer is reported as hanging.
     hang_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
     spool_mebibytes: Annotated[int, Field(ge=1, le=16_384)] = 256

@@ -4,7 +4,6 @@ Faust spends about 150 µs on every event, more than the detectors need for a ho
 overrides reach below its public interface, which is why its version is pinned exactly.
 """
 
-import asyncio
 from typing import Any
 
 import faust
@@ -15,8 +14,9 @@ from racksense.kafka.receiving import Envelope
 
 FETCH_MESSAGES = 1000
 
-# After a short fetch, let more gather: a fetch costs the same however little it brings.
-_GATHER_SECONDS = 0.1
+# A fetch costs the broker and us much the same however little it brings, so the broker lets messages gather.
+_GATHER_BYTES = 256 * 2**10
+_GATHER_MS = 200
 
 
 class FetchSchema(faust.Schema[Any, Any]):
@@ -26,14 +26,19 @@ class FetchSchema(faust.Schema[Any, Any]):
         return message.value
 
 
+class _GatheringThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)  # Faust has no settings for these.
+        consumer._fetch_min_bytes, consumer._fetch_max_wait_ms = _GATHER_BYTES, _GATHER_MS
+        return consumer
+
+
 class FetchConsumer(driver.Consumer):
-    _was_short = False
+    def _new_consumer_thread(self) -> Any:
+        return _GatheringThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
-        if self._was_short:
-            await asyncio.sleep(_GATHER_SECONDS)
         fetched = await super()._getmany(active_partitions, timeout)
-        self._was_short = sum(map(len, fetched.values())) < FETCH_MESSAGES // 4
         return {place: [records] for place, records in fetched.items() if records}
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:

@@ -23,8 +23,8 @@ from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-_BATCH_FETCHES = 8
-_BATCH_SECONDS = 0.05
+_BATCH_FETCHES = 16
+_BATCH_SECONDS = 0.02
 _TICK_SECONDS = 1
 _STOP_SECONDS = 20
 

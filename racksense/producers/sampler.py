@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 MAX_READINGS_PER_MESSAGE = 50
 MAX_WAITING_READINGS = 5000
 
-# The least time between a source's messages. Just under a second, so that sampling at 1 s never waits.
-_SAMPLE_GAP_SECONDS = 0.9
+# Taken off the least time between a source's messages, so that sampling on that very beat never waits.
+_JITTER_SECONDS = 0.1
 _EVENT_GAP_SECONDS = 0.1
 # Between starting the collectors and reading them, so that rates have something to go on.
 _WARM_UP_SECONDS = 0.1
@@ -84,11 +84,13 @@ class Sampler:
         cluster: str,
         interval_seconds: float,
         patience_seconds: float | None = None,
+        publish_seconds: float = 1,
     ) -> None:
         self._collectors = list(collectors)
         self._cluster = cluster
         self._interval_seconds = interval_seconds
         self._patience_seconds = patience_seconds or min(0.8 * interval_seconds, 1)
+        self._gap_seconds = publish_seconds - _JITTER_SECONDS
         self._epoch = int.from_bytes(os.urandom(8)) >> 1
         self._outboxes: dict[str, _Outbox] = {}
         self._changed = threading.Condition()
@@ -148,7 +150,7 @@ class Sampler:
             if len(outbox.readings) == MAX_WAITING_READINGS - 1:
                 log.warning("%d readings of %s wait; dropping the oldest", MAX_WAITING_READINGS, source)
             outbox.readings.append(reading)
-            gap_seconds = _EVENT_GAP_SECONDS if reading.events else _SAMPLE_GAP_SECONDS
+            gap_seconds = _EVENT_GAP_SECONDS if reading.events else self._gap_seconds
             if outbox.faults.has_new(reading):
                 gap_seconds = 0
             outbox.due_at = min(outbox.due_at, outbox.sent_at + gap_seconds)

@@ -55,7 +55,7 @@ def open_sampler(config: Config) -> Sampler:
         return GuardedSampler(collectors, config)
     if config.guard.acts:
         log.warning("the thermal guard does not run: it needs nvml = true in [agent]")
-    return Sampler(collectors, agent.cluster, agent.interval_seconds)
+    return Sampler(collectors, agent.cluster, agent.interval_seconds, publish_seconds=agent.publish_seconds)
 
 
 def run(config: Config, stop: threading.Event, vitals: Vitals) -> None:

@@ -15,7 +15,8 @@ class GuardedSampler(Sampler):
     """The guard stops first, so that what it puts back is still told."""
 
     def __init__(self, collectors: list[Collector], config: Config) -> None:
-        super().__init__(collectors, config.agent.cluster, config.agent.interval_seconds)
+        agent = config.agent
+        super().__init__(collectors, agent.cluster, agent.interval_seconds, None, agent.publish_seconds)
         self._guard = Guard(config, count_gpus, NvmlCard, run_hook)
 
     def __enter__(self) -> Self:

@@ -42,6 +42,8 @@ TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, TICKETS, ACTIONS, RACKS
 MAX_BATCH_BYTES = 8 * 2**20
 MAX_BATCH_MESSAGES = 50_000
 
+# Left to itself, the consumer would cost the broker a fetch for every message.
+_FETCHING = {"enable.partition.eof": True, "fetch.min.bytes": 2**20, "fetch.wait.max.ms": 500}
 _KAFKA_TIMEOUT_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 15
 # Long enough for a `racksense sql` to finish with the directory.
@@ -137,7 +139,7 @@ class _Follower:
                 self._partitions[name, number] = _Partition(
                     topic, stream, history.position(stream).next_offset
                 )
-        self._consumer = new_consumer(config.kafka, **{"enable.partition.eof": True})
+        self._consumer = new_consumer(config.kafka, **_FETCHING)
 
     def close(self) -> None:
         self._consumer.close()

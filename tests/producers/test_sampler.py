@@ -72,6 +72,12 @@ def test_fast_readings_share_a_message_and_none_is_left_behind():
     assert len(times) == collector.reads
 
 
+def test_readings_wait_for_the_publishing_beat():
+    with Sampler([Scripted("a")], "c1", 0.5, publish_seconds=2) as sampler:
+        first, second = take(sampler, 2)
+    assert second.readings[-1].time_ms - first.readings[-1].time_ms > 1400
+
+
 def test_an_event_does_not_wait_for_the_interval():
     collector = Scripted("a")
     with Sampler([collector], "c1", 3600) as sampler:
