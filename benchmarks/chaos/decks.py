@@ -68,4 +68,4 @@ SHORT = dict.fromkeys(
         ),
     ],
     1,
-)
+) | {faults.REPEATED: 8}  # Several, so that some fall into a later batch of history than their originals.
