@@ -125,6 +125,9 @@ class Detector:
             if _take_policy(command, run):
                 turn.inventory = run.shipment.inventory
                 self._expect_hosts(time_ms, run, turn)
+            if turn.run == LIVE:  # A new fleet's first tick may come before its rules.
+                grace_ms = int(rulebook(run.rules).rules.outage_grace_seconds * 1000)
+                turn.grace_ends_ms = run.grace_ends_ms = min(run.grace_ends_ms, time_ms + grace_ms)
         elif command.verb == END_OF_SAMPLES and turn.run != LIVE:
             run.grace_ends_ms = NEVER
         elif command.verb == "lifecycle":
