@@ -17,7 +17,7 @@ import psutil
 from benchmarks.bench.table import table
 
 # These have the machine to themselves.
-ALONE = ("cpu_1s", "cpu_1s_by_5", "cpu_10s", "latency", "largest", "hold")
+ALONE = ("cpu_1s", "cpu_10s", "latency", "largest", "hold")
 # These go by no clock, and so run while the history for `queries` is filled, in two lanes.
 MEANWHILE = (("runners", "workers", "disk"), ("agent",))
 NAMES = (*ALONE, "queries", *(name for lane in MEANWHILE for name in lane))
@@ -40,7 +40,7 @@ def main() -> None:
         _measure(options, folder)
         return
     names = [] if options.table else options.only or NAMES
-    if {"cpu_1s", "cpu_1s_by_5", "cpu_10s", "disk"} & set(names) and not shutil.which("prometheus"):
+    if {"cpu_1s", "cpu_10s", "disk"} & set(names) and not shutil.which("prometheus"):
         sys.exit("Prometheus is missing: apt-get install prometheus")
     failed = _run_all(names, folder)
     text = table(_results(folder))
@@ -83,7 +83,7 @@ def _run_all(names: list[str], folder: Path) -> list[str]:
 def _measure(options: argparse.Namespace, folder: Path) -> None:
     from benchmarks.bench.measures import Measures  # Slow to import, and the parent has no use for it.
 
-    measures = Measures(options.quick, options.gpus, _results(folder), sys.stdin.read)
+    measures = Measures(options.quick, options.gpus, sys.stdin.read)
     result = {"quick": options.quick, "machine": _machine()}
     for figures in getattr(measures, options.child)():
         result |= figures

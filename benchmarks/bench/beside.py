@@ -1,6 +1,7 @@
-"""The same fleet through racksense and through Prometheus, at the same time."""
+"""The same fleet through racksense and through Prometheus, one after the other."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -22,46 +23,44 @@ SHORT_RULES = {
 }
 _MATURING_SECONDS = 45
 
+Faults = set[tuple[str, str]]  # GPU, reason
 
-def beside(shape: Shape, warm_up_seconds: float, seconds: float, *, also_a_tenth: bool) -> dict[str, Any]:
-    """`also_a_tenth`: a second Prometheus takes a tenth of the fleet, to tell fixed memory from the rest."""
-    fleet, rules = Fleet(shape), Thresholds(**SHORT_RULES)
-    fields, injected = len(fleet.advance()), fleet.faults()
-    with ExitStack() as stack:
-        servers = stack.enter_context(racksense_servers(SHORT_RULES))
-        port = stack.enter_context(exporters(shape))
-        shapes = [shape, Shape(shape.gpus // 80 * 8, shape.interval_seconds)][: 1 + also_a_tenth]
-        rivals = [stack.enter_context(prometheus(each, port, rules)) for each in shapes]
-        rival = rivals[0]
-        load = stack.enter_context(publishing(servers.kafka, shape))
+
+def racksense_side(shape: Shape, warm_up_seconds: float, seconds: float, requests: int) -> dict[str, Any]:
+    with racksense_servers(requests, SHORT_RULES) as servers, publishing(servers.kafka, shape) as load:
         time.sleep(warm_up_seconds)
+        cost = summarise(servers.watch(load, seconds))
+        cost["log_bytes_per_sample"] = servers.log_bytes() / cost["moments"][-1]["samples"]
 
-        samples, spent = -rival.gpu_samples(fields), -cpu_seconds(rival.process)
-        ours = summarise(servers.watch(load, seconds))
-        spent += cpu_seconds(rival.process)
-        samples += rival.gpu_samples(fields)
-        ours["log_bytes_per_sample"] = servers.log_bytes() / ours["moments"][-1]["samples"]
-        memory = [{"gpus": a.gpus, "mib": mib(b.process)} for a, b in zip(shapes, rivals, strict=True)]
-
-        def found() -> dict[str, set[tuple[str, str]]]:
+        def found() -> Faults:
             statuses = topic_records(servers.kafka, STATUS)
-            reasons = {(status.gpu, reason) for status in statuses for reason in status.reasons}
-            return {"racksense": reasons, "prometheus": rival.faults()}
+            return {(status.gpu, reason) for status in statuses for reason in status.reasons}
 
-        deadline = time.monotonic() + _MATURING_SECONDS - warm_up_seconds - seconds
-        while list((faults := found()).values()) != [injected, injected] and time.monotonic() < deadline:
-            time.sleep(2)
-    return {
-        "gpus": shape.gpus,
-        "injected": len(injected),
-        "faults": {
-            side: {"found": len(each & injected), "false": len(each - injected)}
-            for side, each in faults.items()
-        },
-        "prometheus": {
+        return cost | _marked(found, shape, warm_up_seconds + seconds)
+
+
+def prometheus_side(shape: Shape, warm_up_seconds: float, seconds: float, *, a_tenth: bool) -> dict[str, Any]:
+    """`a_tenth`: a second Prometheus takes a tenth of the fleet, to tell fixed memory from the rest."""
+    fields = len(Fleet(shape).advance())
+    shapes = [shape, Shape(shape.gpus // 80 * 8, shape.interval_seconds)][: 1 + a_tenth]
+    with ExitStack() as stack:
+        port = stack.enter_context(exporters(shape))
+        servers = [stack.enter_context(prometheus(each, port, Thresholds(**SHORT_RULES))) for each in shapes]
+        time.sleep(warm_up_seconds)
+        samples, spent = -servers[0].gpu_samples(fields), -cpu_seconds(servers[0].process)
+        time.sleep(seconds)
+        spent += cpu_seconds(servers[0].process)
+        samples += servers[0].gpu_samples(fields)
+        return {
             "us_per_sample": spent / samples * 1e6,
             "share_of_samples": samples / (shape.gpus * seconds / shape.interval_seconds),
-            "memory": memory,
-        },
-        "racksense": ours,
-    }
+            "memory": [{"gpus": a.gpus, "mib": mib(b.process)} for a, b in zip(shapes, servers, strict=True)],
+        } | _marked(servers[0].faults, shape, warm_up_seconds + seconds)
+
+
+def _marked(found: Callable[[], Faults], shape: Shape, elapsed_seconds: float) -> dict[str, int]:
+    injected, deadline = Fleet(shape).faults(), time.monotonic() + _MATURING_SECONDS - elapsed_seconds
+    while (faults := found()) != injected and time.monotonic() < deadline:
+        time.sleep(2)
+    counts = {"injected": len(injected), "found": len(faults & injected), "false": len(faults - injected)}
+    return {"gpus": shape.gpus} | counts

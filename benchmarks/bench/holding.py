@@ -5,29 +5,32 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from benchmarks.bench.fleet import GPUS_PER_HOST, Shape
+from benchmarks.bench.fleet import Shape
 from benchmarks.bench.load import publishing
 from benchmarks.bench.servers import Moment, Servers, racksense_servers, summarise
 
 _RESTART_PATIENCE_SECONDS = 90
-# What a prediction may use of a core, and so leave for bursts such as rollups and checkpoints.
-_USABLE_SHARE = 0.9
 
 
-def hold(shape: Shape, warm_up_seconds: float, seconds: float, *, restart: bool) -> Iterator[dict[str, Any]]:
-    with racksense_servers() as servers, publishing(servers.kafka, shape) as load:
+def hold(shape: Shape, warm_up_seconds: float, seconds: float, requests: int) -> Iterator[dict[str, Any]]:
+    with racksense_servers(requests) as servers, publishing(servers.kafka, shape) as load:
         time.sleep(warm_up_seconds)
         moments = servers.watch(load, seconds)
         yield {"gpus": shape.gpus, "length": _by_length(moments)} | summarise(moments)
-        if restart:
-            yield {"restart_seconds": _restart(servers)}
+        yield {"restart_seconds": _restart(servers)}
 
 
-def predicted_gpus(cost: dict[str, Any], cores: int) -> int:
-    """The largest fleet at 1 s. The generator needs its share, and a Python role has about one core."""
-    by_cores = cores / (cost["us_per_sample"] + cost["generator_us"])
-    by_role = 1 / max(cost["us_by_process"][role] for role in ("worker", "history"))
-    return round(_USABLE_SHARE * min(by_cores, by_role) * 1e6 / 125 / GPUS_PER_HOST) * 125 * GPUS_PER_HOST
+def largest(shapes: list[Shape], warm_up_seconds: float, seconds: float) -> Iterator[dict[str, Any]]:
+    """The fleet grows step by step, until it is no longer held."""
+    steps: list[dict[str, Any]] = []
+    with racksense_servers(0) as servers:
+        for shape in shapes:
+            with publishing(servers.kafka, shape) as load:
+                time.sleep(warm_up_seconds)
+                steps.append({"gpus": shape.gpus} | summarise(servers.watch(load, seconds)))
+            yield {"steps": steps}
+            if not steps[-1]["held"]:
+                return
 
 
 def _by_length(moments: list[Moment]) -> dict[str, float]:

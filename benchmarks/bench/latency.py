@@ -28,8 +28,10 @@ _TRIP_GAP_SECONDS = 0.23
 _TICKET_PATIENCE_SECONDS = 30
 
 
-def latency(shape: Shape, warm_up_seconds: float, seconds: float, trips: int) -> Iterator[dict[str, Any]]:
-    with racksense_servers() as servers, publishing(servers.kafka, shape) as load:
+def latency(
+    shape: Shape, warm_up_seconds: float, seconds: float, requests: int, trips: int
+) -> Iterator[dict[str, Any]]:
+    with racksense_servers(requests) as servers, publishing(servers.kafka, shape) as load:
         time.sleep(warm_up_seconds)
         stop = threading.Event()
         with ThreadPoolExecutor() as pool:

@@ -9,15 +9,19 @@ from typing import Any
 
 import psutil
 
-from benchmarks.bench.fleet import Fleet, Shape
+from benchmarks.bench.fleet import GPUS_PER_HOST, Fleet, Shape
 from benchmarks.bench.messages import Messages
 from benchmarks.harness import SPAWN, in_background, wait_until
 from racksense.config.kafka import KafkaConfig
+from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
+from racksense.kafka.reading import Reader
 from racksense.schemas.topics import SENT_HEADER, TELEMETRY
 from racksense.times import now_ms
 
 _SHORTEST_SLEEP_MS = 10
+# Each host has an agent of its own, so no two messages share a request or a compressed batch.
+_ALONE = {"batch.num.messages": 1, "linger.ms": 0}
 
 
 @dataclass
@@ -38,10 +42,25 @@ def publishing(kafka: KafkaConfig, shape: Shape) -> Iterator[Load]:
         yield Load(process, delivered_ms)
 
 
+def warm_up_broker(kafka: KafkaConfig, requests: int) -> None:
+    """Java compiles a path only once it is hot, which takes a small fleet many minutes."""
+    message = next(Messages(Fleet(Shape(GPUS_PER_HOST, 10))).round(now_ms()))[2]
+    spare = kafka.model_copy(update={"topic_prefix": "warm-up."})
+    Admin(spare).ensure_topics()
+    producer = new_producer(spare, **_ALONE)
+    with Reader(spare, TELEMETRY) as reader:
+        reader.start(dict.fromkeys(range(spare.detector_partitions), 0))
+        for number in range(requests):
+            producer.produce(spare.name(TELEMETRY), message, str(number))
+            if number % 500 == 0:
+                producer.flush()
+                reader.poll(0)
+    producer.flush()
+
+
 def _publish(brokers: list[str], shape: Shape, delivered_ms: Any) -> None:
     kafka, messages = KafkaConfig(brokers=brokers), Messages(Fleet(shape))
-    # Each host has an agent of its own, so no two messages share a request or a compressed batch.
-    producer = new_producer(kafka, **{"batch.num.messages": 1, "linger.ms": 0})
+    producer = new_producer(kafka, **_ALONE)
     topic, start_ms = kafka.name(TELEMETRY), now_ms()
 
     def note(error: object, message: Any) -> None:

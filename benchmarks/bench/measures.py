@@ -1,16 +1,15 @@
 """Each measure with its sizes. It yields its figures as soon as it has them."""
 
-import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from benchmarks import throughput
 from benchmarks.bench.agent import agent
-from benchmarks.bench.beside import beside
+from benchmarks.bench.beside import prometheus_side, racksense_side
 from benchmarks.bench.disk import disk
 from benchmarks.bench.fleet import Shape
-from benchmarks.bench.holding import hold, predicted_gpus
+from benchmarks.bench.holding import hold, largest
 from benchmarks.bench.latency import latency
 from benchmarks.bench.queries import queries
 from benchmarks.bench.workers import two_workers
@@ -23,31 +22,30 @@ _T = TypeVar("_T")
 class Measures:
     quick: bool
     gpus: int | None  # in place of a live measure's own size
-    earlier: dict[str, Any]
     wait_for_quiet: Callable[[], object]
 
     def cpu_1s(self) -> Figures:
-        yield beside(Shape(self._fleet(5000, 504), 1), *self._times(60), also_a_tenth=False)
-
-    def cpu_1s_by_5(self) -> Figures:
-        shape = Shape(self._fleet(5000, 504), 1, readings_per_message=5)
-        yield beside(shape, *self._times(60), also_a_tenth=False)
+        shape = Shape(self._fleet(8000, 504), 1)
+        yield {"racksense": racksense_side(shape, *self._run(60))}
+        yield {"by_five": racksense_side(replace(shape, readings_per_message=5), *self._run(60))}
+        yield {"prometheus": prometheus_side(shape, *self._run(60)[:2], a_tenth=False)}
 
     def cpu_10s(self) -> Figures:
-        yield beside(Shape(self._fleet(40_000, 504), 10), *self._times(60), also_a_tenth=True)
+        shape = Shape(self._fleet(50_000, 504), 10)
+        yield {"racksense": racksense_side(shape, *self._run(60))}
+        yield {"prometheus": prometheus_side(shape, *self._run(60)[:2], a_tenth=True)}
 
     def latency(self) -> Figures:
         shape = Shape(self._fleet(10_000, 1000), 10, nics=True)
-        yield from latency(shape, *self._times(60), trips=self._size(50, 10))
+        yield from latency(shape, *self._run(60), trips=self._size(100, 10))
 
     def hold(self) -> Figures:
-        yield from hold(Shape(self._fleet(100_000, 2000), 10, nics=True), *self._times(600), restart=True)
+        yield from hold(Shape(self._fleet(100_000, 2000), 10, nics=True), *self._run(600))
 
     def largest(self) -> Figures:
-        if not self.gpus and "cpu_1s" not in self.earlier:
-            raise SystemExit("`largest` takes its size from `cpu_1s`: run that first, or give --gpus")
-        gpus = self.gpus or predicted_gpus(self.earlier["cpu_1s"]["racksense"], len(os.sched_getaffinity(0)))
-        yield from hold(Shape(self._size(gpus, 1000), 1), *self._size((10, 30), (3, 10)), restart=False)
+        sizes = [self.gpus] if self.gpus else self._size(range(30_000, 100_001, 10_000), [1000])
+        shapes = [Shape(gpus, 1, readings_per_message=5) for gpus in sizes]
+        yield from largest(shapes, *self._size((15, 40), (3, 10)))
 
     def queries(self) -> Figures:
         yield queries(*self._size((384, 100_000, 6), (8, 1000, 6)), self.wait_for_quiet)
@@ -70,6 +68,6 @@ class Measures:
     def _fleet(self, full: int, quick: int) -> int:
         return self.gpus or self._size(full, quick)
 
-    def _times(self, seconds: float) -> tuple[float, float]:
-        """The warm-up, which the broker's compiler needs, and the time that is measured."""
-        return self._size((100, seconds), (5, 10))
+    def _run(self, seconds: float) -> tuple[float, float, int]:
+        """Seconds of warm-up, seconds that are measured, and requests that warm the broker up beforehand."""
+        return self._size((30, seconds, 200_000), (5, 10, 0))

@@ -26,7 +26,7 @@ _HOSTS_AT_ONCE = 250  # Few enough that encoding them never holds up the sending
 class Messages:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, count = fleet, fleet.shape.gpus
-        self._random = np.random.default_rng(1)
+        self._random = np.random.default_rng(count)  # A fleet that has grown needs new epochs.
         self._epochs = self._random.integers(2**63, size=len(fleet.hosts))
         self._ids = pa.array(fleet.ids)
         self._index = index = np.arange(count) % GPUS_PER_HOST

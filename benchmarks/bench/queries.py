@@ -58,7 +58,8 @@ def queries(old_gpus: int, gpus: int, steps: int, when_filled: Callable[[], obje
             raw, raw_times = _timed(partial(history.query, _FROM_SAMPLES))
     peaks = [[(row[0], row[2]) for row in result.rows] for result in (rolled, raw)]
     if len(counts) > 1 or overview.gpus != gpus or peaks[0] != peaks[1] or len(raw.rows) < DAYS * 24:
-        raise SystemExit("the rollups, the samples and the overview don't agree")
+        seen = f"{counts} samples, {overview.gpus} GPUs, {len(rolled.rows)} and {len(raw.rows)} hours"
+        raise SystemExit(f"the rollups, the samples and the overview don't agree: {seen}")
     times = {"overview": overview_times, "from_rollups": rollup_times, "from_samples": raw_times}
     return {"samples": counts.pop(), "gpus": gpus, "fill_seconds": fill_seconds} | times
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.bench.load import Load
+from benchmarks.bench.load import Load, warm_up_broker
 from benchmarks.harness import cpu_seconds, metrics, own_broker, scratch, started, wait_until
 from infra.kafka.broker import free_port
 from racksense.config.kafka import KafkaConfig
@@ -23,11 +23,12 @@ Moment = dict[str, Any]
 
 
 class Servers:
-    def __init__(self, stack: ExitStack, rules: Mapping[str, float]) -> None:
+    def __init__(self, stack: ExitStack, warm_up_requests: int, rules: Mapping[str, float]) -> None:
         self._stack, self._folder = stack, stack.enter_context(scratch())
         self.standin = stack.enter_context(StandIn())
         self.kafka: KafkaConfig
         self.kafka, broker = stack.enter_context(own_broker(self._folder / "kafka"))
+        warm_up_broker(self.kafka, warm_up_requests)
         self.processes = {"broker": broker}
         self._ports = {role: free_port() for role in ROLES}
         (self._folder / "password").write_text(self.standin.password)
@@ -44,7 +45,7 @@ class Servers:
         """)
         for role in ROLES:
             self.start(role)
-        wait_until(lambda: self.is_current("worker") and self.is_current("history", 10), 120)
+        wait_until(lambda: self.is_current("worker") and self.is_current("history", 15), 120)
 
     def start(self, role: str) -> None:
         line = command(role, "--config", self._folder / "racksense.toml", "--metrics-port", self._ports[role])
@@ -86,9 +87,9 @@ class Servers:
 
 
 @contextmanager
-def racksense_servers(rules: Mapping[str, float] | None = None) -> Iterator[Servers]:
+def racksense_servers(warm_up_requests: int, rules: Mapping[str, float] | None = None) -> Iterator[Servers]:
     with ExitStack() as stack:
-        yield Servers(stack, rules or {})
+        yield Servers(stack, warm_up_requests, rules or {})
 
 
 def mib(process: psutil.Process) -> float:
@@ -111,7 +112,7 @@ def summarise(moments: list[Moment]) -> dict[str, Any]:
         "mib": median(sum(moment["mib"].values()) for moment in moments[-third:]),
         "worst_lag_seconds": {name: max(each) for name, each in lags.items()},
         "lag_growth_seconds": growth,
-        # History's lag swings by the 3 s for which it gathers a batch.
-        "held": all(growth[name] < 3 and median(each[-third:]) < 10 for name, each in lags.items()),
+        # History's lag swings by the 10 s for which it gathers a batch.
+        "held": all(growth[name] < 5 and median(each[-third:]) < 15 for name, each in lags.items()),
         "moments": moments,
     }

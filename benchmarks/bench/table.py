@@ -25,12 +25,11 @@ def table(results: Results) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _cpu(name: str, results: Results) -> Cells:
-    run = results[name]
-    ours, theirs = run["racksense"], run["prometheus"]
+def _cpu(name: str, side: str, results: Results) -> Cells:
+    ours, theirs = results[name][side], results[name]["prometheus"]
     ratio = theirs["us_per_sample"] / ours["us_per_sample"]
     return (
-        f"{_cost(ours)} at {run['gpus']:,} GPUs: 1/{ratio:.1f}{'' if ours['held'] else '; it fell behind'}",
+        f"{_cost(ours)} at {ours['gpus']:,} GPUs: 1/{ratio:.1f}{'' if ours['held'] else '; it fell behind'}",
         f"{theirs['us_per_sample']:.0f} µs, storing {theirs['share_of_samples']:.0%} of the samples",
         ratio >= 5 and ours["held"],
     )
@@ -42,10 +41,13 @@ def _cost(run: Results) -> str:
 
 
 def _faults(results: Results) -> Cells:
-    runs = results["cpu_1s"], results["cpu_1s_by_5"], results["cpu_10s"]
-    injected, cells, met = sum(run["injected"] for run in runs), [], True
-    for side in ("racksense", "prometheus"):
-        found, false = (sum(run["faults"][side][count] for run in runs) for count in ("found", "false"))
+    fast, slow = results["cpu_1s"], results["cpu_10s"]
+    cells, met = [], True
+    for runs in (
+        [fast["racksense"], fast["by_five"], slow["racksense"]],
+        [fast["prometheus"], slow["prometheus"]],
+    ):
+        injected, found, false = (sum(run[count] for run in runs) for count in ("injected", "found", "false"))
         cells.append(f"{found} of {injected}, and {false} false")
         met &= (found, false) == (injected, 0)
     return cells[0], cells[1], met
@@ -66,7 +68,8 @@ def _hold(results: Results) -> Cells:
 
 
 def _largest(results: Results) -> Cells:
-    run = results["largest"]
+    steps = results["largest"]["steps"]
+    run = next((step for step in reversed(steps) if step["held"]), steps[0])
     return _held(run), "", run["held"] and run["gpus"] >= 100_000
 
 
@@ -146,13 +149,13 @@ def _runners(results: Results) -> Cells:
 
 
 _ROWS: list[tuple[str, str, Callable[[Results], Cells]]] = [
-    ("CPU per GPU sample, at 1 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s")),
-    ("The same, with `publish_seconds = 5`", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s_by_5")),
-    ("CPU per GPU sample, at 10 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_10s")),
-    ("Faults found in those three runs", "all, on both sides", _faults),
+    ("CPU per GPU sample, at 1 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s", "racksense")),
+    ("The same, with `publish_seconds = 5`", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_1s", "by_five")),
+    ("CPU per GPU sample, at 10 s", "≤ 1/5 of Prometheus's", partial(_cpu, "cpu_10s", "racksense")),
+    ("Faults found in those runs", "all, on both sides", _faults),
     ("GPUs, a NIC for each, and hosts, every 10 s", "100,000 for 10 min", _hold),
     ("CPU per GPU sample there, its NIC included", "", lambda results: (_cost(results["hold"]), "", None)),
-    ("The largest fleet at 1 s", "100,000 as a stretch", _largest),
+    ("The largest fleet at 1 s, with `publish_seconds = 5`", "100,000 as a stretch", _largest),
     ("Memory per further 1,000 GPUs", "≤ 1/10 of Prometheus's", _memory),
     ("Sample to status", "p99 ≤ 1 s", partial(_delay, "status", 1)),
     ("Breaker trip to ticket, in the stand-in", "p99 ≤ 3 s", partial(_delay, "trip", 3)),

@@ -91,6 +91,9 @@ class Broker:
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": "1",
             "offsets.topic.num.partitions": "1",
+            # Few, for a machine of few cores: each hand-over between threads costs more than a request.
+            "num.network.threads": "1",
+            "num.io.threads": "2",
             "group.initial.rebalance.delay.ms": "0",
         } | self._settings
         listeners = [f"PLAINTEXT://{self.address}", f"CONTROLLER://{controller}", settings.get("listeners")]

@@ -9,6 +9,9 @@ from racksense.config.section import FilePath, HttpUrl, Secret, Section
 HISTORY_FOLDER = "history"  # under data_dir, if it is embedded
 
 
+_FINDING_SECONDS = 3
+
+
 class HistoryConfig(Section):
     url: HttpUrl | None = None
     username: str = "default"
@@ -16,7 +19,7 @@ class HistoryConfig(Section):
     ca_file: FilePath | None = None  # None: the system's authorities
     database: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")] = "racksense"
     # How long `racksense history` gathers messages. Longer is cheaper; shorter shows them sooner.
-    batch_seconds: Annotated[float, Field(ge=0.1, le=60)] = 3
+    batch_seconds: Annotated[float, Field(ge=0.1, le=60)] = 10
 
     @model_validator(mode="after")
     def _server_keys_need_a_server(self) -> Self:
@@ -25,3 +28,8 @@ class HistoryConfig(Section):
         if self.ca_file and not (self.url or "").startswith("https:"):
             raise ValueError("ca_file needs a url that starts with https://")
         return self
+
+    @property
+    def finding_seconds(self) -> float:
+        """The longest that anything but a sample waits."""
+        return min(self.batch_seconds, _FINDING_SECONDS)

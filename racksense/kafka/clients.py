@@ -49,7 +49,8 @@ def new_producer(kafka: KafkaConfig, **overrides: Any) -> Producer:
     settings = connection_settings(kafka) | {
         "enable.idempotence": True,
         "partitioner": "murmur2_random",
-        "compression.type": "zstd",
+        # An agent's batch is one message, and for that zstd's set-up costs each reader more than the rest.
+        "compression.type": "lz4",
         "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
     }
     try:

@@ -15,8 +15,8 @@ from racksense.kafka.receiving import Envelope
 FETCH_MESSAGES = 1000
 
 # A fetch costs the broker and us much the same however little it brings, so the broker lets messages gather.
-_GATHER_BYTES = 256 * 2**10
-_GATHER_MS = 200
+_GATHER_BYTES = 2**20
+_GATHER_MS = 400
 
 
 class FetchSchema(faust.Schema[Any, Any]):

@@ -5,6 +5,7 @@ import gc
 import logging
 import ssl
 import threading
+from collections.abc import AsyncIterator
 from typing import Any, cast
 
 import faust
@@ -24,7 +25,7 @@ from racksense.times import now_ms
 log = logging.getLogger(__name__)
 
 _BATCH_FETCHES = 16
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.005
 _TICK_SECONDS = 1
 _STOP_SECONDS = 20
 
@@ -80,7 +81,7 @@ class _Worker:
         topic = runner.stage.topic
 
         async def agent(stream: StreamT[Any]) -> None:
-            async for batch in cast(faust.Stream[Any], stream).noack_take(_BATCH_FETCHES, _BATCH_SECONDS):
+            async for batch in _batches(stream):
                 try:
                     envelopes = [envelope for event in batch for envelope in event.value]
                     self._busy.add(runner)
@@ -113,6 +114,19 @@ class _Worker:
                 sender.flush()
             except (RacksenseError, faust.exceptions.ConsumerNotStarted) as error:
                 log.debug("no tick: %s", error)
+
+
+async def _batches(stream: StreamT[Any]) -> AsyncIterator[list[Any]]:
+    """Events that came together, unacknowledged. Faust's own `noack_take` polls even while it is idle."""
+    batch = []
+    async for event in cast(faust.Stream[Any], stream).noack().events():
+        batch.append(event)
+        channel = cast(faust.Channel[Any], stream.channel)
+        if channel.empty():
+            await asyncio.sleep(_BATCH_SECONDS)
+        if channel.empty() or len(batch) == _BATCH_FETCHES:
+            yield batch
+            batch = []
 
 
 def _new_app(kafka: KafkaConfig) -> faust.App:

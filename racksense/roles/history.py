@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -38,8 +38,8 @@ from racksense.times import now_ms
 
 TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, TICKETS, ACTIONS, RACKS, DECISIONS)
 
-# About 50,000 GPU samples: enough to hide the cost of an insert.
-MAX_BATCH_BYTES = 8 * 2**20
+# About 100,000 GPU samples: enough to hide the cost of an insert.
+MAX_BATCH_BYTES = 16 * 2**20
 MAX_BATCH_MESSAGES = 50_000
 
 # Left to itself, the consumer would cost the broker a fetch for every message.
@@ -126,7 +126,7 @@ class _Follower:
     def __init__(self, config: Config, history: History, stop: threading.Event, progress: _Progress) -> None:
         self._progress = progress
         self._kafka, self._history, self._stop = config.kafka, history, stop
-        self._batch_seconds = config.history.batch_seconds
+        self._config = config.history
         self._codec = new_codec(config.kafka)
         self._admin = AdminClient(connection_settings(config.kafka))
         self._topic_ids = self._read_topic_ids()
@@ -150,9 +150,15 @@ class _Follower:
                 self._finish(key, last_offset)
         self._consumer.assign([TopicPartition(*key, p.next_offset) for key, p in self._partitions.items()])
         log.info("loading %d partitions into history", len(self._partitions))
+        samples_due = 0.0
         while not self._stop.is_set():
-            self._gather()
-            self._load()
+            is_full = self._gather()
+            # An insert has a high fixed cost, and people wait for findings but not for samples.
+            if is_full or time.monotonic() >= samples_due or self._stop.is_set():
+                samples_due = time.monotonic() + self._config.batch_seconds - self._config.finding_seconds / 2
+                self._load(TOPICS)
+            else:
+                self._load([topic for topic in TOPICS if topic is not TELEMETRY])
 
     def _finish(self, key: tuple[str, int], last_offset: int) -> None:
         """Load again the batch that was under way, or what Kafka still has of it."""
@@ -172,11 +178,12 @@ class _Follower:
         self._history.load(partition.stream, partition.next_offset, last_offset, records)
         partition.next_offset = last_offset + 1
 
-    def _gather(self) -> None:
-        size = 0
-        for count, envelope in enumerate(
-            filter(None, self._fetch(time.monotonic() + self._batch_seconds)), 1
-        ):
+    def _gather(self) -> bool:
+        """True if no more may wait."""
+        waiting = [envelope for partition in self._partitions.values() for envelope in partition.waiting]
+        size = sum(len(envelope.value or b"") for envelope in waiting)
+        arriving = filter(None, self._fetch(time.monotonic() + self._config.finding_seconds))
+        for count, envelope in enumerate(arriving, len(waiting) + 1):
             partition = self._partitions[envelope.topic, envelope.partition]
             if envelope.offset < partition.next_offset:
                 self._history.rewind(partition.stream)
@@ -186,12 +193,13 @@ class _Follower:
             partition.next_offset = envelope.offset + 1
             size += len(envelope.value or b"")
             if size >= MAX_BATCH_BYTES or count >= MAX_BATCH_MESSAGES:
-                return
+                return True
+        return False
 
-    def _load(self) -> None:
+    def _load(self, topics: Sequence[Topic]) -> None:
         # History ignores the DeadLetters among the records. The worker publishes them.
         batches = []
-        for topic in TOPICS:
+        for topic in topics:
             partitions = [each for each in self._partitions.values() if each.topic is topic and each.waiting]
             screened = screen(self._codec, topic, [one for each in partitions for one in each.waiting])
             ranges = pairwise(accumulate((len(each.waiting) for each in partitions), initial=0))
@@ -201,8 +209,9 @@ class _Follower:
         self._check_topic_ids()
         self._history.load_together(batches)
         for partition in self._partitions.values():
-            self._progress.loaded(partition.topic, partition.waiting)
-            partition.waiting = []
+            if partition.topic in topics:
+                self._progress.loaded(partition.topic, partition.waiting)
+                partition.waiting = []
 
     def _fetch(self, deadline: float) -> Iterator[Envelope | None]:
         """Messages until the deadline or a stop, and None on reaching the end of a partition."""

@@ -214,7 +214,7 @@ def open_machine(
                 acting.beat()
 
         def keep_history() -> None:
-            while not done.wait(config.history.batch_seconds):
+            while not done.wait(config.history.finding_seconds):
                 keeper.load()
                 loading.beat()
             keeper.load()
