@@ -19,7 +19,7 @@ from benchmarks.bench.table import table
 # These have the machine to themselves.
 ALONE = ("cpu_1s", "cpu_10s", "latency", "largest", "hold")
 # These go by no clock, and so run while the history for `queries` is filled, in two lanes.
-MEANWHILE = (("runners", "workers", "disk"), ("agent",))
+MEANWHILE = (("runners", "workers", "disk"), ("agent", "length"))
 NAMES = (*ALONE, "queries", *(name for lane in MEANWHILE for name in lane))
 
 

@@ -11,6 +11,7 @@ from benchmarks.bench.disk import disk
 from benchmarks.bench.fleet import Shape
 from benchmarks.bench.holding import hold, largest
 from benchmarks.bench.latency import latency
+from benchmarks.bench.length import length
 from benchmarks.bench.queries import queries
 from benchmarks.bench.workers import two_workers
 
@@ -52,6 +53,9 @@ class Measures:
 
     def disk(self) -> Figures:
         yield disk(Shape(self._size(96, 8), 10))
+
+    def length(self) -> Figures:
+        yield length(*self._size((400, 180), (80, 20)))
 
     def workers(self) -> Figures:
         yield two_workers(self._size(1000, 400))

@@ -93,10 +93,10 @@ def _fill(client: Any, old_gpus: int, gpus: int, steps: int) -> None:
                 FROM (SELECT * FROM stored_{name} WHERE time >= toDateTime({today - 86_400}))""")
     generate("new", gpus, steps, today)
     client.command(f"""
-        INSERT INTO stored_statuses (run, time, cluster, host, gpu, `index`, status, revision)
+        INSERT INTO stored_statuses (run, time, cluster, host, gpu, `index`, status, revision, loaded)
         WITH number % {gpus} AS n, intDiv(number, {gpus}) AS change
         SELECT 'live', toDateTime({today} + change), 'bench', {_GPU}, if((n + change) % 2, 'idle', 'active'),
-            change * 8 + n % 8
+            change * 8 + n % 8, now()
         FROM numbers({gpus * _STATUS_CHANGES})""")
 
 

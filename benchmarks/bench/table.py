@@ -120,6 +120,13 @@ def _longer(results: Results) -> Cells:
     )
 
 
+def _longer_replay(results: Results) -> Cells:
+    short, long = results["length"]["short"], results["length"]["long"]
+    ratio = long["cpu_seconds"] / short["cpu_seconds"]
+    text = f"{ratio:.1f} times; {short['mib']:.0f} MiB, then {long['mib']:.0f} MiB"
+    return text, "", ratio <= 11 and long["mib"] <= 1.1 * short["mib"]
+
+
 def _restart(results: Results) -> Cells:
     seconds, gpus = results["hold"]["restart_seconds"], results["hold"]["gpus"]
     if seconds is None:
@@ -162,7 +169,8 @@ _ROWS: list[tuple[str, str, Callable[[Results], Cells]]] = [
     ("Disk per GPU sample", "≤ 1/2 of Prometheus's", _disk),
     ("Beside that: minute rollups, hourly ones, the broker's log", "", _other_disk),
     ("Ten times the GPUs", "≤ 11 times the CPU", _more_gpus),
-    ("Ten times the length", "≤ 11 times the CPU; memory within 10 %", _longer),
+    ("Ten times the length, live", "≤ 11 times the CPU; memory within 10 %", _longer),
+    ("Ten times the length, of a replay", "the same", _longer_replay),
     ("A killed worker's successor is current", "≤ 30 s", _restart),
     ("Fleet overview", "≤ 1 s", partial(_query, "overview")),
     ("One GPU's 30 days, from rollups", "≤ 1 s", partial(_query, "from_rollups")),
