@@ -14,7 +14,7 @@ from racksense.config.tuning import EcnTuning, FlowletTuning, Tuning
 from racksense.inventory.graph import Host, Nic, Plan
 from racksense.inventory.packing import pack
 from racksense.processors.actions import ActionBook, BookState
-from racksense.processors.in_process import Input, Pipeline, PipelineState
+from racksense.processors.runners.in_process import Input, Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.processors.tuning import Traffic, Tuners, TunersState
 from racksense.producers.simulator import Fleet, Injection

@@ -6,7 +6,7 @@ from typing import get_args
 
 from racksense.config import Config
 from racksense.config.rules import Rules
-from racksense.processors.in_process import Pipeline
+from racksense.processors.runners.in_process import Pipeline
 from racksense.producers.simulator import Fleet, Injection
 from racksense.producers.simulator.faults import HostKind
 from racksense.roles.replay import Replay

@@ -8,7 +8,7 @@ from benchmarks.score.series import Series
 from racksense.config.servicenow import StormLimit
 from racksense.intake import restamp
 from racksense.inventory.packing import pack
-from racksense.processors.in_process import Pipeline
+from racksense.processors.runners.in_process import Pipeline
 from racksense.producers.simulator import Noise
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident

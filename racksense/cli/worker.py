@@ -11,7 +11,7 @@ from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.monitoring import monitor
-from racksense.processors.faust_runner import run_worker
+from racksense.processors.runners.faust_runner import run_worker
 from racksense.roles.commands import policy_commands
 
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from racksense.config.actions import LONGEST_ACTION_SECONDS, Policy
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import OUTCOMES, UNFINISHED, VERBS, Action, parts
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE

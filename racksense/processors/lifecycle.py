@@ -2,7 +2,7 @@
 
 from racksense.inventory import Inventory
 from racksense.processors.rulebook import Rulebook
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER
 from racksense.schemas.control import EXPIRING_LIFECYCLES, Command
 
 

@@ -10,6 +10,8 @@ from racksense.schemas.topics import Record
 # State is MessagePack with named fields, so a new field with a default needs no new version.
 STATE_VERSION = 1
 
+NEVER = 2**62  # as a time in milliseconds
+
 _ENDED_RUNS_KEPT = 1000
 
 Stored = TypeVar("Stored")

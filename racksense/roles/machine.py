@@ -17,7 +17,7 @@ from racksense.config.actions import LONGEST_ACTION_SECONDS
 from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import JOURNAL_RECORDS
-from racksense.processors.in_process import Input, Pipeline, PipelineState
+from racksense.processors.runners.in_process import Input, Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.roles.actuator import open_actuator
 from racksense.roles.backup.taking import copy_files

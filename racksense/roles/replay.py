@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from racksense.config import Config
 from racksense.inventory.packing import Shipment
-from racksense.processors.in_process import Pipeline
+from racksense.processors.runners.in_process import Pipeline
 from racksense.roles.commands import policy
 from racksense.schemas.actions import Action
 from racksense.schemas.control import END_OF_SAMPLES, Command, Decision

@@ -12,7 +12,7 @@ from racksense.config.loading import load
 from racksense.inventory.packing import pack
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
-from racksense.processors.in_process import Pipeline
+from racksense.processors.runners.in_process import Pipeline
 from racksense.producers.files import RecordingWriter
 from racksense.producers.simulator import Fleet, Injection
 from racksense.roles.actuator import run_actuator

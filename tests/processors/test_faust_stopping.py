@@ -8,7 +8,7 @@ from tests.processes import write_config
 STUCK_WORKER = """
 import asyncio, os, signal, sys, mode
 from racksense.cli import main
-from racksense.processors import faust_runner
+from racksense.processors.runners import faust_runner
 
 class Stuck(mode.Service):
     async def on_start(self):

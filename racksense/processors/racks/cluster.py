@@ -3,9 +3,9 @@
 from msgspec import field
 from msgspec.structs import replace
 
-from racksense.processors.acting import ticket_note
 from racksense.processors.actions import ActionBook, BookState
-from racksense.processors.incidents import ClusterIncidents, Sitting
+from racksense.processors.correlating.acting import ticket_note
+from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
 from racksense.processors.racks.bookings import Bookings
 from racksense.processors.racks.domains import Domain, Domains
 from racksense.processors.racks.drains import WAIT_MS, Drain, Drains
@@ -14,8 +14,7 @@ from racksense.processors.racks.health import DOMAIN_CAUSE, SILENCES, Examiner, 
 from racksense.processors.racks.policy import Told, apply_policy
 from racksense.processors.racks.responses import Responses
 from racksense.processors.racks.sight import Sight
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import VERBS, Action
 from racksense.schemas.control import Command, Silence
 from racksense.schemas.findings import Signal

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from racksense.processors.topology import Topology
+from racksense.processors.correlating.topology import Topology
 
 
 class Domain(NamedTuple):

@@ -1,8 +1,7 @@
 """Taking hosts and racks away from their scheduler, and giving back only those that we took."""
 
 from racksense.processors.actions import ActionBook, Proposal
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import UNFINISHED, Action
 
 # After a hook has failed, or nobody has answered.

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER, State
 from racksense.schemas.findings import Signal
 from racksense.schemas.racks import Rack, Tray
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.faults import Fault, fault_key
-from racksense.processors.incidents import ClusterIncidents, Sitting
+from racksense.processors.correlating.faults import Fault, fault_key
+from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
 from racksense.processors.racks.domains import Domain
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER
 from racksense.schemas.findings import Signal
 from racksense.schemas.racks import Tray
 

@@ -4,8 +4,7 @@ from racksense.processors.actions import ActionBook, Proposal
 from racksense.processors.racks.domains import Domain
 from racksense.processors.racks.drains import Drains
 from racksense.processors.racks.health import Health
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER
+from racksense.processors.state import NEVER, State
 from racksense.schemas.racks import Rack
 
 # A customer has one notice under way at a time.

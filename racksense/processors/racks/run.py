@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from racksense.processors.incidents import ClusterIncidents, Sitting
+from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.racks.cluster import Circumstances, ClusterRacks, RacksState
 from racksense.processors.racks.health import overdue_after_ms

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 
 from racksense.config.tuning import Tuning
-from racksense.processors.nics import NicWatch
-from racksense.processors.source import Source
+from racksense.processors.detecting.nics import NicWatch
+from racksense.processors.detecting.source import Source
+from racksense.processors.detecting.turn import Turn
 from racksense.processors.state import State
 from racksense.processors.tuning.knobs import Traffic
-from racksense.processors.turn import Turn
 from racksense.schemas.findings import LeafTraffic, NicTraffic
 
 PERIOD_MS = 10_000

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from racksense.inventory.packing import Shipment
-from racksense.processors.holds import parse_silence
-from racksense.processors.topology import Topology
+from racksense.processors.correlating.holds import parse_silence
+from racksense.processors.correlating.topology import Topology
 from racksense.schemas.control import Command, Silence
 from racksense.schemas.findings import Signal
 

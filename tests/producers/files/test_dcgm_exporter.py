@@ -273,7 +273,9 @@ def test_the_counters_file_has_all_that_the_rules_read():
     rows = [text.split(", ") for text in lines if text and not text.startswith("#")]
     assert {(len(row), row[1]) for row in rows} == {(3, "gauge"), (3, "counter"), (3, "label")}
     assert len({row[0] for row in rows}) == len(rows)
-    needed = set(re.findall(r"\bsample\.(\w+)", (root / "racksense/processors/gpu_rules.py").read_text()))
+    needed = set(
+        re.findall(r"\bsample\.(\w+)", (root / "racksense/processors/detecting/gpu_rules.py").read_text())
+    )
     assert needed > {"ecc_dbe_volatile"}
     lacking = needed - {field.name for row in rows if (field := field_of(row[0]))}
     # The mask of clock reasons shows the brake too. The docs say that `nvlink_down` needs the agent.

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from racksense import local_socket
 from racksense.config.history import HistoryConfig
 from racksense.config.servicenow import ServiceNowConfig
-from racksense.processors.in_process import Pipeline
+from racksense.processors.runners.in_process import Pipeline
 from racksense.roles.tools.explain import _fate
 from racksense.roles.tools.silences import Silences
 from racksense.schemas.findings import Incident, Report

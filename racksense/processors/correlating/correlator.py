@@ -3,11 +3,11 @@
 from msgspec import field
 
 from racksense.inventory.packing import Shipment
-from racksense.processors.acting import ActingState, ClusterActions
-from racksense.processors.holds import Holds
-from racksense.processors.incidents import ClusterIncidents, ClusterState, Sitting
+from racksense.processors.correlating.acting import ActingState, ClusterActions
+from racksense.processors.correlating.holds import Holds
+from racksense.processors.correlating.incidents import ClusterIncidents, ClusterState, Sitting
+from racksense.processors.correlating.ordering import Ordering, Waiting
 from racksense.processors.lifecycle import pending_until_ms
-from racksense.processors.ordering import Ordering, Waiting
 from racksense.processors.racks.run import RunRacks, RunRacksState
 from racksense.processors.rulebook import rulebook
 from racksense.processors.state import State, remember_ended

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.gpu_rules import DBE, OVERHEAT, SBE, Heat, Memory, Platform, Throttling
-from racksense.processors.turn import Moment
-from racksense.processors.watch import Watch
-from racksense.processors.xids import GPU_FAULT, Uptime, Xids, is_xid_rule
+from racksense.processors.detecting.gpu_rules import DBE, OVERHEAT, SBE, Heat, Memory, Platform, Throttling
+from racksense.processors.detecting.turn import Moment
+from racksense.processors.detecting.watch import Watch
+from racksense.processors.detecting.xids import GPU_FAULT, Uptime, Xids, is_xid_rule
 from racksense.schemas.findings import GpuSlot
 from racksense.schemas.telemetry import GpuSample, MigSample
 

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 from msgspec import field
 
 from racksense.inventory.packing import Shipment
+from racksense.processors.detecting.source import Source
+from racksense.processors.detecting.turn import Outbox, Turn
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.rulebook import rulebook
-from racksense.processors.source import Source
-from racksense.processors.state import State, UnusableRecordError, remember_ended
+from racksense.processors.state import NEVER, State, UnusableRecordError, remember_ended
 from racksense.processors.tuning.summaries import Summariser
-from racksense.processors.turn import NEVER, Outbox, Turn
 from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick

@@ -6,13 +6,20 @@ from typing import NamedTuple
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.gpu import GpuWatch
-from racksense.processors.link_rules import CONGESTION, LINK, LOAD_BALANCING, PAUSED, PAUSING, LinkEnd
-from racksense.processors.pace import Pace, Work, typical_of
-from racksense.processors.rates import background, describe, exceeds
+from racksense.processors.detecting.gpu import GpuWatch
+from racksense.processors.detecting.link_rules import (
+    CONGESTION,
+    LINK,
+    LOAD_BALANCING,
+    PAUSED,
+    PAUSING,
+    LinkEnd,
+)
+from racksense.processors.detecting.pace import Pace, Work, typical_of
+from racksense.processors.detecting.rates import background, describe, exceeds
+from racksense.processors.detecting.turn import Moment
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import Moment
 from racksense.processors.windows import Rise
 from racksense.schemas.fabric import NicSample
 from racksense.schemas.findings import NicSlot

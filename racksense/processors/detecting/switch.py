@@ -5,13 +5,21 @@ from statistics import fmean
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory, Link, Nic
-from racksense.processors import cabling
-from racksense.processors.link_rules import CONGESTION, DOWN, LINK, LOAD_BALANCING, PAUSED, PAUSING, LinkEnd
-from racksense.processors.probe import Probe
+from racksense.processors.detecting import cabling
+from racksense.processors.detecting.link_rules import (
+    CONGESTION,
+    DOWN,
+    LINK,
+    LOAD_BALANCING,
+    PAUSED,
+    PAUSING,
+    LinkEnd,
+)
+from racksense.processors.detecting.probe import Probe
+from racksense.processors.detecting.turn import Moment
+from racksense.processors.detecting.watch import Watch
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import Moment
-from racksense.processors.watch import Watch
 from racksense.processors.windows import Share, Streak, follow_streak
 from racksense.schemas.fabric import BgpSample, PortSample
 from racksense.schemas.telemetry import Reading

@@ -1,11 +1,12 @@
 """A switch, PDU or controller: a source that can fall silent with no host being down."""
 
-from racksense.processors.controller import Controller, controller_node
-from racksense.processors.pdu import Pdu
-from racksense.processors.switch import Switch, switch_node
+from racksense.processors.detecting.controller import Controller, controller_node
+from racksense.processors.detecting.pdu import Pdu
+from racksense.processors.detecting.switch import Switch, switch_node
+from racksense.processors.detecting.turn import Moment, Turn
+from racksense.processors.detecting.watch import Watch
+from racksense.processors.state import NEVER
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import NEVER, Moment, Turn
-from racksense.processors.watch import Watch
 from racksense.schemas.fabric import SwitchSample
 from racksense.schemas.telemetry import Reading
 from racksense.times import iso

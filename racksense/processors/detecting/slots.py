@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from racksense.processors.gpu import GpuWatch
+from racksense.processors.detecting.gpu import GpuWatch
+from racksense.processors.detecting.turn import Moment
 from racksense.processors.state import State
-from racksense.processors.turn import Moment
 from racksense.schemas.findings import GpuSlot
 from racksense.schemas.names import gpu_id
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample

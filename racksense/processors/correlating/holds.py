@@ -2,7 +2,7 @@
 
 import msgspec
 
-from racksense.processors.faults import Fault
+from racksense.processors.correlating.faults import Fault
 from racksense.processors.state import State
 from racksense.schemas.control import Command, Silence
 from racksense.schemas.plausible import TIME_RANGE_MS

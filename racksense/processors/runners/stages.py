@@ -23,9 +23,9 @@ from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, IMPOSSIBLE_VALUES, LAG, MESSAGES
 from racksense.monitoring.vitals import Series
-from racksense.processors.correlator import Correlator, CorrelatorState
+from racksense.processors.correlating.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
-from racksense.processors.detector import Detector, DetectorState
+from racksense.processors.detecting.detector import Detector, DetectorState
 from racksense.processors.state import Processor, UnusableRecordError, dump_state, load_state
 from racksense.schemas import topics
 from racksense.schemas.findings import DeadLetter, Report

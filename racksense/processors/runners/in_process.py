@@ -5,9 +5,9 @@ from typing import TypeAlias
 from msgspec import field
 
 from racksense.intake import scrub_telemetry
-from racksense.processors.correlator import Correlator, CorrelatorState
+from racksense.processors.correlating.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
-from racksense.processors.detector import Detector, DetectorState
+from racksense.processors.detecting.detector import Detector, DetectorState
 from racksense.processors.state import State
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Report

@@ -7,8 +7,8 @@ from msgspec import field
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
-from racksense.processors.faults import Faults, fault_key
-from racksense.processors.pdu import trip_advice
+from racksense.processors.correlating.faults import Faults, fault_key
+from racksense.processors.detecting.pdu import trip_advice
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule, Troubles
 from racksense.processors.windows import Streak, follow_streak

@@ -4,10 +4,10 @@ import hashlib
 from itertools import islice
 from statistics import median
 
-from racksense.processors.causes import describe, kind_of, priority
-from racksense.processors.faults import Explanation, Fault
+from racksense.processors.correlating.causes import describe, kind_of, priority
+from racksense.processors.correlating.faults import Explanation, Fault
+from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
-from racksense.processors.topology import Topology
 from racksense.schemas.findings import Evidence, GpuSlot, Incident, Signal
 
 MAX_GPUS = 72

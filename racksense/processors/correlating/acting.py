@@ -3,8 +3,8 @@
 from msgspec import field
 
 from racksense.processors.actions import ActionBook, BookState
-from racksense.processors.cases import Case
-from racksense.processors.incidents import ClusterIncidents, Sitting
+from racksense.processors.correlating.cases import Case
+from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
 from racksense.processors.state import State
 from racksense.processors.tuning import Tuners, TunersState
 from racksense.processors.tuning.summaries import median_traffic

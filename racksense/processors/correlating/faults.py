@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import (
+from racksense.processors.correlating.causes import (
     EXPLAINED_BY,
     SHARINGS,
     SPILL_GROUPS,
@@ -15,8 +15,8 @@ from racksense.processors.causes import (
     Sharing,
     kind_of,
 )
+from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
-from racksense.processors.topology import Topology
 from racksense.schemas.findings import Signal
 
 

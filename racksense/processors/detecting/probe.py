@@ -1,8 +1,8 @@
 """A watch whose rules are thresholds held for a time."""
 
+from racksense.processors.detecting.turn import Moment
+from racksense.processors.detecting.watch import Watch
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import Moment
-from racksense.processors.watch import Watch
 from racksense.processors.windows import Streak, follow_streak
 
 

@@ -3,11 +3,11 @@
 from msgspec import field
 
 from racksense.intake import Seen
-from racksense.processors.equipment import EquipmentWatch
-from racksense.processors.host import HostWatch
-from racksense.processors.state import State
-from racksense.processors.turn import NEVER, Moment, Outbox, Turn
-from racksense.processors.watch import Watch
+from racksense.processors.detecting.equipment import EquipmentWatch
+from racksense.processors.detecting.host import HostWatch
+from racksense.processors.detecting.turn import Moment, Outbox, Turn
+from racksense.processors.detecting.watch import Watch
+from racksense.processors.state import NEVER, State
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.times import span

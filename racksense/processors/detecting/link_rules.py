@@ -3,8 +3,8 @@
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.probe import Probe
-from racksense.processors.rates import Rates, describe, exceeds
+from racksense.processors.detecting.probe import Probe
+from racksense.processors.detecting.rates import Rates, describe, exceeds
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise, Spell
 from racksense.times import span

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
-from racksense.processors.cases import Case, incident_id
-from racksense.processors.causes import INFLICTING
-from racksense.processors.faults import AT_ONCE_MS, Explanation, Fault
-from racksense.processors.feeds import Bank
-from racksense.processors.holds import Holds
+from racksense.processors.correlating.cases import Case, incident_id
+from racksense.processors.correlating.causes import INFLICTING
+from racksense.processors.correlating.faults import AT_ONCE_MS, Explanation, Fault
+from racksense.processors.correlating.feeds import Bank
+from racksense.processors.correlating.holds import Holds
+from racksense.processors.correlating.topology import Topology
 from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
-from racksense.processors.topology import Topology
 from racksense.schemas.findings import Incident, Roster, Signal
 
 _EARLIER_KEPT = 5

@@ -11,8 +11,6 @@ from racksense.processors.troubles import Change
 from racksense.schemas.findings import BankLoad, Event, Roster, Signal, Status
 from racksense.schemas.topics import Record
 
-NEVER = 2**62
-
 
 @dataclass(slots=True)
 class Turn:

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
-from racksense.processors.pdu import check_inlet
-from racksense.processors.probe import Probe
+from racksense.processors.detecting.pdu import check_inlet
+from racksense.processors.detecting.probe import Probe
+from racksense.processors.detecting.turn import Moment
+from racksense.processors.detecting.watch import Watch
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import Moment
-from racksense.processors.watch import Watch
 from racksense.schemas.facility import Firmware, PartSample
 from racksense.schemas.telemetry import Reading
 

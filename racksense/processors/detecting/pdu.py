@@ -2,11 +2,11 @@
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
-from racksense.processors.probe import Probe
+from racksense.processors.detecting.probe import Probe
+from racksense.processors.detecting.turn import Moment
+from racksense.processors.detecting.watch import Watch
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import Moment
-from racksense.processors.watch import Watch
 from racksense.schemas.facility import BankSample, PduSample
 from racksense.schemas.findings import BankLoad
 from racksense.schemas.telemetry import Reading

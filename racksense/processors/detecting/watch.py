@@ -5,11 +5,11 @@ from collections.abc import Collection
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.cadence import Cadence
-from racksense.processors.custom import Custom
+from racksense.processors.detecting.cadence import Cadence
+from racksense.processors.detecting.custom import Custom
+from racksense.processors.detecting.turn import Moment
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Troubles
-from racksense.processors.turn import Moment
 
 
 class Watch(State, kw_only=True):

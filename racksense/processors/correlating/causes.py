@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from racksense.processors.custom import CAUSE_PREFIX
+from racksense.processors.detecting.custom import CAUSE_PREFIX
 
 
 class Cause(NamedTuple):

@@ -2,14 +2,15 @@
 
 from msgspec import field
 
-from racksense.processors.gpu import GpuWatch, XidWatch
-from racksense.processors.gpu_rules import OVERHEAT
-from racksense.processors.nics import Nics
-from racksense.processors.slots import Slots
+from racksense.processors.detecting.gpu import GpuWatch, XidWatch
+from racksense.processors.detecting.gpu_rules import OVERHEAT
+from racksense.processors.detecting.nics import Nics
+from racksense.processors.detecting.slots import Slots
+from racksense.processors.detecting.turn import Moment, Turn
+from racksense.processors.detecting.watch import Watch
+from racksense.processors.detecting.xids import Xids, classify
+from racksense.processors.state import NEVER
 from racksense.processors.troubles import Finding, Rule
-from racksense.processors.turn import NEVER, Moment, Turn
-from racksense.processors.watch import Watch
-from racksense.processors.xids import Xids, classify
 from racksense.schemas.facility import Firmware
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading

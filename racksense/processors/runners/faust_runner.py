@@ -16,8 +16,8 @@ from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
-from racksense.processors.faust_driver import FETCH_MESSAGES, FetchSchema, FetchTransport
-from racksense.processors.stages import STAGES, StageRunner
+from racksense.processors.runners.faust_driver import FETCH_MESSAGES, FetchSchema, FetchTransport
+from racksense.processors.runners.stages import STAGES, StageRunner
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.schemas.topics import TELEMETRY, Topic
 from racksense.times import now_ms

@@ -1,0 +1,1 @@
+"""The correlator: a cluster's signals in, its incidents and actions out."""

@@ -1,0 +1,1 @@
+"""The detectors: one source's samples in, its statuses, events and signals out."""
