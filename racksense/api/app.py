@@ -5,21 +5,31 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from racksense.api import actions, commands, gpus, incidents, racks, silences, summary, tickets
+from racksense.api import (
+    actions,
+    clock,
+    commands,
+    console,
+    gpus,
+    incidents,
+    racks,
+    silences,
+    summary,
+    tickets,
+)
 from racksense.api.access import Keyring, admit
 from racksense.api.backend import Backend, Served
 from racksense.api.gate import MAX_BODY_BYTES, Gate
-from racksense.api.page import front_page
 from racksense.api.queries import Model
 from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
 from racksense.roles.racks import RefusedError, UnknownRackError
 
-_ROUTERS = (summary, gpus, incidents, tickets, silences, actions, commands, racks)
+_ROUTERS = (summary, clock, gpus, incidents, tickets, silences, actions, commands, racks)
 _PROBLEMS_NAMED = 5
 
 _root = APIRouter(tags=["The server"])
@@ -51,13 +61,9 @@ def new_app(backend: Backend) -> ASGIApp:
     }
     for module in _ROUTERS:
         app.include_router(module.router, prefix="/api/v1", dependencies=[Depends(admit)], responses=failures)
+    app.include_router(console.router, dependencies=[Depends(admit)])
     app.include_router(_root)
     return Gate(app, backend.config.api.host_names)
-
-
-@_root.get("/", dependencies=[Depends(admit)], response_class=HTMLResponse)
-def show_front_page(backend: Served) -> str:
-    return front_page(backend)
 
 
 @_root.get("/metrics", dependencies=[Depends(admit)], response_class=Response)

@@ -1,24 +1,31 @@
 """What the routes stand on: the history to read, and the control log to write to."""
 
+import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Any, TypeAlias
 
 from fastapi import Depends, Request
 
+from racksense.api.cache import Answer, Cache
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
+from racksense.inventory import EMPTY, Inventory
 from racksense.monitoring import Vitals
+from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.history import History
-from racksense.times import now_ms
+from racksense.sinks.history import History, fleet
+from racksense.sinks.history.recordings import Archive, Selection
+from racksense.times import now_ms, to_ms
 
 Row: TypeAlias = dict[str, Any]
 
 # The same process loads the history, and readers must not starve that.
 QUERIES_AT_ONCE = 4
 QUERY_SECONDS = 20
+SHARED_SECONDS = 2
 
 
 @dataclass
@@ -32,6 +39,8 @@ class Backend:
     _turns: threading.Semaphore = field(
         default_factory=lambda: threading.Semaphore(QUERIES_AT_ONCE), init=False
     )
+    answers: Cache = field(default_factory=lambda: Cache(32), init=False)
+    _inventories: Cache = field(default_factory=lambda: Cache(4), init=False)
 
     def attach(self, history: History) -> None:
         """The role calls this once it has the history open. Until then, queries are refused."""
@@ -50,6 +59,24 @@ class Backend:
         finally:
             self._turns.release()
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
+        """One answer for all who ask the same within `seconds`. They must not change it."""
+        return self.answers.get(key, seconds, make)
+
+    def inventory(self, run: str | None = None, at: datetime | None = None) -> Inventory:
+        """The one in force at that moment, or the latest; empty if there was none."""
+        archive = Archive(self._answer)
+        period = Selection(run or self.run, 0, to_ms(at) if at else TIME_RANGE_MS[1])
+        digest = fleet.inventory_digest(archive, period)
+        if not digest:
+            return EMPTY
+        return self._inventories.get(digest, math.inf, lambda: fleet.inventory_of(archive, period, digest))
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """As an Archive wants it."""
+        rows = self.select(request["query"], {})
+        return {"columns": list(rows[0]) if rows else [], "rows": [row.values() for row in rows]}
 
 
 async def _backend(request: Request) -> Backend:

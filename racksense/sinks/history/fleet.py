@@ -11,6 +11,8 @@ _MAX_BYTES_PER_MS = 500_000_000  # 4 Tbit/s: past any link, so the counter jumpe
 _START = "fromUnixTimestamp64Milli(toInt64(%(first_ms)s))"
 _UNTIL_END = "run = %(run)s AND time <= fromUnixTimestamp64Milli(toInt64(%(last_ms)s))"
 _WITHIN = f"{_UNTIL_END} AND time >= {_START}"
+_INVENTORY_PARTS = f"FROM decisions WHERE {_UNTIL_END} AND verb = 'inventory' AND refusal IS NULL"
+_LABEL = "splitByChar(' ', left(value, 64)) AS label"
 
 # Each table, with the two columns that name an end of a cable.
 _ENDS = {"nic_samples": ("host", "nic"), "port_samples": ("switch", "port")}
@@ -24,16 +26,21 @@ def runs(archive: Archive) -> list[str]:
 
 
 def inventory_at_end(archive: Archive, period: Selection) -> Inventory:
-    """An inventory comes into force with its last part."""
-    parts = f"FROM decisions WHERE {_UNTIL_END} AND verb = 'inventory' AND refusal IS NULL"
+    return inventory_of(archive, period, inventory_digest(archive, period))
+
+
+def inventory_digest(archive: Archive, period: Selection) -> str:
+    """That of the inventory in force, if any. One comes into force with its last part."""
     is_last = "toInt32OrZero(label[3]) + 1 = toInt32OrZero(label[4])"
-    query = f"""
-        WITH splitByChar(' ', left(value, 64)) AS label,
-            (SELECT argMax(label[2], sequence) {parts} AND {is_last}) AS newest
-        SELECT DISTINCT value {parts} AND label[2] = newest"""
+    query = f"WITH {_LABEL} SELECT argMax(label[2], sequence) AS digest {_INVENTORY_PARTS} AND {is_last}"
+    return str(_select(archive, query, period)[0]["digest"])
+
+
+def inventory_of(archive: Archive, period: Selection, digest: str) -> Inventory:
+    query = f"WITH {_LABEL} SELECT DISTINCT value {_INVENTORY_PARTS} AND label[2] = %(digest)s"
     shipment = Shipment()
     try:
-        for row in _select(archive, query, period):
+        for row in archive.select(query, run=period.run, last_ms=period.last_ms, digest=digest):
             shipment.take(row["value"])
     except ValueError as error:
         raise RacksenseError(f"the stored inventory can't be read ({error}); give --inventory") from None

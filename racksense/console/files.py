@@ -1,0 +1,59 @@
+"""The one HTML document, and the scripts and styles that it loads."""
+
+import gzip
+import hashlib
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+from typing import NamedTuple
+
+from racksense.console.pages import PAGES
+
+STATIC = Path(__file__).with_name("static")
+
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+
+class Asset(NamedTuple):
+    gzipped: bytes
+    media_type: str
+    etag: str
+
+
+def document() -> str:
+    """Every page is this one. Its router reads the route table from the navigation."""
+    names = sorted(_own_files(), key=lambda name: (not name.startswith("shell/"), name))
+    styles = [f'<link rel="stylesheet" href="/static/{name}">' for name in names if name.endswith(".css")]
+    scripts = [
+        f'<link rel="modulepreload" href="/static/{name}">'
+        for name in names
+        if name.startswith("shell/") and name.endswith(".js")
+    ]
+    links = [f'<a href="{page.path}" data-module="{page.module}">{page.title}</a>' for page in PAGES]
+    template = Template((STATIC / "index.html").read_text("utf-8"))
+    return template.substitute(assets="\n".join(styles + scripts), navigation="\n".join(links))
+
+
+def asset(name: str) -> Asset | None:
+    """A name is only ever looked up, never joined to a path."""
+    path = _plotly() if name == "plotly.js" else _own_files().get(name)
+    return None if path is None else _read(path, path.stat().st_mtime_ns)
+
+
+def _own_files() -> dict[str, Path]:
+    paths = (path for path in STATIC.rglob("*") if path.suffix in _MEDIA_TYPES)
+    return {path.relative_to(STATIC).as_posix(): path for path in paths}
+
+
+def _plotly() -> Path | None:
+    """From its makers' wheel, which is found without the cost of importing it."""
+    spec = find_spec("plotly")
+    return Path(spec.origin).with_name("package_data") / "plotly.min.js" if spec and spec.origin else None
+
+
+@lru_cache(maxsize=256)
+def _read(path: Path, _modified_ns: int) -> Asset:
+    content = path.read_bytes()
+    etag = f'W/"{hashlib.blake2b(content, digest_size=12).hexdigest()}"'
+    return Asset(gzip.compress(content, 5), _MEDIA_TYPES[path.suffix], etag)

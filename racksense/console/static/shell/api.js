@@ -1,0 +1,60 @@
+// The client of /api/v1. A `run` in the page's address goes with every question.
+
+export class ApiError extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status; // 0: the server did not answer
+  }
+}
+
+const PATIENCE_MS = 45_000;
+
+export const currentRun = () => new URLSearchParams(location.search).get("run");
+
+/** `path` with those of `parameters` that have a value. */
+export function withQuery(path, parameters) {
+  const given = Object.entries(parameters).filter(([, value]) => value !== null && value !== undefined && value !== "");
+  // Colons and slashes are legal in a query, and keep a pasted link readable.
+  const query = new URLSearchParams(given).toString().replaceAll("%3A", ":").replaceAll("%2F", "/");
+  return query ? `${path}?${query}` : path;
+}
+
+/** get("/incidents", {open: true}). For a route that takes no run, pass `run: null`. */
+export function get(path, parameters = {}, signal = undefined) {
+  return call(withQuery(path, { run: currentRun(), ...parameters }), { signal });
+}
+
+/** Sending the same `key` again changes nothing more, so hold on to it for a retry. */
+export function post(path, body = {}, key = newKey()) {
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  return call(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+let caller;
+
+/** {name, role} */
+export async function whoami() {
+  caller ??= await get("/whoami", { run: null });
+  return caller;
+}
+
+async function call(path, { signal, ...options }) {
+  let response, body;
+  try {
+    const signals = [AbortSignal.timeout(PATIENCE_MS), signal].filter(Boolean);
+    // From the origin, since fetch refuses to resolve against an address that holds a password.
+    response = await fetch(`${location.origin}/api/v1${path}`, { ...options, signal: AbortSignal.any(signals) });
+    body = await response.text();
+  } catch (error) {
+    throw signal?.aborted ? error : new ApiError("racksense does not answer", 0);
+  }
+  try {
+    body = JSON.parse(body);
+  } catch {
+    throw new ApiError(`something other than racksense answered, with status ${response.status}`, response.status);
+  }
+  if (!response.ok) throw new ApiError(body.error ?? `status ${response.status}`, response.status);
+  return body;
+}
