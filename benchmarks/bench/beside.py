@@ -48,12 +48,14 @@ def prometheus_side(shape: Shape, warm_up_seconds: float, seconds: float, *, a_t
         servers = [stack.enter_context(prometheus(each, port, Thresholds(**SHORT_RULES))) for each in shapes]
         time.sleep(warm_up_seconds)
         samples, spent = -servers[0].gpu_samples(fields), -cpu_seconds(servers[0].process)
+        started = time.monotonic()
         time.sleep(seconds)
+        samples += servers[0].gpu_samples(fields)  # A busy Prometheus takes seconds to answer.
         spent += cpu_seconds(servers[0].process)
-        samples += servers[0].gpu_samples(fields)
+        elapsed_seconds = time.monotonic() - started
         return {
             "us_per_sample": spent / samples * 1e6,
-            "share_of_samples": samples / (shape.gpus * seconds / shape.interval_seconds),
+            "share_of_samples": samples / (shape.gpus * elapsed_seconds / shape.interval_seconds),
             "memory": [{"gpus": a.gpus, "mib": mib(b.process)} for a, b in zip(shapes, servers, strict=True)],
         } | _marked(servers[0].faults, shape, warm_up_seconds + seconds)
 
