@@ -18,7 +18,6 @@ from racksense.processors.runners.in_process import Input, Pipeline, PipelineSta
 from racksense.processors.state import dump_state, load_state
 from racksense.processors.tuning import Traffic, Tuners, TunersState
 from racksense.producers.simulator import Fleet, Injection
-from racksense.producers.simulator.leaf import SimulatedLeaf
 from racksense.schemas.actions import KINDS, Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.telemetry import LIVE, Tick
@@ -37,14 +36,6 @@ SCENARIOS = {
     "reordering": ["reordering"],
     "both": ["congestion", "reordering"],
 }
-
-
-def set_leaf(leaf: SimulatedLeaf, kind: str, value: str) -> None:
-    if kind == "ecn_window":
-        low, high = map(int, value.split("-"))
-        leaf.ecn_window_percent = (low, high)
-    else:
-        leaf.inactivity_us = int(value)
 
 
 def is_paused(traffic: Traffic) -> bool:
@@ -140,7 +131,7 @@ def closed_loop(
         )
         course.traffic.append(traffic)
         for kind, value in steering.steer(traffic):
-            set_leaf(fleet.fabric.leaves[LEAF], kind, value)
+            fleet.fabric.leaves[LEAF].set(kind, value)
             course.steps.append((end_ms, kind, value))
     return course
 
@@ -206,7 +197,7 @@ class PipelineLoop:
         return any(isinstance(each, Decision) and not each.refusal for each in outputs)
 
     def _perform(self, action: Action) -> Outcome:
-        set_leaf(self.fleet.fabric.leaves[action.target.removeprefix("leaf/")], action.kind, action.value)
+        self.fleet.fabric.leaves[action.target.removeprefix("leaf/")].set(action.kind, action.value)
         return Outcome("done")
 
 

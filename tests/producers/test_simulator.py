@@ -120,3 +120,36 @@ def test_a_setting_cures_its_fault_and_too_much_costs_throughput(kind, counter, 
     assert (before.risen(counter, by=100), cured.risen(counter, by=100)) == (RAIL_1, set())
     sent = [minute.rises("sent_bytes")["n1/nic0"] for minute in (before, cured, overdone)]
     assert sent[0] < sent[1] > sent[2]
+
+
+def test_counters_follow_the_time_however_the_interval_and_the_load_change():
+    fleet = Fleet(1, injections=[Injection("correctable_errors", "n01/0", 1, 9999, strength=12)])
+    fleet.injections.append(Injection("idle", "n01", 3000, 9999))
+    readings = []
+    for seconds in (10, 300, 2400, 880, 20):
+        fleet.interval_ms = seconds * 1000
+        readings += next(fleet.step()).readings
+    assert [each.time_ms // 1000 for each in readings] == [0, 300, 2700, 3580, 3600]
+    assert [each.gpus[0].ecc_sbe_volatile for each in readings[:4]] == [0, 1, 9, 11]
+    sent = [each.host.network_sent_bytes for each in readings]
+    assert sent == sorted(set(sent))
+
+
+def test_a_serving_gpu_fills_its_mig_instances_by_day_and_meets_its_power_limit():
+    fleet = Fleet(1, injections=[Injection("serving", "n01", 0, 86_400)], interval_seconds=43_200)
+    gpu = fleet.hosts["n01"][0]
+    gpu.mig_slices, gpu.limit_watts = (3, 2, 2), 400
+    night, day = (next(fleet.step()).readings[0].gpus[0] for _ in range(2))
+    assert [bool(each.utilization_percent) for each in night.instances] == [True, False, False]
+    assert all(each.utilization_percent for each in day.instances)
+    assert (night.clock_event_reasons, day.clock_event_reasons, day.power_watts) == (0, 0x4, 400)
+    assert day.power_violation_ns - night.power_violation_ns > 0.1 * 43_200e9
+
+
+def test_with_slack_a_congested_rail_is_slower_than_the_rest_of_its_job():
+    fleet = Fleet(plan=PLAN, injections=[Injection("congestion", "leaf0", 0, 999)])
+    in_step = Minute(fleet).rises("sent_bytes")
+    fleet.fabric.slack = 0.7
+    slack = Minute(fleet).rises("sent_bytes")
+    assert in_step["n1/nic0"] == pytest.approx(in_step["n1/nic1"], rel=0.05)
+    assert slack["n1/nic0"] < 0.85 * slack["n1/nic1"]

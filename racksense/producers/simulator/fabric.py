@@ -23,6 +23,7 @@ class Fabric:
         names = dict.fromkeys(_leaf_of(nic.planned) for nic in self.nics.values())
         self.leaves = {name: SimulatedLeaf(random) for name in names}
         self._jobs = jobs
+        self.slack = 0.0  # the share of a rail's traffic that doesn't wait for its job's slowest NIC
         # The outcome of the latest step:
         self.pace: dict[str, float] = {}  # by host
         self.plugged: dict[str, list[tuple[Nic, SimulatedNic]]] = {}  # by leaf: who should be there, who is
@@ -60,8 +61,10 @@ class Fabric:
             paces = [nic.conditions.pace for host in job for nic in self.nics_of_host[host]]
             self.pace |= dict.fromkeys(job, min(paces, default=1))
         for nic in self.nics.values():
-            host = nic.planned.host
-            nic.step(self.pace[host] if host in busy else 0, seconds, own_faults[nic.target])
+            load = 0.0
+            if (host := nic.planned.host) in busy:
+                load = self.pace[host] + self.slack * (nic.conditions.pace - self.pace[host])
+            nic.step(load, seconds, own_faults[nic.target])
 
     def _plug(self, faults: Faults) -> None:
         there = dict(self.nics)

@@ -10,6 +10,8 @@ HostKind = Literal[
     "xid",  # with `code`
     "nvlinks_down",
     "power_brake",
+    "correctable_errors",  # `strength` of them an hour
+    "odd_firmware",
     "host_down",
 ]
 FacilityKind = Literal[
@@ -36,6 +38,7 @@ FabricKind = Literal[
 ]
 HarmlessKind = Literal[
     "idle",  # a host, or every host: no job runs
+    "serving",  # a host: its load follows the time of day, and is lowest at the start
     "bursts",  # a leaf, or every leaf
     "warm_spell",  # a rack, or every rack
     "application_xid",  # a GPU

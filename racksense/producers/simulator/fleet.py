@@ -1,6 +1,7 @@
 """Hosts of simulated GPUs, and the fabric between them, stepped through time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 
 from racksense.inventory.graph import Host, Plan
@@ -12,6 +13,7 @@ from racksense.producers.simulator.switches import Switches
 from racksense.schemas.telemetry import LIVE, DeviceEvent, HostSample, Reading, Telemetry
 
 _INFO_EVERY_SECONDS = 300
+_DAY_SECONDS = 86_400
 _NEEDS_DRIVER_RELOAD = ("double_bit_error", "off_the_bus", "hanging", "xid", "host_down")
 _XIDS = {"double_bit_error": 48, "off_the_bus": 79, "application_xid": 31}
 _NO_SENSORS = Sensors()
@@ -22,7 +24,7 @@ class Fleet:
 
     With a `plan`, its hosts replace the number `hosts`, and report their NICs too. Each of `jobs` lists
     hosts that work in step, and a host in none is idle. By default one job has all of a plan's hosts, or
-    seven in eight without a plan.
+    seven in eight without a plan. `interval_ms` and `injections` may be changed between steps.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class Fleet:
         self.interval_ms = round(interval_seconds * 1000)
         self.injections = list(injections)
         self._random = Random(seed)
-        self._steps = 0
+        self._steps = self._elapsed_ms = 0
         width = max(2, len(str(hosts)))
         planned = plan.hosts if plan else tuple(Host(f"n{number:0{width}}") for number in range(1, hosts + 1))
         self.hosts = {
@@ -62,17 +64,19 @@ class Fleet:
         self.fabric = Fabric(plan or Plan(planned), jobs, Random(f"fabric {seed}"))
         self._switches = Switches(self.fabric, Random(f"switches {seed}")) if switch_data else None
         self._facility = Facility(self.fabric.inventory, sensors, Random(f"facility {seed}"))
+        self._demand = Random(f"demand {seed}")
         self._kernel_log = kernel_log
+        self._moved_bytes = dict.fromkeys(self.hosts, 0)
 
     @property
     def next_ms(self) -> int:
-        return self.start_ms + self._steps * self.interval_ms
+        return self.start_ms + (self._elapsed_ms + self.interval_ms if self._steps else 0)
 
     def step(self) -> Iterator[Telemetry]:
         """One message from each source that is up, for the time `next_ms`."""
         time_ms, sequence, seconds = self.next_ms, self._steps, self.interval_ms / 1000
-        self._steps += 1
-        for source, reading in self._readings(time_ms, sequence * seconds, seconds):
+        self._steps, self._elapsed_ms = sequence + 1, time_ms - self.start_ms
+        for source, reading in self._readings(time_ms, self._elapsed_ms / 1000, seconds):
             cluster = self.fabric.inventory.cluster_of(source) or self.cluster
             # A controller goes by its host's name, but has a producer of its own.
             epoch = self.start_ms + bool(reading.parts)
@@ -95,19 +99,19 @@ class Fleet:
         for host, gpus in self.hosts.items():
             if "host_down" in on_host[host]:
                 continue
-            load, pace = int(host in busy), self.fabric.pace.get(host, 1)
+            load, pace = _load(on_host[host], elapsed) if host in busy else 0, self.fabric.pace.get(host, 1)
             samples, events, warmer_kelvin = [], [], self._facility.warmer_kelvin[host]
             for gpu in gpus:
                 own = on_host[host] | faults.on(f"{host}/{gpu.index}")
-                samples.append(gpu.sample(load, seconds, own, pace, warmer_kelvin))
+                share = min(1, load * self._demand.uniform(0.85, 1.15)) if "serving" in own else load
+                samples.append(gpu.sample(share, seconds, own, pace, warmer_kelvin))
+                if with_info:
+                    samples[-1].info = gpu.facts(own)
                 if own and self._kernel_log:
                     events += _xids(gpu, own.values(), elapsed, seconds)
             gpu_watts[host] = sum(sample.power_watts or 0 for sample in samples)
-            if with_info:
-                for sample, gpu in zip(samples, gpus, strict=True):
-                    sample.info = gpu.info
             nics = [nic.sample(with_info) for nic in self.fabric.nics_of_host[host]]
-            yield host, Reading(time_ms, samples, self._host_sample(load, elapsed), events, nics)
+            yield host, Reading(time_ms, samples, self._host_sample(host, load, seconds), events, nics)
         if self._switches:
             yield from self._switches.step(faults, time_ms, seconds)
         yield from self._facility.readings(faults, gpu_watts, time_ms)
@@ -126,8 +130,10 @@ class Fleet:
             if self._switches and target in (EVERYTHING, switch):
                 self._switches.reset_counters(switch)
 
-    def _host_sample(self, load: float, elapsed_seconds: float) -> HostSample:
-        moved_bytes = int(elapsed_seconds * (10_000 + load * 200e6))
+    def _host_sample(self, host: str, load: float, seconds: float) -> HostSample:
+        if self._elapsed_ms:
+            self._moved_bytes[host] += int(seconds * (10_000 + load * 200e6))
+        moved_bytes = self._moved_bytes[host]
         return HostSample(
             cpu_percent=round(2 + load * self._random.uniform(25, 35), 1),
             memory_used_bytes=int((30 + load * 600) * 2**30),
@@ -139,6 +145,13 @@ class Fleet:
             network_received_bytes=moved_bytes,
             network_sent_bytes=moved_bytes // 4,
         )
+
+
+def _load(faults: Mapping[str, Injection], elapsed: float) -> float:
+    """Of a host that has a job."""
+    if serving := faults.get("serving"):
+        return 0.55 - 0.35 * math.cos(math.tau * (elapsed - serving.start_seconds) / _DAY_SECONDS)
+    return 1
 
 
 def _xids(

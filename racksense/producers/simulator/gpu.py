@@ -5,8 +5,10 @@ import uuid
 from collections.abc import Mapping
 from random import Random
 
+from msgspec.structs import replace
+
 from racksense.producers.simulator.faults import Injection
-from racksense.schemas.telemetry import GpuInfo, GpuSample
+from racksense.schemas.telemetry import GpuInfo, GpuSample, MigSample
 
 _IDLE_WATTS = 70
 _BUSY_WATTS = 620
@@ -15,7 +17,9 @@ _INLET_CELSIUS = 24
 _HEAT_LAG_SECONDS = 20
 _THROTTLE_CELSIUS = 93
 _GPUS_PER_FAN = 2
-_MEMORY_BYTES = 80 * 2**30
+_ODD_VBIOS = "96.00.74.00.0D"
+_MIG_SLICES = 7
+_MIG_PROFILES = {1: "1g.10gb", 2: "2g.20gb", 3: "3g.40gb", 4: "4g.40gb", 7: "7g.80gb"}
 
 
 class SimulatedGpu:
@@ -29,13 +33,21 @@ class SimulatedGpu:
             driver_version="580.65.06",
             vbios_version="96.00.99.00.01",
         )
+        self.memory_bytes = 80 * 2**30
+        self.limit_watts: float = _LIMIT_WATTS
+        self.mig_slices: tuple[int, ...] = ()  # of each instance; none: MIG is off
         self._random = random
+        self._lifetime_sbe = self._sbe_at_load = 0.0
         self._kelvin_per_watt = random.uniform(0.058, 0.072)
         self._celsius: float | None = None
         self.reload_driver()
 
     def reload_driver(self) -> None:
         self._energy_millijoules = self._thermal_ns = self._power_ns = self._dbe = 0
+        self._sbe_at_load = self._lifetime_sbe
+
+    def facts(self, faults: Mapping[str, Injection]) -> GpuInfo:
+        return replace(self.info, vbios_version=_ODD_VBIOS) if "odd_firmware" in faults else self.info
 
     def sample(
         self,
@@ -56,6 +68,7 @@ class SimulatedGpu:
         braked = "power_brake" in faults
         effort *= 0.3 if braked else 1
         watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * effort * noise(1, 0.03))
+        capped_share, watts = max(0, 1 - self.limit_watts / watts), min(watts, self.limit_watts)
         kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else self._kelvin_per_watt
         if (fan := faults.get("fan_failure")) and self.index < _GPUS_PER_FAN:
             kelvin_per_watt *= 1 + 0.6 * fan.strength
@@ -65,28 +78,31 @@ class SimulatedGpu:
         self._celsius = min(unthrottled, _THROTTLE_CELSIUS)
         throttled = unthrottled > _THROTTLE_CELSIUS
         self._thermal_ns += int(seconds * 0.05e9) if throttled else 0
-        self._power_ns += int(seconds * self._random.uniform(0, 0.02e9) * load)
+        self._power_ns += int(seconds * self._random.uniform(0, 0.02e9) * load + seconds * capped_share * 1e9)
         self._energy_millijoules += int(watts * seconds * 1000)
         self._dbe = max(self._dbe, "double_bit_error" in faults)
+        if errors := faults.get("correctable_errors"):
+            self._lifetime_sbe += errors.strength * seconds / 3600
         utilization = min(100, max(0, round(load * noise(98, 2))))
-        return GpuSample(
+        held_back_by = 0x88 if braked else 0x1 if not load else 0x20 if throttled else 0
+        sample = GpuSample(
             self.id,
             self.index,
             temperature_celsius=float(round(self._celsius + noise(0, 0.4))),
             memory_temperature_celsius=float(round(0.6 * self._celsius + 28 + noise(0, 0.4))),
             utilization_percent=float(utilization),
             memory_busy_percent=float(round(utilization * 0.45)),
-            memory_used_bytes=(68 if load else 0) * 2**30,
-            memory_total_bytes=_MEMORY_BYTES,
+            memory_used_bytes=_used_bytes(load, self.memory_bytes),
+            memory_total_bytes=self.memory_bytes,
             power_watts=round(watts, 2),
-            power_limit_watts=float(_LIMIT_WATTS),
+            power_limit_watts=float(self.limit_watts),
             energy_millijoules=self._energy_millijoules,
-            sm_clock_mhz=345 if not load else 1635 if throttled else 1980,
+            sm_clock_mhz=345 if not load else 1635 if throttled else round(1980 * (1 - capped_share / 2)),
             memory_clock_mhz=2619,
-            clock_event_reasons=0x88 if braked else 0x1 if not load else 0x20 if throttled else 0,
-            ecc_sbe_volatile=0,
+            clock_event_reasons=held_back_by | (0x4 if capped_share else 0),
+            ecc_sbe_volatile=int(self._lifetime_sbe) - int(self._sbe_at_load),
             ecc_dbe_volatile=int(self._dbe),
-            ecc_sbe_aggregate=0,
+            ecc_sbe_aggregate=int(self._lifetime_sbe),
             ecc_dbe_aggregate=int(self._dbe),
             power_violation_ns=self._power_ns,
             thermal_violation_ns=self._thermal_ns,
@@ -103,3 +119,24 @@ class SimulatedGpu:
             nvlink_errors=0,
             nvlink_recoveries=0,
         )
+        if self.mig_slices:  # NVML then has no utilisation for the whole GPU.
+            sample.instances = self._instances(utilization / 100)
+            sample.utilization_percent = sample.memory_busy_percent = None
+            sample.memory_used_bytes = sum(each.memory_used_bytes or 0 for each in sample.instances)
+        return sample
+
+    def _instances(self, load: float) -> list[MigSample]:
+        """The load fills them in turn, so that the last ones are idle at quiet times."""
+        instances, waiting_slices = [], load * _MIG_SLICES
+        for number, slices in enumerate(self.mig_slices, 1):
+            share, waiting_slices = min(1, waiting_slices / slices), max(0, waiting_slices - slices)
+            total_bytes = self.memory_bytes // 8 * {3: 4, 7: 8}.get(slices, slices)
+            used_bytes = _used_bytes(share, total_bytes)
+            instances.append(
+                MigSample(number, _MIG_PROFILES[slices], float(round(96 * share)), used_bytes, total_bytes)
+            )
+        return instances
+
+
+def _used_bytes(load: float, total_bytes: int) -> int:
+    return total_bytes * 17 // 20 if load else 0

@@ -63,6 +63,14 @@ class SimulatedLeaf:
         self._in_force = self._wanted = self._settings()
         self._commit_seconds = 0.0
 
+    def set(self, kind: str, value: str) -> None:
+        """As an action of this kind would."""
+        if kind == "ecn_window":
+            low, high = map(int, value.split("-"))
+            self.ecn_window_percent = (low, high)
+        else:
+            self.inactivity_us = int(value)
+
     def step(self, faults: Mapping[str, Injection], elapsed_seconds: float, seconds: float) -> Conditions:
         marks_at_percent, inactivity_us = self._commit(seconds)
         noise = self._random.gauss
