@@ -10,7 +10,7 @@ from racksense.config.actions import LONGEST_ACTION_SECONDS, Policy
 from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import OUTCOMES, UNFINISHED, VERBS, Action, parts
 from racksense.schemas.control import Command
-from racksense.schemas.telemetry import LIVE
+from racksense.schemas.telemetry import DEMO_PREFIX, LIVE
 
 ENDED_ACTIONS_KEPT = 500
 
@@ -54,7 +54,8 @@ class ActionBook:
         return changes
 
     def mode(self, kind: str) -> str:
-        return self._policy(kind).mode if self._run == LIVE else "advise"
+        can_change = self._run == LIVE or self._run.startswith(DEMO_PREFIX)  # A recording is over.
+        return self._policy(kind).mode if can_change else "advise"
 
     def under_way(self, target: str) -> Action | None:
         return next((each for each in self._state.unfinished.values() if each.target == target), None)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from racksense.errors import RacksenseError
+from racksense.processors.state import dump_state
 from racksense.schemas.framing import Codec, encode
 from racksense.schemas.topics import Record
 
@@ -25,12 +26,13 @@ _VERSION = 1
 
 
 class Journal:
-    def __init__(self, path: Path | None) -> None:
-        """Without a path it lives in memory."""
+    batch_records = 2000  # for history to take at once
+
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
         self._codec = Codec()
-        self._database = sqlite3.connect(path or ":memory:", timeout=1, check_same_thread=False)
+        self._database = sqlite3.connect(path, timeout=1, check_same_thread=False)
         with self._transaction() as database:
             for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = FULL"):
                 database.execute(f"PRAGMA {pragma}")
@@ -51,9 +53,8 @@ class Journal:
 
     def copy_to(self, folder: Path) -> None:
         """No other connection can read it."""
-        if self._path:
-            with self._transaction() as database:
-                database.execute("VACUUM INTO ?", [str(folder / self._path.name)])
+        with self._transaction() as database:
+            database.execute("VACUUM INTO ?", [str(folder / self._path.name)])
 
     def renew_id(self) -> None:
         """History then reads it from its start, and drops what it already has."""
@@ -66,14 +67,14 @@ class Journal:
             stored: bytes | None = database.execute("SELECT state FROM machine").fetchone()[0]
             return stored
 
-    def append(self, records: Sequence[Record], state: bytes | None = None) -> None:
+    def append(self, records: Sequence[Record], state: object = None) -> None:
         """Without `state`, the stored one stands."""
         with self._transaction() as database:
             database.executemany(
                 "INSERT INTO records (avro) VALUES (?)", [[encode(each)] for each in records]
             )
             if state is not None:
-                database.execute("UPDATE machine SET state = ?", [state])
+                database.execute("UPDATE machine SET state = ?", [dump_state(state)])
 
     def read(self, first: int, last: int | None = None, limit: int = -1) -> list[tuple[int, Record]]:
         with self._transaction() as database:
@@ -104,3 +105,44 @@ class Journal:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise RacksenseError(f"another racksense process is using {self._path}") from None
             raise RacksenseError(f"can't use {self._path}: {error}") from None
+
+
+class PassingJournal:
+    """For a run that ends with its process. It encodes nothing, which would cost more than the rules do."""
+
+    batch_records = 20_000
+
+    def __init__(self) -> None:
+        self.id = uuid.uuid4().hex
+        self._lock = threading.Lock()
+        self._records: list[Record] = []
+        self._first_place = 1
+
+    def close(self) -> None:
+        pass
+
+    def copy_to(self, folder: Path) -> None:
+        pass
+
+    def state(self) -> None:
+        pass
+
+    def append(self, records: Sequence[Record], state: object = None) -> None:
+        with self._lock:
+            self._records += records
+
+    def read(self, first: int, last: int | None = None, limit: int = -1) -> list[tuple[int, Record]]:
+        with self._lock:
+            first = max(first, self._first_place)
+            end = None if last is None else max(0, last + 1 - self._first_place)
+            records = self._records[first - self._first_place : end]
+        return list(enumerate(records if limit < 0 else records[:limit], first))
+
+    def size(self) -> int:
+        return len(self._records)
+
+    def trim(self, taken_before: int) -> None:
+        with self._lock:
+            dropped = max(0, taken_before - self._first_place, len(self._records) - MAX_RECORDS)
+            del self._records[:dropped]
+            self._first_place += dropped

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from racksense import local_socket
 from racksense.audit import BrokenLogError
@@ -18,12 +19,12 @@ from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import JOURNAL_RECORDS
 from racksense.processors.runners.in_process import Input, Pipeline, PipelineState
-from racksense.processors.state import dump_state, load_state
+from racksense.processors.state import load_state
 from racksense.roles.actuator import open_actuator
 from racksense.roles.backup.taking import copy_files
 from racksense.roles.commands import policy_commands
 from racksense.roles.gauges import watch_actions, watch_deliveries
-from racksense.roles.journal import JOURNAL_FILE, Journal
+from racksense.roles.journal import JOURNAL_FILE, Journal, PassingJournal
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Report
@@ -34,10 +35,10 @@ from racksense.sinks.actuators import Actuator
 from racksense.sinks.history import History, HistoryUnavailableError, history_handlers
 from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketChange, TicketDesk
+from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-_HISTORY_BATCH = 2000
 _TICKET_SECONDS = 0.2
 _ACTION_SECONDS = 0.2
 
@@ -46,7 +47,7 @@ class Machine:
     def __init__(
         self,
         run: str,
-        journal: Journal,
+        journal: Journal | PassingJournal,
         desk: TicketDesk,
         pager: Pager,
         actuator: Actuator | None,
@@ -66,12 +67,12 @@ class Machine:
         self._show = show
         stored = journal.state()
         self._pipeline = Pipeline(load_state(stored, PipelineState) if stored else None, run)
-        self._lock = threading.Lock()
+        self._lock, self._acting, self._loading = threading.Lock(), threading.Lock(), threading.Lock()
         self._failure: RacksenseError | None = None
         self._stream = f"journal/{journal.id}"
         # A crash may have come between the journal and the ledger or the audit log.
         place = 0
-        while entries := journal.read(place, limit=_HISTORY_BATCH):
+        while entries := journal.read(place, limit=journal.batch_records):
             self._hand_over([record for _, record in entries])
             place = entries[-1][0] + 1
 
@@ -86,7 +87,7 @@ class Machine:
             kept += [record for record in news if not isinstance(record, Report) or record.signals]
             try:
                 if kept:
-                    self._journal.append(kept, dump_state(self._pipeline.state))
+                    self._journal.append(kept, self._pipeline.state)
                 self._hand_over(outputs)
             except RacksenseError as error:
                 self._failure = error  # The state in memory is now ahead of what is stored.
@@ -106,35 +107,42 @@ class Machine:
 
     def list_actions(self, _: dict[str, Any]) -> object:
         if self._actuator is None:
-            raise RacksenseError(
-                "this process keeps no actions: it is a demo, or its audit log failed to open"
-            )
+            raise RacksenseError("this process keeps no actions: its audit log failed to open")
         return msgspec.to_builtins(self._actuator.actions())
 
     def list_racks(self, _: dict[str, Any]) -> object:
         with self._lock:
             run = self._pipeline.state.correlator.runs.get(self._run)
-            return msgspec.to_builtins(run.racks.latest() if run else ([], []))
+            if run is None:
+                return [], []
+            racks, checks = run.racks.latest()
+            if self._run != LIVE:  # It has no outages, so nothing else keeps track of its progress.
+                checks = [RackCheck(self._run, run.ordering.watermark_ms, each.cluster) for each in checks]
+            return msgspec.to_builtins((racks, checks))
 
     def perform_actions(self, stopping: Callable[[], bool]) -> None:
         def submit(command: Command) -> bool:
             return any(isinstance(each, Decision) and not each.refusal for each in self.feed([command]))
 
         if self._actuator:
-            self._actuator.work(submit, stopping)
+            with self._acting:
+                self._actuator.work(submit, stopping)
 
     def load_history(self, history: History) -> None:
         """Move what the journal holds into history."""
-        first, unfinished_last = history.position(self._stream)
-        if unfinished_last is not None:
-            records = [record for _, record in self._journal.read(first, unfinished_last)]
-            history.load(self._stream, first, unfinished_last, records)
-            first = unfinished_last + 1
-        while entries := self._journal.read(first, limit=_HISTORY_BATCH):
-            history.load(self._stream, first, entries[-1][0], [record for _, record in entries])
-            first = entries[-1][0] + 1
-            self.trim(first)
-        history.load_together([])  # Lets the rollups catch up.
+        with self._loading:
+            first, unfinished_last = history.position(self._stream)
+            if unfinished_last is not None:
+                records = [record for _, record in self._journal.read(first, unfinished_last)]
+                history.load(self._stream, first, unfinished_last, records)
+                first = unfinished_last + 1
+            while entries := self._journal.read(first, limit=self._journal.batch_records):
+                history.load(self._stream, first, entries[-1][0], [record for _, record in entries])
+                first = entries[-1][0] + 1
+                self.trim(first)
+                if len(entries) < self._journal.batch_records:
+                    break  # Chasing what has come meanwhile would make many small loads.
+            history.load_together([])  # Lets the rollups catch up.
 
     def trim(self, taken_before: int = 0) -> None:
         with self._lock:  # By then `feed` has given the ledger its incidents.
@@ -162,10 +170,14 @@ def open_machine(
     run: str = LIVE,
     vitals: Vitals | None = None,
     share: Callable[[History], None] = lambda _: None,
+    *,
+    actuator: Actuator | None = None,
+    clock_ms: Callable[[], int] = now_ms,
 ) -> Iterator[Machine]:
-    """Only the live run keeps its state and tickets for the next start. A failing sink sets `stop`.
+    """A failing sink sets `stop`. `share` is given the history once that is open.
 
-    `share` is given the history once that is open.
+    Only the live run keeps its state and tickets for the next start, and opens the config's actuators.
+    Another run may bring an `actuator` and a clock of its own.
     """
     vitals = vitals or Vitals()
     ticketing, loading = vitals.pulse("tickets"), vitals.pulse("history")
@@ -173,7 +185,7 @@ def open_machine(
     config.data_dir.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         journal = stack.enter_context(
-            closing(Journal(config.data_dir / JOURNAL_FILE if run == LIVE else None))
+            closing(Journal(config.data_dir / JOURNAL_FILE) if run == LIVE else PassingJournal())
         )
         desk = stack.enter_context(
             TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE if run == LIVE else None)
@@ -181,10 +193,10 @@ def open_machine(
         pager = stack.enter_context(
             Pager(config.paging, config.data_dir / OUTBOX_FILE if run == LIVE else None)
         )
-        actuator = _actuator(config, stack) if run == LIVE else None
+        actuator = _actuator(config, stack) if run == LIVE else actuator
         machine = Machine(run, journal, desk, pager, actuator, show, vitals)
         stack.enter_context(pager.sending(stop.set))
-        machine.feed(policy_commands(config))
+        machine.feed([replace(command, time_ms=clock_ms()) for command in policy_commands(config)])
         keeper = _HistoryKeeper(config, machine, stack, share)
         stack.enter_context(
             local_socket.serve(

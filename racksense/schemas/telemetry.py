@@ -6,6 +6,8 @@ from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSam
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 
 LIVE = "live"
+# Begins the name of a demo's run. No replay can have a colon in its name.
+DEMO_PREFIX = "demo:"
 
 
 class GpuInfo(Struct, gc=False):

@@ -34,7 +34,9 @@ class Actuator:
         audit: AuditConfig,
         perform: Callable[[Action], Outcome],
         clock_ms: Callable[[], int] = now_ms,
+        run: str = LIVE,
     ) -> None:
+        self._run = run
         self._folder = folder
         self._key_pem = audit.signing_key.reveal() if audit.signing_key else None
         self._perform = perform
@@ -55,10 +57,10 @@ class Actuator:
             return list(self._actions.values())
 
     def accept(self, actions: Iterable[Action]) -> None:
-        """Durable on return. Repeats, and the actions of replays, are passed over."""
+        """Durable on return. Repeats, and the actions of other runs, are passed over."""
         for action in actions:
             known = self._actions.get(action.id)
-            if action.run == LIVE and (known is None or action.revision > known.revision):
+            if action.run == self._run and (known is None or action.revision > known.revision):
                 self._record("revision", action)
 
     def work(self, submit: Callable[[Command], bool], stopping: Callable[[], bool] = lambda: False) -> None:

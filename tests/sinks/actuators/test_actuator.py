@@ -85,7 +85,7 @@ def test_at_most_once_with_two_actuators_or_a_lost_control_log(tmp_path):
 
 def test_only_what_is_live_approved_and_fresh_is_performed(tmp_path):
     world = World()
-    world.start(tmp_path / "audit", [action(run="a replay")])
+    world.start(tmp_path / "audit", [action(run="a replay"), action(run="demo:2026-03-01T00:00:00")])
     assert not (tmp_path / "audit").exists()
     others = [action(id=state, state=state) for state in ("advised", "proposed", "rejected", "started")]
     ended = [action(id="ended"), action(id="ended", revision=2, state="expired"), action(id="ended")]
