@@ -3,11 +3,12 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query
+from pydantic import computed_field
 
 from racksense.api.backend import Backend, Served
 from racksense.api.commands import Accepted, Issuer, Issuing, Noted
-from racksense.api.queries import Filter, InRun, Model, Page, Paged, Text, Time, newest_first
-from racksense.schemas.actions import UNDER_WAY, objection
+from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.schemas.actions import UNDER_WAY, in_words, objection
 
 router = APIRouter(prefix="/actions", tags=["Actions"])
 
@@ -37,6 +38,12 @@ class Action(Model):
     incident: str | None
     undoes: str | None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        """The change, in words."""
+        return in_words(self)
+
 
 class ActionFilter(Paged):
     state: (
@@ -51,6 +58,8 @@ class ActionFilter(Paged):
     target: Text | None = None
     incident: Text | None = None
     undoes: Text | None = None
+    at: Moment | None = None
+    """As things stood then. Default: now."""
 
 
 @router.get("")
@@ -58,12 +67,20 @@ def list_actions(backend: Served, asked: Annotated[ActionFilter, Query()]) -> Pa
     """The latest revision of each action, the last to change first."""
     columns = asked.model_dump(include={"state", "cluster", "kind", "target", "incident", "undoes"})
     order = newest_first("time") | {"id": "String"}
-    return Filter(backend, asked).equal(**columns).page(Action, "actions", order, asked)
+    where = Filter(backend, asked).between("time", None, asked.at)
+    latest = f"(SELECT * FROM action_revisions WHERE {where.take()} ORDER BY id, revision DESC LIMIT 1 BY id)"
+    return where.equal(**columns).page(Action, latest, order, asked)
 
 
 @router.get("/{id}")
 def show_action(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Action:
     return _revisions(backend, id, asked)[-1]
+
+
+@router.get("/{id}/revisions")
+def list_action_revisions(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Page[Action]:
+    """Oldest first. They are few, so there is one page."""
+    return Page(items=_revisions(backend, id, asked), next=None)
 
 
 @router.post("/{id}/approve", status_code=202)

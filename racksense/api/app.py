@@ -14,12 +14,15 @@ from racksense.api import (
     clock,
     commands,
     console,
+    fabric,
     gpus,
     incidents,
+    power,
     racks,
     silences,
     summary,
     tickets,
+    traces,
 )
 from racksense.api.access import Keyring, admit
 from racksense.api.backend import Backend, Served
@@ -29,7 +32,20 @@ from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
 from racksense.roles.racks import RefusedError, UnknownRackError
 
-_ROUTERS = (summary, clock, gpus, incidents, tickets, silences, actions, commands, racks)
+_ROUTERS = (
+    summary,
+    clock,
+    gpus,
+    incidents,
+    tickets,
+    silences,
+    actions,
+    commands,
+    fabric,
+    racks,
+    power,
+    traces,
+)
 _PROBLEMS_NAMED = 5
 
 _root = APIRouter(tags=["The server"])

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
 from fastapi import Depends, Request
@@ -14,6 +15,7 @@ from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
 from racksense.monitoring import Vitals
+from racksense.roles.racks import Follower
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.history import History, fleet
@@ -40,7 +42,12 @@ class Backend:
         default_factory=lambda: threading.Semaphore(QUERIES_AT_ONCE), init=False
     )
     answers: Cache = field(default_factory=lambda: Cache(32), init=False)
+    large_answers: Cache = field(default_factory=lambda: Cache(3), init=False)
     _inventories: Cache = field(default_factory=lambda: Cache(4), init=False)
+
+    @cached_property
+    def racks(self) -> Follower:
+        return Follower(self.config)
 
     def attach(self, history: History) -> None:
         """The role calls this once it has the history open. Until then, queries are refused."""

@@ -47,6 +47,11 @@ class InRun(Model):
     """The name of a replay that the history holds. Default: the server's own run."""
 
 
+class AtMoment(InRun):
+    at: Moment | None = None
+    """As things stood then. Default: now."""
+
+
 class Listed(Model):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_ITEMS)
     cursor: str | None = Field(default=None, max_length=4000)
@@ -75,6 +80,12 @@ class Filter:
         for column, value in columns.items():
             if value is not None:
                 self._conditions.append(f"`{column}` = {self._bind(value)}")
+        return self
+
+    def among(self, column: str, values: Sequence[str]) -> Self:
+        name = f"p{len(self._parameters)}"
+        self._parameters[name] = list(values)
+        self._conditions.append(f"`{column}` IN {{{name}:Array(String)}}")
         return self
 
     def between(self, column: str, first: datetime | None, last: datetime | None) -> Self:

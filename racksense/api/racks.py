@@ -9,8 +9,11 @@ from pydantic import Field
 from racksense.api.backend import Served
 from racksense.api.commands import DECISION_SECONDS, Issuer, Issuing, Noted
 from racksense.api.queries import Item, Listed, Model, Page, Text, Time, moment_of, page_of
+from racksense.processors.racks.firmware import differences
 from racksense.roles import racks
 from racksense.schemas.racks import MAX_RACKS, NAME
+
+MAX_PAGE_RACKS = 10_000
 
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 Count = Annotated[int, Field(ge=1, le=MAX_RACKS, strict=True)]
@@ -32,9 +35,20 @@ class Tray(Model):
     """`compute` or `switch`."""
     gpus: int
     state: str
+    """`ok`, `recovering`, `faulty`, `drained`, `pending` or `unknown`."""
     why: str
     """May hold text from the device."""
     firmware: list[Firmware]
+
+
+class OddFirmware(Model):
+    tray: str
+    component: str
+    version: str
+    usual: str
+    """The most common version among the rack's trays of that kind."""
+    peers: int
+    """How many trays have that."""
 
 
 class RackBrief(Model):
@@ -59,11 +73,15 @@ class RackBrief(Model):
     age_seconds: float
     """Of the data behind its state."""
     stale: bool
-    """The pipeline has stopped or is behind, so its state is `unknown`."""
+    """The pipeline has stopped or is behind, so its state and its trays' are `unknown`."""
+    compute_states: list[str]
+    """The state of each compute tray, in the order of `trays`."""
+    switch_states: list[str]
 
 
 class Rack(RackBrief):
     trays: list[Tray]
+    odd_firmware: list[OddFirmware]
 
 
 class Reservation(Model):
@@ -75,6 +93,7 @@ class Reservation(Model):
 
 
 class RackFilter(Listed):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_RACKS)
     cluster: Text | None = None
     state: Literal["whole", "degraded", "draining", "down", "unknown"] | None = None
     reservation: Text | None = None
@@ -106,7 +125,7 @@ def list_racks(backend: Served, asked: Annotated[RackFilter, Query()]) -> Page[R
     wanted = asked.model_dump(include={"cluster", "state", "reservation"}, exclude_none=True).items()
     found = [
         _shown(RackBrief, rack)
-        for rack in racks.list_racks(backend.config)
+        for rack in backend.racks.racks()
         if all(getattr(rack, name) == value for name, value in wanted)
     ]
     return page_of(found, ("cluster", "rack", "domain"), asked)
@@ -115,7 +134,7 @@ def list_racks(backend: Served, asked: Annotated[RackFilter, Query()]) -> Page[R
 @router.get("/racks/{name:path}")
 def show_rack(backend: Served, name: RackName) -> Rack:
     """With its trays and their firmware."""
-    return _shown(Rack, racks.show_rack(backend.config, name))
+    return _shown(Rack, backend.racks.rack(name))
 
 
 @router.post("/racks/{name:path}/repair")
@@ -126,7 +145,7 @@ def repair_rack(issuer: Issuing, name: RackName, request: Repair) -> Rack:
 
 @router.get("/reservations")
 def list_reservations(backend: Served, asked: Annotated[Listed, Query()]) -> Page[Reservation]:
-    found = [_shown(Reservation, each) for each in racks.list_reservations(backend.config)]
+    found = [_shown(Reservation, each) for each in racks.reservations_of(backend.racks.racks())]
     return page_of(found, ("name",), asked)
 
 
@@ -157,5 +176,9 @@ def _shown(model: type[Item], record: racks.RackView | racks.Reservation) -> Ite
     fields = msgspec.structs.asdict(record)
     if isinstance(record, racks.RackView):
         fields["time"] = moment_of(record.time_ms)
+        for kind in ("compute", "switch"):
+            fields[f"{kind}_states"] = [tray.state for tray in record.trays if tray.kind == kind]
+        if "odd_firmware" in model.model_fields:
+            fields["odd_firmware"] = [each._asdict() for each in differences(record.trays)]
     shown = {name: fields[name] for name in model.model_fields}
     return model.model_validate(shown, from_attributes=True)

@@ -96,6 +96,16 @@ class Inventory:
         hosts = self.hosts_on_pdu.get(name) or self.hosts_in_rack.get(name)
         return hosts[0].cluster if hosts else None
 
+    def partners_of_feed(self, feed: str) -> dict[str, float]:
+        """The banks that take over its hosts, each with its share of them."""
+        hosts = self.hosts_on_feed.get(feed, ())
+        shares: defaultdict[str, float] = defaultdict(float)
+        for host in hosts:
+            for other in host.feeds:
+                if other != feed:
+                    shares[other] += 1 / (len(host.feeds) - 1) / len(hosts)
+        return shares
+
 
 def _index(items: Iterable[Item], keys: Callable[[Item], Iterable[str | None]]) -> dict[str, list[Item]]:
     index = defaultdict(list)

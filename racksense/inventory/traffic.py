@@ -77,15 +77,14 @@ def traffic(inventory: Inventory, nics: Counters, ports: Counters, neighbours: M
     """`neighbours` has the system that LLDP sees on each switch port."""
     notes = []
     reporting = sorted(nics.sent.keys() | nics.received.keys())
-    planned = list(inventory.nics.values())
-    if not planned:
-        planned = [Nic(str(host), str(name), rail=name) for host, name in reporting]
+    planned = known_nics(inventory, reporting)
+    if not inventory.nics:
         notes.append(
             "no inventory lists NICs, so those of one name are taken as a rail, and leaves are unknown"
         )
     elif strangers := [f"{host}/{name}" for host, name in reporting if (host, name) not in inventory.nics]:
         notes.append(f"NICs left out, as they are not in the inventory: {listed(strangers, 5)}")
-    links = [*inventory.plan.links, *_discovered_links(inventory, neighbours)]
+    links = known_links(inventory, neighbours)
     if len(links) > len(inventory.plan.links):
         notes.append("uplinks that the inventory doesn't list were taken from LLDP")
     fabric = _Fabric(inventory, planned, links, nics, ports)
@@ -107,6 +106,14 @@ def traffic(inventory: Inventory, nics: Counters, ports: Counters, neighbours: M
             "`between` is all that went up to the spines, even if it came down on another rail of its stripe"
         )
     return Traffic(fabric.rails(), fabric.leaves(), fabric.spines(), stripes, notes)
+
+
+def known_nics(inventory: Inventory, reporting: Iterable[End]) -> list[Nic]:
+    return list(inventory.nics.values()) or [Nic(str(host), str(name), rail=name) for host, name in reporting]
+
+
+def known_links(inventory: Inventory, neighbours: Mapping[End, str]) -> list[Link]:
+    return [*inventory.plan.links, *_discovered_links(inventory, neighbours)]
 
 
 class _Fabric:

@@ -4,31 +4,26 @@ Every function blocks, and may be called from any thread. Bad input raises Input
 UnknownRackError and RefusedError are kinds; a pipeline that does not answer raises RacksenseError.
 """
 
+import math
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from racksense.config import Config
-from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.kafka.admin import Admin
-from racksense.kafka.clients import new_codec
-from racksense.kafka.reading import Reader
-from racksense.kafka.receiving import open_envelopes
+from racksense.kafka.racks import RackTopic
 from racksense.roles.commands import ask_machine, decide, new_command
 from racksense.schemas.racks import Order, Rack, RackCheck
-from racksense.schemas.telemetry import LIVE
-from racksense.schemas.topics import RACK_CHECKS, RACKS, Record, Topic
 from racksense.times import now_ms, span
 
 # Checks come every 5 s. With none for this long, the pipeline has stopped or is behind.
 STALE_SECONDS = 30
 
-_CHECKS_READ = 1000
 _VISIBLE_SECONDS = 5
 
 
@@ -65,21 +60,47 @@ class Request(NamedTuple):
 _PLAIN = Request()
 
 
+class Follower:
+    """For a process that is asked again and again. Each answer was read after it was asked for.
+
+    Callers that wait together share one reading, and of Kafka's topic only what is new is read.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._topic = RackTopic(config.kafka) if config.kafka.brokers else None
+        self._reading = threading.Lock()
+        self._began = -math.inf
+        self._latest: tuple[list[Rack], list[RackCheck]] = [], []
+
+    def racks(self) -> list[RackView]:
+        asked = time.monotonic()
+        with self._reading:
+            if self._began < asked:
+                began = time.monotonic()
+                self._latest = self._topic.latest() if self._topic else _from_machine(self._config)
+                self._began = began
+            racks, checks = self._latest
+        checked_ms = {each.cluster: each.time_ms for each in sorted(checks, key=lambda each: each.time_ms)}
+        racks = sorted(racks, key=lambda rack: (rack.cluster, rack.rack, rack.domain))
+        return [view(rack, checked_ms.get(rack.cluster, 0), now_ms()) for rack in racks if not rack.removed]
+
+    def rack(self, name: str) -> RackView:
+        """By its domain's name, or by the rack's if that holds only one domain."""
+        return _find(self.racks(), name)
+
+
 def list_racks(config: Config) -> list[RackView]:
-    racks, checks = _from_kafka(config.kafka) if config.kafka.brokers else _from_machine(config)
-    checked_ms = {check.cluster: check.time_ms for check in sorted(checks, key=lambda each: each.time_ms)}
-    racks.sort(key=lambda rack: (rack.cluster, rack.rack, rack.domain))
-    return [view(rack, checked_ms.get(rack.cluster, 0), now_ms()) for rack in racks if not rack.removed]
+    return Follower(config).racks()
 
 
 def show_rack(config: Config, name: str) -> RackView:
-    """By its domain's name, or by the rack's if that holds only one domain."""
-    return _find(list_racks(config), name)
+    return Follower(config).rack(name)
 
 
-def list_reservations(config: Config) -> list[Reservation]:
+def reservations_of(racks: list[RackView]) -> list[Reservation]:
     found: dict[str, Reservation] = {}
-    for rack in list_racks(config):
+    for rack in racks:
         if rack.reservation and rack.policy and rack.customer:
             empty = Reservation(rack.reservation, rack.policy, rack.customer, rack.cluster, [])
             found.setdefault(rack.reservation, empty).domains.append(rack.domain)
@@ -137,6 +158,7 @@ def view(rack: Rack, checked_ms: int, time_ms: int) -> RackView:
         why = f"not checked for {span(unchecked_seconds)}: the pipeline has stopped or is behind"
         seen.reasons = [why, f"it was {rack.state}, with {rack.usable_gpus} usable GPUs", *rack.reasons]
         seen.state, seen.usable_gpus, seen.objections = "unknown", 0, [why, *rack.objections]
+        seen.trays = [replace(tray, state="unknown", why=f"it was {tray.state}") for tray in rack.trays]
     return seen
 
 
@@ -189,8 +211,8 @@ def _ask(config: Config, verb: str, target: str, value: str, request: Request) -
 
 def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[RackView]:
     """So that whoever lists racks next sees the change. It holds whether or not it shows in time."""
-    deadline = time.monotonic() + _VISIBLE_SECONDS
-    while not is_shown(racks := list_racks(config)) and time.monotonic() < deadline:
+    deadline, follower = time.monotonic() + _VISIBLE_SECONDS, Follower(config)
+    while not is_shown(racks := follower.racks()) and time.monotonic() < deadline:
         time.sleep(0.2)
     return racks
 
@@ -198,24 +220,3 @@ def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[R
 def _from_machine(config: Config) -> tuple[list[Rack], list[RackCheck]]:
     racks, checks = ask_machine(config, "racks", {})
     return msgspec.convert(racks, list[Rack]), msgspec.convert(checks, list[RackCheck])
-
-
-def _from_kafka(kafka: KafkaConfig) -> tuple[list[Rack], list[RackCheck]]:
-    Admin(kafka).ensure_topics()
-    # Checks first, so that none vouches for a time after the racks were read.
-    checks = [each for each in _read(kafka, RACK_CHECKS, _CHECKS_READ) if isinstance(each, RackCheck)]
-    latest: dict[tuple[str, str], Rack] = {}
-    for rack in _read(kafka, RACKS):
-        if isinstance(rack, Rack) and rack.run == LIVE:
-            known = latest.get((rack.cluster, rack.domain))
-            if known is None or rack.revision > known.revision:
-                latest[rack.cluster, rack.domain] = rack
-    return list(latest.values()), checks
-
-
-def _read(kafka: KafkaConfig, topic: Topic, last: int | None = None) -> Iterator[Record]:
-    codec = new_codec(kafka)
-    with Reader(kafka, topic) as reader:
-        first, end = reader.bounds(0)
-        for batch in reader.read(0, max(first, end - last) if last else first, end):
-            yield from open_envelopes(codec, topic, batch)

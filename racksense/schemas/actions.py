@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -127,7 +127,14 @@ def objection(verb: str, state: str, previous: str | None, under_way: str | None
     return None
 
 
-def in_words(action: Action) -> str:
+class Change(Protocol):
+    kind: str
+    target: str
+    value: str
+    previous: str | None
+
+
+def in_words(action: Change) -> str:
     """Such as: ECN window of leaf1-3 from 55-90 to 30-65 %."""
     if (kind := KINDS.get(action.kind)) and kind.words:
         return kind.words.format(name=action.target.partition("/")[2], value=action.value)

@@ -32,6 +32,8 @@ def test_stale_racks_are_not_handed_out_under_a_name_that_seems_to_hold_some(sta
     last_word = racks._from_machine(machine.config)
     monkeypatch.setattr(racks, "_from_machine", lambda _: last_word)
     monkeypatch.setattr(racks, "now_ms", lambda: now_ms() + 60_000)
+    stale = client.get("/api/v1/racks/r1").json()
+    assert (stale["state"], stale["usable_gpus"], stale["compute_states"]) == ("unknown", 0, ["unknown"] * 3)
     machine.feed([new_command("resize", "reservation/job", '{"count": 1}')])
     assert client.post("/api/v1/reservations/job/resize", json={"count": 2}).status_code == 503
     machine.feed([new_command("release", "reservation/job")])
@@ -54,6 +56,10 @@ def test_racks_are_launched_resized_repaired_and_released(start_machine):
     ]
     assert [rack["domain"] for rack in get("racks", cursor=first["next"])["items"]] == ["row/r3"]
     assert get("racks/row/r3")["trays"][1]["firmware"][0]["version"] == "96.00"
+    assert get("racks/row/r3")["odd_firmware"] == [
+        {"tray": "row/r3-t02", "component": "GPU VBIOS", "version": "96.00", "usual": "97.00", "peers": 2}
+    ]
+    assert (first["items"][0]["compute_states"], first["items"][0]["switch_states"]) == (["ok"] * 3, [])
     assert client.get("/api/v1/racks/r9").status_code == 404
 
     odd = post("reservations", "k1", name="job", racks=["row/r3"])

@@ -110,7 +110,8 @@ def test_reservations_on_one_machine_outlast_it(tmp_path, capsys):
         eventually(lambda: not racks.show_rack(config, "r2").objections)
         assert " whole " in rack("repair", "r2", "--done")
     with machine():
-        assert racks.list_reservations(config) == [racks.Reservation("job", "drain", "job", "c1", ["r1"])]
+        held = racks.reservations_of(racks.list_racks(config))
+        assert held == [racks.Reservation("job", "drain", "job", "c1", ["r1"])]
         assert len(json.loads(rack("show", "r1", "--json"))["trays"]) == 3
         assert rack("release", "job") == "job: released\n"
         assert rack("lifecycle", "rebooting", "r1").count("declared rebooting") == 3

@@ -1,6 +1,5 @@
 """The power rules that compare banks with each other and with their hosts, and so run in the correlator."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import field
@@ -71,7 +70,7 @@ class Feeds:
         changes = troubles.note(f"breaker/{load.feed}", findings) + troubles.clear_others(findings)
         changes += troubles.recover(findings, None, (), load.time_ms, self._limits.recovery_seconds)
         own = [change.signal(now_ms, load.cluster, _pdu_of(load.feed)) for change in changes]
-        return own + self._look_again(self._partners(load.feed), now_ms)
+        return own + self._look_again(self._inventory.partners_of_feed(load.feed), now_ms)
 
     def take_silence(self, host: str, now_ms: int) -> list[Signal]:
         planned = self._inventory.hosts.get(host)
@@ -96,21 +95,13 @@ class Feeds:
             for change in bank.troubles.note(f"breaker/{feed}", self._check_trip(bank))
         ]
 
-    def _partners(self, feed: str) -> dict[str, float]:
-        """The banks that take over its hosts, each with its share of them."""
-        hosts = self._inventory.hosts_on_feed.get(feed, ())
-        shares: defaultdict[str, float] = defaultdict(float)
-        for host in hosts:
-            for other in host.feeds:
-                if other != feed:
-                    shares[other] += 1 / (len(host.feeds) - 1) / len(hosts)
-        return shares
-
     def _check_trip(self, bank: Bank) -> list[Finding]:
         """A bank at zero may only be idle. It takes a second sign to suspect its breaker."""
         if (fell := bank.fell) is None:
             return []
-        partners = [other for feed in self._partners(fell.feed) if (other := self._banks.get(feed))]
+        partners = [
+            other for feed in self._inventory.partners_of_feed(fell.feed) if (other := self._banks.get(feed))
+        ]
         taken_over = sum(other.now.current_amps - other.amps_at(fell.time_ms) for other in partners)
         hosts = self._inventory.hosts_on_feed.get(fell.feed, ())
         silences = [self._faults.by_key.get(fault_key("host_silent", f"host/{host.name}")) for host in hosts]
@@ -134,7 +125,7 @@ class Feeds:
     def _check_headroom(self, bank: Bank, time_ms: int) -> list[Finding]:
         """Of a pair that can't carry each other, the one that would be worse off speaks for both."""
         load, text = bank.now, ""
-        for feed in self._partners(load.feed):
+        for feed in self._inventory.partners_of_feed(load.feed):
             other = self._banks.get(feed)
             if (
                 other
@@ -142,7 +133,10 @@ class Feeds:
                 and time_ms - other.now.time_ms <= _STALE_MS
                 and other.now.current_amps > _NO_AMPS
             ):
-                total = load.current_amps + other.now.current_amps * self._partners(feed)[load.feed]
+                total = (
+                    load.current_amps
+                    + other.now.current_amps * self._inventory.partners_of_feed(feed)[load.feed]
+                )
                 is_speaker = not other.streaks and (bool(bank.streaks) or _strain(load) >= _strain(other.now))
                 if total > load.rated_amps and is_speaker:
                     text = f"if {feed} failed it would carry {total:.1f} A, over its {load.rated_amps:g} A"

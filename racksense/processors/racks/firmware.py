@@ -1,6 +1,7 @@
 """Finding the components whose firmware differs from that of their peers in a domain."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -49,9 +50,26 @@ class FirmwareWatch(State):
         return self.raised
 
 
+class Difference(NamedTuple):
+    tray: str
+    component: str
+    version: str
+    usual: str
+    peers: int  # the trays that have the usual version
+
+
 def odd_components(trays: list[Tray]) -> list[tuple[str, str]]:
-    """Each odd tray's name, and what is odd. A tray is compared with those of its kind that report the same
-    component. Among equally common versions, the one that sorts last is taken for the right one.
+    """Each odd tray's name, and what is odd."""
+    found = []
+    for tray, component, version, usual, count in differences(trays):
+        peers = f"{count} trays have" if count > 1 else "another tray has"
+        found.append((tray, f"{tray} has {component} {version}, where {peers} {usual}"))
+    return sorted(found)
+
+
+def differences(trays: list[Tray]) -> list[Difference]:
+    """A tray is compared with those of its kind that report the same component. Among equally common
+    versions, the one that sorts last is taken for the right one.
     """
     versions: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for tray in trays:
@@ -62,9 +80,8 @@ def odd_components(trays: list[Tray]) -> list[tuple[str, str]]:
         # A tray has several versions of a component when its GPUs differ.
         spelled = {name: " and ".join(sorted(its)) for name, its in by_tray.items()}
         count, usual = max((count, version) for version, count in Counter(spelled.values()).items())
-        peers = f"{count} trays have" if count > 1 else "another tray has"
         found += [
-            (name, f"{name} has {component} {version}, where {peers} {usual}")
+            Difference(name, component, version, usual, count)
             for name, version in spelled.items()
             if version != usual
         ]

@@ -1,0 +1,148 @@
+"""The load on each breaker, and what the thermal guard has been doing."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, TypeAlias
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from racksense.api.backend import Backend, Row, Served
+from racksense.api.clock import present
+from racksense.api.queries import AtMoment, Filter, Listed, Model, Page, Text, Time, page_of
+from racksense.inventory import Inventory
+
+MAX_PAGE_BANKS = 10_000
+
+BankState: TypeAlias = Literal["tripped", "overloaded", "no_headroom", "ok", "unknown"]
+
+_LOOK_BACK = timedelta(hours=1)
+_GUARD_NEWS = timedelta(days=1)
+
+router = APIRouter(tags=["Power"])
+
+
+class Bank(Model):
+    feed: str
+    """PDU/BANK."""
+    cluster: str | None
+    racks: list[str]
+    hosts: int
+    state: BankState
+    """From its last reading alone, while the rules also ask that a load lasts. `unknown`: it is silent."""
+    time: Time | None
+    """Of that reading. Null, like its values, if there was none in the hour before."""
+    current_amps: float | None
+    rated_amps: float | None
+    power_watts: float | None
+    load_percent: float | None
+    limit_percent: float
+    """The `breaker_load_percent` of this server's config."""
+    failover_percent: float | None
+    """Its load if the worst of the banks that share its hosts failed."""
+
+
+class BankFilter(AtMoment, Listed):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_BANKS)
+    rack: Text | None = None
+
+
+class GuardedGpu(Model):
+    cluster: str
+    host: str
+    gpu: str
+    tier: int
+    """0 to 3, as its guard last told."""
+    highest_tier: int
+    """In the day before."""
+    escalated: bool
+    """Tier 2 recurred or lasted in that day."""
+    time: Time
+    """When the guard last spoke of it."""
+    text: str
+    """What it said: a change of tier, an act, a forecast or an escalation."""
+
+
+class GuardFilter(AtMoment, Listed):
+    pass
+
+
+@router.get("/banks")
+def list_banks(backend: Served, asked: Annotated[BankFilter, Query()]) -> Page[Bank]:
+    """Each PDU bank that reports or is in the inventory, with its breaker's load."""
+    banks = backend.shared(("banks", asked.run, asked.at), lambda: _banks(backend, asked))
+    return page_of([bank for bank in banks if asked.rack in (None, *bank.racks)], ("feed",), asked)
+
+
+@router.get("/guard")
+def list_guarded_gpus(backend: Served, asked: Annotated[GuardFilter, Query()]) -> Page[GuardedGpu]:
+    """The GPUs that are in a tier of the thermal guard, or that it spoke of in the day before."""
+    at = asked.at or present(backend, asked)
+    where = Filter(backend, asked).equal(origin="guard").between("time", None, at)
+    told, lately = where.take(), where.between("told", at - _GUARD_NEWS, None).take()
+    source = f"""(
+        SELECT any(e.cluster) AS cluster, host, assumeNotNull(e.gpu) AS gpu, max(told) AS time,
+            ifNull(argMaxIf(code, told, kind = 'guard'), 0) AS tier,
+            greatest(tier, ifNull(maxIf(code, kind = 'guard' AND {lately}), 0)) AS highest_tier,
+            toBool(countIf(kind = 'guard_escalation' AND {lately})) AS escalated,
+            ifNull(argMax(e.text, told), '') AS text
+        FROM (SELECT *, time AS told FROM device_events WHERE {told} AND gpu IS NOT NULL) AS e
+        GROUP BY host, gpu HAVING tier > 0 OR countIf({lately}) > 0)"""
+    return where.page(GuardedGpu, source, {"-tier": "Int64", "host": "String", "gpu": "String"}, asked)
+
+
+def _banks(backend: Backend, asked: AtMoment) -> list[Bank]:
+    inventory = backend.inventory(asked.run, asked.at)
+    at = asked.at or present(backend, asked)
+    where = Filter(backend, asked).between("time", at - _LOOK_BACK, at)
+    rows = where.select(f"""
+        SELECT concat(pdu, '/', bank) AS feed, cluster, time, breaker_tripped, current_amps, rated_amps,
+            power_watts
+        FROM bank_samples WHERE {where.take()} ORDER BY time DESC LIMIT 1 BY pdu, bank""")
+    last = {row["feed"]: row for row in rows}
+    silence = timedelta(seconds=backend.config.rules.source_silence_seconds)
+    fresh = {feed: row for feed, row in last.items() if at - row["time"] <= silence}
+    banks = []
+    for feed in last.keys() | inventory.hosts_on_feed.keys():
+        row, hosts = last.get(feed, {}), inventory.hosts_on_feed.get(feed, [])
+        cluster = row.get("cluster") or hosts[0].cluster
+        limit = backend.config.rules.resolve(cluster or "").breaker_load_percent
+        load = _percent(row.get("current_amps"), row)
+        failover = _percent(_failover_amps(feed, fresh, inventory), row)
+        banks.append(
+            Bank(
+                feed=feed,
+                cluster=cluster,
+                racks=sorted({host.rack for host in hosts if host.rack}),
+                hosts=len(hosts),
+                state=_state(fresh.get(feed), load, limit, failover),
+                load_percent=load,
+                limit_percent=limit,
+                failover_percent=failover,
+                **{name: row.get(name) for name in ("time", "current_amps", "rated_amps", "power_watts")},
+            )
+        )
+    return banks
+
+
+def _failover_amps(feed: str, fresh: dict[str, Row], inventory: Inventory) -> float | None:
+    own = fresh.get(feed, {}).get("current_amps")
+    taken = [
+        amps * inventory.partners_of_feed(other)[feed]
+        for other in inventory.partners_of_feed(feed)
+        if (amps := fresh.get(other, {}).get("current_amps")) is not None
+    ]
+    return own + max(taken) if own is not None and taken else None
+
+
+def _percent(amps: float | None, row: Row) -> float | None:
+    return round(100 * amps / row["rated_amps"], 1) if amps is not None and row["rated_amps"] else None
+
+
+def _state(row: Row | None, load: float | None, limit: float, failover: float | None) -> BankState:
+    if row and row["breaker_tripped"]:
+        return "tripped"
+    if row is None or (row["breaker_tripped"] is None and row["current_amps"] is None):
+        return "unknown"
+    if (load or 0) > limit:
+        return "overloaded"
+    return "no_headroom" if (failover or 0) > 100 else "ok"

@@ -1,0 +1,222 @@
+"""One metric over time for each part of a device: the evidence of an incident, or a switch's past."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
+
+from fastapi import APIRouter, Query
+
+from racksense.api.backend import Backend, Row, Served
+from racksense.api.clock import present
+from racksense.api.queries import Filter, InRun, Model, Moment, Text
+from racksense.errors import InputError
+from racksense.inventory import Inventory
+from racksense.inventory.draft import natural
+
+MAX_POINTS = 240
+MAX_LINES = 16
+MAX_SOURCES = 128
+MAX_DAYS = 732
+
+router = APIRouter(tags=["Traces"])
+
+
+class _Table(NamedTuple):
+    source: str
+    part: str
+    device: str  # how incidents name what a line shows
+    rollups: tuple[str, ...]
+
+
+_TABLES = {
+    "gpu": _Table(
+        "host", "concat('GPU ', ifNull(toString(`index`), gpu))", "concat('gpu/', gpu)", ("_1m", "_1h")
+    ),
+    "nic": _Table("host", "nic", "concat('nic/', host, '/', nic)", ("_1m", "_1h")),
+    "port": _Table("switch", "port", "''", ("_1m", "_1h")),
+    "bank": _Table("pdu", "bank", "concat('breaker/', pdu, '/', bank)", ("_1h",)),
+    "part": _Table("source", "concat(kind, ' ', part)", "concat('host/', source)", ("_1h",)),
+}
+_ROW_SECONDS = {"": 1, "_1m": 60, "_1h": 3600}
+
+
+class _Metric(NamedTuple):
+    title: str
+    unit: str
+    table: str
+    column: str
+    rate: float | None = None  # for a counter: what its rise per second is multiplied by
+    worst: str = "max"
+
+
+_METRICS = {
+    "gpu_temperature": _Metric("GPU temperature", "°C", "gpu", "temperature_celsius"),
+    "gpu_power": _Metric("GPU power", "W", "gpu", "power_watts"),
+    "gpu_utilization": _Metric("GPU utilisation", "%", "gpu", "utilization_percent"),
+    "gpu_clock": _Metric("SM clock", "MHz", "gpu", "sm_clock_mhz", worst="min"),
+    "gpu_sbe": _Metric("Correctable ECC errors", "", "gpu", "ecc_sbe_volatile"),
+    "gpu_dbe": _Metric("Uncorrectable ECC errors", "", "gpu", "ecc_dbe_volatile"),
+    "gpu_nvlinks": _Metric("NVLinks up", "", "gpu", "nvlinks_up", worst="min"),
+    "nic_sent": _Metric("Sent by NICs", "Gb/s", "nic", "sent_bytes", 8e-9),
+    "nic_pauses_sent": _Metric("Pause frames sent by NICs", "/s", "nic", "pause_frames_sent", 1),
+    "nic_pauses_received": _Metric("Pause frames received by NICs", "/s", "nic", "pause_frames_received", 1),
+    "nic_cnps": _Metric("CNPs handled", "/s", "nic", "cnps_handled", 1),
+    "nic_reordered": _Metric("Packets out of sequence", "/s", "nic", "out_of_sequence", 1),
+    "nic_link_errors": _Metric("Link errors", "/s", "nic", "link_errors", 1),
+    "port_sent": _Metric("Sent by switch ports", "Gb/s", "port", "sent_bytes", 8e-9),
+    "port_pauses_sent": _Metric("Pause frames sent by switch ports", "/s", "port", "pause_frames_sent", 1),
+    "port_buffer": _Metric("Switch buffers", "%", "port", "buffer_percent"),
+    "bank_current": _Metric("Breaker current", "A", "bank", "current_amps"),
+    "part_temperature": _Metric("Inlet air and coolant", "°C", "part", "temperature_celsius"),
+}
+
+
+class TraceFilter(InRun):
+    metric: Literal[tuple(_METRICS)]  # type: ignore[valid-type]
+    device: Text
+    """KIND/NAME, with a kind of host, nic, rack, domain, leaf, spine, breaker or pdu. A NIC comes with its
+    host's others, and a bank with those that share its hosts."""
+    since: Moment
+    until: Moment | None = None
+    """Default: now."""
+
+
+class Line(Model):
+    name: str
+    device: str
+    """As an incident would name it; empty for a switch's port."""
+    times_ms: list[int]
+    values: list[float | None]
+    """The worst in each step; for a counter, its mean rate. Null marks a gap or a reset."""
+
+
+class Trace(Model):
+    title: str
+    unit: str
+    step_seconds: int
+    lines: list[Line]
+    """The 16 that stray furthest from the rest."""
+    parts: int
+    """How many had data, on the device's first 128 hosts."""
+
+
+@router.get("/traces")
+def show_trace(backend: Served, asked: Annotated[TraceFilter, Query()]) -> Trace:
+    """One metric of each GPU, NIC, port, bank or sensor of a device, in at most 240 steps."""
+    metric, until = _METRICS[asked.metric], asked.until or present(backend, asked)
+    if not timedelta(0) < until - asked.since <= timedelta(days=MAX_DAYS):
+        raise InputError(f"until: must follow since, by at most {MAX_DAYS} days")
+    parts = _parts(backend.inventory(asked.run, asked.until), asked.device, metric.table)
+    step, rows = _rows(backend, asked, until, metric, sorted(parts, key=natural)[:MAX_SOURCES])
+    points = defaultdict(list)
+    for row in rows:
+        if (wanted := parts[row["owner"]]) is None or row["member"] in wanted:
+            points[row["owner"], row["member"], row["device"]].append(row)
+    lines = [
+        _line(member if len(parts) == 1 else f"{owner} {member}", device, its, metric, step)
+        for (owner, member, device), its in points.items()
+    ]
+    shown = sorted(_most_telling(lines), key=lambda line: natural(line.name))
+    return Trace(title=metric.title, unit=metric.unit, step_seconds=step, lines=shown, parts=len(lines))
+
+
+def _parts(inventory: Inventory, device: str, table: str) -> dict[str, set[str] | None]:
+    """Each source that the device has in the table, with the parts of it that belong; None for all."""
+    kind, _, name = device.partition("/")
+    leaves = {"leaf": [name], "spine": [link.leaf for link in inventory.links_of_spine.get(name, ())]}
+    nics = [nic for leaf in leaves.get(kind, ()) for nic in inventory.nics_on_leaf.get(leaf, ())]
+    groups = {
+        "rack": inventory.hosts_in_rack,
+        "domain": inventory.hosts_in_domain,
+        "breaker": inventory.hosts_on_feed,
+        "pdu": inventory.hosts_on_pdu,
+    }
+    if kind in groups:
+        hosts = [host.name for host in groups[kind].get(name, ())]
+    elif kind in leaves:
+        hosts = [nic.host for nic in nics]
+    elif kind in ("host", "nic"):
+        hosts = [name if kind == "host" else name.rpartition("/")[0]]
+    else:
+        raise InputError(
+            "device: must be KIND/NAME, with a kind of host, nic, " + ", ".join([*groups, *leaves])
+        )
+    if table == "port" and kind == "nic":
+        nic = inventory.nics.get((hosts[0], name.rpartition("/")[2]))
+        return {nic.leaf: None} if nic and nic.leaf else {}
+    if table == "port":
+        return {name: None} if kind in leaves else {}
+    if table == "bank":
+        feeds = [feed for host in hosts if host in inventory.hosts for feed in inventory.hosts[host].feeds]
+        banks = _grouped(feed.rpartition("/")[::2] for feed in [*feeds, *[name] * (kind == "breaker")])
+        return {name: None} if kind == "pdu" else banks
+    if table == "nic" and kind in leaves:
+        return _grouped((nic.host, nic.name) for nic in nics)
+    return dict.fromkeys(hosts)
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str] | None]:
+    parts = defaultdict(set)
+    for source, part in pairs:
+        parts[source].add(part)
+    return dict(parts)
+
+
+def _rows(
+    backend: Backend, asked: TraceFilter, until: datetime, metric: _Metric, sources: list[str]
+) -> tuple[int, list[Row]]:
+    """From the coarsest table that is fine enough, or a coarser one where that has expired."""
+    table, wanted = _TABLES[metric.table], -(-(until - asked.since) // timedelta(seconds=MAX_POINTS))
+    suffixes = ("", *table.rollups)
+    first = max(place for place, suffix in enumerate(suffixes) if _ROW_SECONDS[suffix] <= wanted)
+    for suffix in suffixes[first:] if sources else ():
+        row_seconds = _ROW_SECONDS[suffix]
+        step = -(-wanted // row_seconds) * row_seconds
+        # A counter's rollup that has not ended would give too low a rate.
+        last = until - timedelta(seconds=row_seconds if metric.rate and suffix else 0)
+        where = Filter(backend, asked).between("time", asked.since, last).among(table.source, sources)
+        column = f"{metric.column}_{metric.worst}" if suffix else metric.column
+        value = f"argMax({column}, time)" if metric.rate else f"{metric.worst}({column})"
+        if rows := where.select(f"""
+            SELECT {table.source} AS owner, {table.part} AS member, {table.device} AS device,
+                toUnixTimestamp64Milli(toDateTime64(max(time), 3)) AS time_ms, {value} AS value
+            FROM {metric.table}_samples{suffix} WHERE {where.take()} AND {column} IS NOT NULL
+            GROUP BY owner, member, device, intDiv(toUnixTimestamp(time), {step}) ORDER BY time_ms"""):
+            return step, rows
+    return wanted, []
+
+
+def _line(name: str, device: str, rows: list[Row], metric: _Metric, step_seconds: int) -> Line:
+    line = Line(name=name, device=device, times_ms=[], values=[])
+    gaps_ms = [after["time_ms"] - before["time_ms"] for before, after in pairwise(rows)]
+    for place, row in enumerate(rows):
+        gap_ms, value = gaps_ms[place - 1] if place else 0, row["value"]
+        # Against its neighbours, because a device's pace can change.
+        around = [*gaps_ms[max(0, place - 2) : max(0, place - 1)], *gaps_ms[place : place + 1]]
+        is_gap = bool(around) and gap_ms > 3 * max(step_seconds * 1000, *around)
+        if is_gap:
+            line.times_ms.append(row["time_ms"] - gap_ms // 2)
+            line.values.append(None)
+        if metric.rate:
+            rise = value - rows[place - 1]["value"] if place and not is_gap else -1
+            value = rise * metric.rate / gap_ms * 1000 if rise >= 0 else None
+        line.times_ms.append(row["time_ms"])
+        line.values.append(None if value is None else round(value, 3))
+    return line
+
+
+def _most_telling(lines: list[Line]) -> list[Line]:
+    """A dead link is as telling as a hot GPU, so this goes by distance from the middle, either way."""
+    ranges = [
+        (min(known), max(known)) for line in lines if (known := [v for v in line.values if v is not None])
+    ]
+    if len(lines) <= MAX_LINES or not ranges:
+        return lines[:MAX_LINES]
+    low, high = (sorted(ends)[len(ranges) // 2] for ends in zip(*ranges, strict=True))
+
+    def strays(line: Line) -> float:
+        return max((max(low - value, value - high) for value in line.values if value is not None), default=0)
+
+    return sorted(lines, key=strays, reverse=True)[:MAX_LINES]
