@@ -114,6 +114,7 @@ class Intent(Model):
 
 class FabricIncident(Model):
     id: str
+    cluster: str
     cause: str
     culprit: str
     severity: str

@@ -91,7 +91,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
 
   /** Values over time. A series is {name, values, low, high, tone, dash, bars, step, times}: `low` and `high` draw a
    *  band, and `tone` names one of theme.css's colours. `marks` are {time, text, tone} and `limits` {value, text}. */
-  function lines({ times, series, unit = "", digits = 1, since, until, top = null, fromZero = true, marks = [], limits = [] }) {
+  function lines({ times, series, unit = "", digits = 1, since, until, top = null, fromZero = true, marks = [], limits = [], legend = true }) {
     const present = series.map((each, index) => ({ index, ...each })).filter((each) => each.values.some(isKnown));
     if (!present.length && !marks.length) return blank();
     const traces = present.flatMap((each) => tracesOf(each, (each.times ?? times).map(wallTime), unit, digits));
@@ -101,7 +101,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
       hovermode: "x unified",
       dragmode: onZoom ? "zoom" : false,
       barmode: "stack",
-      showlegend: present.length > 1,
+      showlegend: legend && present.length > 1,
       xaxis: {
         type: "date",
         range: since && until ? [wallTime(since), wallTime(until)] : undefined,

@@ -1,0 +1,111 @@
+// Actions: those that wait for a person and those that have passed, at /actions, and one at /actions/ID.
+
+import { clock } from "../shell/clock.js";
+import { el, render } from "../shell/dom.js";
+import { moment, number, span, toMs } from "../shell/format.js";
+import { address, incidentUrl } from "../shell/links.js";
+import { empty } from "../shell/states.js";
+import { table } from "../shell/table.js";
+import { dropdown, facts, panel } from "../shell/widgets.js";
+import { actionColumns, actionLink, actionState, actionTitle, actionMark, answerButtons } from "./parts/actions.js";
+import { commands } from "./parts/commands.js";
+import { deviceLink } from "./parts/devices.js";
+import { timeline } from "./parts/timeline.js";
+
+const AT_ONCE = 500;
+const KINDS = {
+  "": "All",
+  ecn_window: "ECN window",
+  flowlet_interval: "Flowlet interval",
+  drain: "Drain",
+  resume: "Resume",
+  notify_customer: "Notice",
+  failover: "Failover",
+};
+
+export default async function (page) {
+  const { button, obstacle } = await commands(page);
+  return page.parts.length ? showAction(page, page.parts[0], button, obstacle) : showActions(page, button, obstacle);
+}
+
+function showActions(page, button, obstacle) {
+  page.heading("Actions", obstacle, dropdown(page, "kind", "Kind", KINDS));
+  const waiting = panel("Awaiting approval", { flush: true });
+  const past = table({
+    name: "actions",
+    key: (action) => action.id,
+    atOnce: 25,
+    nothing: () => empty("No actions yet", "Tuners, rack policies and drains propose them. By default they only advise."),
+    columns: [
+      ...Object.values(actionColumns),
+      { title: "Id", only: "csv", value: (action) => action.id },
+      { title: "By", value: (action) => action.changed_by || "racksense" },
+      { title: "", cell: (action) => el(".controls.action-answers", answerButtons(action, button)) },
+    ],
+  });
+  const others = panel("Advice and history", { tools: [past.csv], flush: true }, past.node);
+  const region = el(".stack", waiting, others);
+  page.root.append(region);
+
+  const proposal = (action) =>
+    el(
+      "li",
+      { "data-key": action.id },
+      el("div", el("h3", actionLink(action)), el("p", action.reason), el("p.note", context(action))),
+      el(".controls", el("span.note", expiry(action)), answerButtons(action, button)),
+    );
+  const load = (get) => {
+    const filter = { kind: page.choice("kind", Object.keys(KINDS)), limit: AT_ONCE };
+    return Promise.all([get("/actions", { ...filter, state: "proposed" }), get("/actions", filter)]);
+  };
+  page.watch(region, load, ([proposed, all]) => {
+    // Oldest first, so that a new one moves no button from under the pointer.
+    const entries = proposed.items.toReversed().map(proposal);
+    render(waiting.note, entries.length > 0 && number(entries.length));
+    render(waiting.body, entries.length ? el("ul.entries.proposals", entries) : empty("Nothing waits for you"));
+    render(others.note, all.next && `the last ${AT_ONCE}`);
+    past.show(all.items.filter((action) => action.state !== "proposed"));
+  });
+}
+
+const expiry = ({ expires }) => (toMs(expires) > clock.now() ? `Expires in ${span(toMs(expires) - clock.now())}` : "Expiring");
+
+const context = ({ target, cluster, time, incident }) => [
+  deviceLink(target),
+  ` in ${cluster} · proposed ${moment(time)}`,
+  incident && [" · ", el("a", { href: incidentUrl(incident) }, "its incident")],
+];
+
+function showAction(page, id, button, obstacle) {
+  const [title, buttons] = [el("span", id), el(".controls")];
+  page.heading([el("a.trail", { href: address(["actions"]) }, "Actions"), el("span.trail", " / "), title], obstacle, buttons);
+  const [details, story] = [panel("Action"), panel("Timeline")];
+  const region = el(".split.top", { style: { "--side": "460px" } }, details, story);
+  page.root.append(region);
+  const entry = (each) => {
+    const [tone, title] = actionState(each);
+    return { key: each.revision, time: each.time, tone, title, text: [each.changed_by, each.note].filter(Boolean).join(": ") };
+  };
+  page.watch(region, (get) => get(`/actions/${encodeURIComponent(id)}/revisions`), ({ items }) => {
+    const action = items.at(-1);
+    page.title(actionTitle(action));
+    render(title, actionTitle(action));
+    render(buttons, answerButtons(action, button));
+    render(story.body, timeline(items.map(entry).reverse()));
+    render(
+      details.body,
+      facts([
+        ["State", actionMark(action)],
+        ["Why", action.reason],
+        ["Target", [deviceLink(action.target), ` in ${action.cluster}`]],
+        ["From", action.previous],
+        ["To", action.value],
+        ["Mode", action.mode],
+        ["Expires", action.state === "proposed" && moment(action.expires)],
+        ["Incident", action.incident && el("a", { href: incidentUrl(action.incident) }, action.incident)],
+        ["Undoes", action.undoes && el("a", { href: address(["actions", action.undoes]) }, action.undoes)],
+        ["Id", el("span.mono", action.id)],
+      ]),
+    );
+  });
+}

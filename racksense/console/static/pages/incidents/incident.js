@@ -1,0 +1,180 @@
+// One incident: what to do, the evidence, the GPUs that it touches, its ticket and its story.
+
+import { el, render } from "../../shell/dom.js";
+import { iso, moment, number, plural, quantity, span, toMs, words } from "../../shell/format.js";
+import { address, exploreUrl, incidentUrl } from "../../shell/links.js";
+import { incidentMark, mark } from "../../shell/marks.js";
+import { empty } from "../../shell/states.js";
+import { table } from "../../shell/table.js";
+import { facts, panel, stat } from "../../shell/widgets.js";
+import { actionLink, actionMark, answerButtons } from "../parts/actions.js";
+import { commands } from "../parts/commands.js";
+import { deviceLabel, deviceLink, kindOf, nameOf } from "../parts/devices.js";
+import { timeline } from "../parts/timeline.js";
+import { traces } from "../parts/traces.js";
+import { chartsOf, rangeAround } from "./evidence.js";
+import { lasted } from "./list.js";
+import { scopesOf, silenceEntry, silenceQuestion } from "./silences.js";
+import { ticketFacts } from "./tickets.js";
+
+const REVISIONS = { open: "Opened", update: "Updated", resolve: "Resolved", reopen: "Reopened" };
+const FABRIC_CAUSES = ["congestion", "load_balancing", "link", "miscabling"];
+const RACK_CAUSES = ["nvlink_domain", "firmware_mismatch"];
+
+export async function showIncident(page, id) {
+  const { button, obstacle } = await commands(page);
+  const path = `/incidents/${encodeURIComponent(id)}`;
+  const [title, buttons, stats] = [el("span", id), el(".controls"), el(".stats")];
+  page.title(id);
+  page.heading([el("a.trail", { href: address(["incidents"]) }, "Incidents"), el("span.trail", " / "), title], obstacle, buttons);
+
+  let incident;
+  const [charts, signals, gpus] = [traces(page), signalTable(() => incident), gpuTable(() => incident)];
+  const [advice, ticket, story, details] = ["What to do", "Ticket", "Timeline", "Details"].map((name) => panel(name));
+  const [actions, silences] = ["Actions", "Silences"].map((name) => panel(name, { flush: true }));
+  const evidence = panel("Evidence", {}, charts.node);
+  const affected = panel("Affected GPUs", { tools: [gpus.csv], flush: true }, gpus.node);
+  const region = el(
+    ".stack",
+    stats,
+    el(
+      ".split.top",
+      el(".stack", advice, evidence, panel("Signals", { tools: [signals.csv], flush: true }, signals.node), affected),
+      el(".stack", ticket, actions, silences, story, details),
+    ),
+  );
+  story.classList.add("incident-story");
+  page.root.append(region);
+
+  async function load(get) {
+    const found = await get(path);
+    const [revisions, answers, held, ticket] = await Promise.all([
+      get(`${path}/revisions`, { limit: 1000 }),
+      get("/actions", { incident: id }),
+      page.query("run") ? { items: [] } : get("/silences", { run: null, limit: 1000 }),
+      found.ticket_delivery && get(`/tickets/${encodeURIComponent(id)}`),
+    ]);
+    return { found, revisions, ticket, answers: answers.items, held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
+  }
+
+  function show(answer) {
+    const isFirst = !incident;
+    incident = answer.found;
+    page.title(incident.summary);
+    render(title, incident.summary);
+    render(buttons, incident.open && !incident.acknowledged_by && button("Acknowledge", () => acknowledging(path), { primary: true }), button("Silence…", () => silenceQuestion(incident)));
+    render(stats, figures(incident));
+    render(advice.body, adviceOf(incident));
+    render(ticket.body, ticketFacts(answer.ticket));
+    render(story.body, timeline(entriesOf(incident, answer.revisions.items)));
+    render(story.note, answer.revisions.next && "its first 1,000 revisions");
+    render(details.body, detailsOf(incident));
+    fill(actions, answer.answers.map((action) => el("li", { "data-key": action.id }, actionLink(action), actionMark(action), el(".controls.whole", answerButtons(action, button)))));
+    fill(silences, answer.held.map((silence) => silenceEntry(silence, button)));
+    signals.show(incident.evidence);
+    gpus.show(incident.gpus);
+    render(affected.note, incident.affected_gpus > incident.gpus.length && `the first ${incident.gpus.length} of ${number(incident.affected_gpus)}`);
+    evidence.hidden = !chartsOf(incident).length;
+    if (isFirst) page.watch(evidence.body, (get) => charts.load(get, chartsOf(incident), rangeAround(incident)), chartEvidence, { seconds: 15 });
+  }
+
+  function chartEvidence(answers) {
+    const marks = [{ time: incident.since, text: "onset" }, !incident.open && { time: incident.time, text: "resolved" }].filter(Boolean);
+    const isNarrow = ["gpu", "nic", "breaker"].includes(kindOf(incident.culprit));
+    return charts.show(answers, { marks, blamed: isNarrow ? [incident.culprit] : incident.evidence.map((each) => each.device) });
+  }
+  page.watch(region, load, show);
+}
+
+function fill(section, entries) {
+  section.hidden = !entries.length;
+  render(section.body, el("ul.entries", entries));
+}
+
+const acknowledging = (path) => ({
+  title: "Acknowledge",
+  text: "This notes on the incident and on its ticket that you are on it.",
+  confirm: "Acknowledge",
+  request: () => [`${path}/acknowledge`, {}],
+  done: "Acknowledged.",
+});
+
+/** Links from a resolved incident lead back to its time. */
+const whenOf = (incident) => (incident.open ? {} : { at: iso(Math.round((toMs(incident.since) + toMs(incident.time)) / 2000) * 1000), range: rangeAround(incident) });
+
+/** A GPU goes by its slot, where that is known. */
+function linkTo(device, incident) {
+  const gpu = kindOf(device) === "gpu" && incident.gpus.find((each) => each.id === nameOf(device) && each.index !== null);
+  if (kindOf(device) === "rack" && RACK_CAUSES.includes(incident.cause)) return el("a", { href: address(["racks"], { find: nameOf(device) }) }, nameOf(device));
+  return deviceLink(device, whenOf(incident), gpu ? `${gpu.host} GPU ${gpu.index}` : deviceLabel(device));
+}
+
+const figures = (incident) => [
+  stat("State", incidentMark(incident), incident.open ? words(incident.cause) : `${incident.resolution}; it was P${incident.priority} ${incident.severity}`),
+  stat("Culprit", linkTo(incident.culprit, incident), `${words(kindOf(incident.culprit))} in cluster ${incident.cluster}`),
+  stat(incident.open ? "Open for" : "Lasted", span(lasted(incident)), `since ${moment(incident.since)}`),
+  stat("Affects", plural(incident.affected_gpus, "GPU"), incident.slowdown_percent === null ? plural(incident.evidence.length, "signal") : `slowed by ${quantity(incident.slowdown_percent, "%")}`),
+  stat("On it", incident.acknowledged_by ?? "Nobody", incident.acknowledged_by ? "has acknowledged it" : "not acknowledged"),
+];
+
+function adviceOf(incident) {
+  const { at } = whenOf(incident);
+  const leaf = ["leaf", "spine"].includes(kindOf(incident.culprit)) ? nameOf(incident.culprit) : null;
+  return [
+    incident.duplicate_of && el("p", "This was merged into ", el("a", { href: incidentUrl(incident.duplicate_of) }, incident.duplicate_of), ", which goes on."),
+    el("p.advice", incident.advice.split("`").map((part, place) => (place % 2 ? el("code", part) : part))),
+    el(
+      ".controls.advice-links",
+      el("a", { href: address([], { at }) }, at ? "The GPU map at that time" : "The GPU map"),
+      FABRIC_CAUSES.includes(incident.cause) && el("a", { href: address(["fabric"], { at, switch: leaf }) }, at ? "The fabric at that time" : "The fabric"),
+    ),
+  ];
+}
+
+/** Newest first, down to the onset. */
+function entriesOf(incident, revisions) {
+  const entry = ({ revision, time, action, change, severity }) => ({
+    ...{ key: revision, time, title: REVISIONS[action], text: change },
+    tone: action === "resolve" ? "ok" : action === "update" ? "pending" : severity,
+  });
+  const [first] = revisions[0].evidence;
+  return [...revisions.map(entry).reverse(), { key: "onset", time: incident.since, tone: "idle", title: "Onset", text: first && `${words(first.rule)} on ${deviceLabel(first.device)}` }];
+}
+
+const detailsOf = ({ id, cause, culprit, earlier }) =>
+  facts([
+    ["Id", el("span.mono", id)],
+    ["Cause", el("span.mono", cause)],
+    ["Culprit", el("span.mono", culprit)],
+    ["Earlier here", earlier.length ? earlier.map((each) => el("div", el("a.mono", { href: incidentUrl(each) }, each))) : "None"],
+  ]);
+
+const signalTable = (incident) =>
+  table({
+    name: "signals",
+    key: (each) => `${each.device} ${each.rule}`,
+    atOnce: 8,
+    columns: [
+      { title: "State", value: (each) => (each.raised ? each.severity : "cleared"), cell: (each) => (each.raised ? mark(each.severity) : mark("ok", "Cleared")) },
+      { title: "Device", value: (each) => each.device, cell: (each) => linkTo(each.device, incident()) },
+      { title: "Rule", only: "csv", value: (each) => each.rule },
+      { title: "What was seen", wide: true, value: (each) => each.text, cell: (each) => el("span", { title: `Rule: ${each.rule}` }, each.text) },
+      { title: "Since", value: (each) => each.since, cell: (each) => moment(each.since) },
+    ],
+  });
+
+const gpuTable = (incident) =>
+  table({
+    name: "affected-gpus",
+    key: (gpu) => gpu.id,
+    atOnce: 8,
+    nothing: () => empty("None"),
+    columns: [
+      { title: "Host", value: (gpu) => gpu.host, cell: (gpu) => el("a", { href: exploreUrl("host", gpu.host, whenOf(incident()).range) }, gpu.host) },
+      { title: "Index", numeric: true, value: (gpu) => gpu.index },
+      { title: "GPU", value: (gpu) => gpu.id, cell: (gpu) => el("span.mono", deviceLink(`gpu/${gpu.id}`, whenOf(incident()))) },
+      { title: "Model", wide: true, value: (gpu) => gpu.model },
+      { title: "PCI address", value: (gpu) => gpu.pci_address },
+      { title: "Serial", value: (gpu) => gpu.serial },
+    ],
+  });
