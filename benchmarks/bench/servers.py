@@ -18,6 +18,8 @@ from racksense.sinks.servicenow.standin import StandIn
 from tests.processes import command
 
 ROLES = ("worker", "history", "tickets")
+# The most that a lag may grow, and be at the end. History's swings by the 10 s for which it gathers a batch.
+_HELD_SECONDS = {"generator": (1, 3), "worker": (1, 3), "history": (5, 15)}
 
 Moment = dict[str, Any]
 
@@ -112,7 +114,9 @@ def summarise(moments: list[Moment]) -> dict[str, Any]:
         "mib": median(sum(moment["mib"].values()) for moment in moments[-third:]),
         "worst_lag_seconds": {name: max(each) for name, each in lags.items()},
         "lag_growth_seconds": growth,
-        # History's lag swings by the 10 s for which it gathers a batch.
-        "held": all(growth[name] < 5 and median(each[-third:]) < 15 for name, each in lags.items()),
+        "held": all(
+            growth[name] < most_growth and median(lags[name][-third:]) < most_lag
+            for name, (most_growth, most_lag) in _HELD_SECONDS.items()
+        ),
         "moments": moments,
     }
