@@ -96,11 +96,15 @@ def _banks(backend: Backend, asked: AtMoment) -> list[Bank]:
     where = Filter(backend, asked).between("time", at - _LOOK_BACK, at)
     rows = where.select(f"""
         SELECT concat(pdu, '/', bank) AS feed, cluster, time, breaker_tripped, current_amps, rated_amps,
-            power_watts
+            power_watts, ifNull(interval_ms, 0) AS interval_ms
         FROM bank_samples WHERE {where.take()} ORDER BY time DESC LIMIT 1 BY pdu, bank""")
     last = {row["feed"]: row for row in rows}
-    silence = timedelta(seconds=backend.config.rules.source_silence_seconds)
-    fresh = {feed: row for feed, row in last.items() if at - row["time"] <= silence}
+    silence_ms = backend.config.rules.source_silence_seconds * 1000
+    fresh = {
+        feed: row
+        for feed, row in last.items()
+        if at - row["time"] <= timedelta(milliseconds=max(silence_ms, 3 * row["interval_ms"]))
+    }
     banks = []
     for feed in last.keys() | inventory.hosts_on_feed.keys():
         row, hosts = last.get(feed, {}), inventory.hosts_on_feed.get(feed, [])
