@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp
 
 from racksense.api import (
@@ -14,11 +15,14 @@ from racksense.api import (
     clock,
     commands,
     console,
+    explorer,
     fabric,
     gpus,
     incidents,
+    overview,
     power,
     racks,
+    search,
     silences,
     summary,
     tickets,
@@ -35,7 +39,10 @@ from racksense.roles.racks import RefusedError, UnknownRackError
 _ROUTERS = (
     summary,
     clock,
+    overview,
+    search,
     gpus,
+    explorer,
     incidents,
     tickets,
     silences,
@@ -47,6 +54,7 @@ _ROUTERS = (
     traces,
 )
 _PROBLEMS_NAMED = 5
+_COMPRESSED_FROM_BYTES = 8192
 
 _root = APIRouter(tags=["The server"])
 
@@ -70,6 +78,7 @@ def new_app(backend: Backend) -> ASGIApp:
             (HTTPException, RequestValidationError, RacksenseError, Exception), _explain
         ),
     )
+    app.add_middleware(GZipMiddleware, minimum_size=_COMPRESSED_FROM_BYTES, compresslevel=1)
     app.state.backend, app.state.keyring = backend, Keyring(backend.config.api)
     failures: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": Error, "description": "Refused. Trying again unchanged won't help."},

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -28,6 +29,8 @@ Row: TypeAlias = dict[str, Any]
 QUERIES_AT_ONCE = 4
 QUERY_SECONDS = 20
 SHARED_SECONDS = 2
+
+_LIMITS = f"\nSETTINGS max_execution_time = {QUERY_SECONDS}"
 
 
 @dataclass
@@ -55,17 +58,14 @@ class Backend:
 
     def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
-        if self._history is None:
-            raise RacksenseError("the history is not open yet")
-        if not self._turns.acquire(timeout=QUERY_SECONDS):
-            raise RacksenseError("too many queries are waiting")
-        try:
-            result = self._history.query(f"{sql}\nSETTINGS max_execution_time = {QUERY_SECONDS}", parameters)
-        except InputError as error:  # Our query, so no fault of the caller's.
-            raise RacksenseError(str(error)) from None
-        finally:
-            self._turns.release()
+        with self._turn() as history:
+            result = history.query(sql + _LIMITS, parameters)
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def columns(self, sql: str, parameters: Mapping[str, object]) -> list[list[Any]]:
+        """As `select`, for long answers."""
+        with self._turn() as history:
+            return history.query_columns(sql + _LIMITS, parameters)
 
     def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
         """One answer for all who ask the same within `seconds`. They must not change it."""
@@ -79,6 +79,19 @@ class Backend:
         if not digest:
             return EMPTY
         return self._inventories.get(digest, math.inf, lambda: fleet.inventory_of(archive, period, digest))
+
+    @contextmanager
+    def _turn(self) -> Iterator[History]:
+        if self._history is None:
+            raise RacksenseError("the history is not open yet")
+        if not self._turns.acquire(timeout=QUERY_SECONDS):
+            raise RacksenseError("too many queries are waiting")
+        try:
+            yield self._history
+        except InputError as error:  # Our query, so no fault of the caller's.
+            raise RacksenseError(str(error)) from None
+        finally:
+            self._turns.release()
 
     def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
         """As an Archive wants it."""

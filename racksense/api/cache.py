@@ -13,7 +13,7 @@ Answer = TypeVar("Answer")
 @dataclass
 class _Entry:
     making: threading.Lock = field(default_factory=threading.Lock)
-    expires: float = float("-inf")
+    expires: float | None = None  # None until it has an answer
     answer: Any = None
 
 
@@ -27,12 +27,17 @@ class Cache:
 
     def get(self, key: Hashable, seconds: float, make: Callable[[], Answer]) -> Answer:
         with self._lock:
+            now = time.monotonic()
+            for stale in [
+                name for name, each in self._entries.items() if each.expires and each.expires <= now
+            ]:
+                del self._entries[stale]
             entry = self._entries.setdefault(key, _Entry())
             self._entries.move_to_end(key)
             if len(self._entries) > self._size:
                 self._entries.popitem(last=False)
         with entry.making:
-            if time.monotonic() >= entry.expires:
+            if entry.expires is None:
                 entry.answer = make()
                 entry.expires = time.monotonic() + seconds
             answer: Answer = entry.answer

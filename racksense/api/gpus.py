@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from racksense.api.backend import Served
-from racksense.api.queries import Filter, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.api.queries import Filter, Item, Model, Moment, Page, Paged, Text, Time, newest_first
 
 MAX_PAGE_GPUS = 10_000
 
@@ -38,6 +38,20 @@ class StatusChange(_Status):
     time: Time
 
 
+class Event(Model):
+    time: Time
+    cluster: str
+    host: str
+    kind: str
+    """`xid`, `sxid`, `boot`, `gpu_retired`, `instance_removed` or `clock_error`."""
+    gpu: str | None
+    instance: int | None
+    code: int | None
+    """The Xid or SXid."""
+    text: str
+    """May hold text from the device."""
+
+
 class GpuFilter(Paged):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
     cluster: Text | None = None
@@ -56,6 +70,10 @@ class ChangeFilter(Paged):
     until: Moment | None = None
 
 
+class EventFilter(ChangeFilter):
+    kind: Text | None = None
+
+
 @router.get("/gpus")
 def list_gpus(backend: Served, asked: Annotated[GpuFilter, Query()]) -> Page[Gpu]:
     """Each GPU or MIG instance with its status, by host and index."""
@@ -68,9 +86,19 @@ def list_gpus(backend: Served, asked: Annotated[GpuFilter, Query()]) -> Page[Gpu
 @router.get("/statuses")
 def list_status_changes(backend: Served, asked: Annotated[ChangeFilter, Query()]) -> Page[StatusChange]:
     """Changes of status, newest first."""
-    where = Filter(backend, asked).equal(cluster=asked.cluster, host=asked.host, gpu=asked.gpu)
+    return _newest(Filter(backend, asked), asked, StatusChange, "statuses")
+
+
+@router.get("/events")
+def list_events(backend: Served, asked: Annotated[EventFilter, Query()]) -> Page[Event]:
+    """Xids, boots and other things that happened at one moment, newest first."""
+    return _newest(Filter(backend, asked).equal(kind=asked.kind), asked, Event, "events")
+
+
+def _newest(where: Filter, asked: ChangeFilter, item: type[Item], table: str) -> Page[Item]:
+    where.equal(cluster=asked.cluster, host=asked.host, gpu=asked.gpu)
     order = newest_first("time") | {"host": "String", "-revision": "Int64"}
-    return where.between("time", asked.since, asked.until).page(StatusChange, "statuses", order, asked)
+    return where.between("time", asked.since, asked.until).page(item, table, order, asked)
 
 
 def current_statuses(where: str) -> str:

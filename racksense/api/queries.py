@@ -79,7 +79,7 @@ class Filter:
     def equal(self, **columns: str | int | None) -> Self:
         for column, value in columns.items():
             if value is not None:
-                self._conditions.append(f"`{column}` = {self._bind(value)}")
+                self._conditions.append(f"`{column}` = {self.bind(value)}")
         return self
 
     def among(self, column: str, values: Sequence[str]) -> Self:
@@ -91,7 +91,7 @@ class Filter:
     def between(self, column: str, first: datetime | None, last: datetime | None) -> Self:
         for comparison, moment in ((">=", first), ("<=", last)):
             if moment is not None:
-                bound = f"fromUnixTimestamp64Milli({self._bind(to_ms(moment))})"
+                bound = f"fromUnixTimestamp64Milli({self.bind(to_ms(moment))})"
                 self._conditions.append(f"`{column}` {comparison} {bound}")
         return self
 
@@ -102,6 +102,9 @@ class Filter:
 
     def select(self, sql: str) -> list[Row]:
         return self._backend.select(sql, self._parameters)
+
+    def columns(self, sql: str) -> list[list[Any]]:
+        return self._backend.columns(sql, self._parameters)
 
     def rows(self, item: type[Item], source: str) -> list[Item]:
         """What meets the conditions in `source`, a table or a subquery with the item's columns."""
@@ -116,18 +119,17 @@ class Filter:
         """
         key = f"tuple({', '.join(order)})"
         if asked.cursor is not None:
-            self._conditions.append(
-                f"{key} > tuple({', '.join(map(self._bind, _read(asked.cursor, order)))})"
-            )
+            self._conditions.append(f"{key} > tuple({', '.join(map(self.bind, _read(asked.cursor, order)))})")
         rows = self.select(
             f"SELECT {_columns(item)}, {key} AS page_key FROM {source} WHERE {self.take()}"
-            f" ORDER BY {', '.join(order)} LIMIT {self._bind(asked.limit + 1)}"
+            f" ORDER BY {', '.join(order)} LIMIT {self.bind(asked.limit + 1)}"
         )
         keys = [row.pop("page_key") for row in rows]
         following = _write(keys[asked.limit - 1]) if len(rows) > asked.limit else None
         return Page(items=[item(**row) for row in rows[: asked.limit]], next=following)
 
-    def _bind(self, value: str | int) -> str:
+    def bind(self, value: str | int) -> str:
+        """The value's placeholder."""
         name = f"p{len(self._parameters)}"
         self._parameters[name] = value if isinstance(value, str) else int(value)
         return f"{{{name}:{'String' if isinstance(value, str) else 'Int64'}}}"

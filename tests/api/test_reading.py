@@ -138,10 +138,6 @@ def test_pages_add_up_to_the_list(client, path):
 def test_text_stays_text(client):
     assert column(client, "gpus", "host", host=ODD, gpu=ODD) == [ODD]
     assert column(client, "incidents", "summary", cause=ODD) == [ODD]
-    page = client.get("/").text
-    assert "summary of c" in page and "summary of a" not in page
-    assert "&lt;script&gt;" in page and "<script" not in page and "://" not in page
-    assert "No GPU sample for" in page
 
 
 @settings(max_examples=15)

@@ -103,7 +103,8 @@ def test_before_the_role_has_started(serving):
         assert client.get("/healthz").status_code == 503
         assert 'racksense_healthy{role="run"} 0' in client.get("/metrics").text
         assert client.get("/api/v1/gpus").status_code == 503
-        assert "the history is not open yet" in client.get("/").text
+        assert client.get("/api/v1/clock").json() == {"error": "the history is not open yet"}
+        assert client.get("/").status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -93,19 +93,12 @@ class History:
 
     def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> Result:
         """Run our own SELECT, binding each `{name:Type}`. Times are aware datetimes in UTC."""
-        with self._call(blame_query=True):
-            try:
-                reader = self._idle_readers.pop()
-            except IndexError:
-                reader = self._database.connect(**_READER_SETTINGS)
-            try:
-                result = reader.query(sql, dict(parameters or {}), query_tz="UTC")
-                if not result.column_names:  # A result with no rows comes without its header.
-                    described = reader.query(f"DESCRIBE ({sql}\n)", dict(parameters or {}))
-                    return Result([row[0] for row in described.result_rows], [])
-                return Result(list(result.column_names), list(map(tuple, result.result_rows)))
-            finally:
-                self._idle_readers.append(reader)
+        names, columns = self._read(sql, parameters)
+        return Result(names, list(zip(*columns, strict=True)))
+
+    def query_columns(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[list[Any]]:
+        """As `query`, column by column."""
+        return self._read(sql, parameters)[1]
 
     def free_sql(self, sql: str, *, write: bool = False) -> Result:
         """Run a local operator's statement, on a connection of its own. Values are as JSON has them."""
@@ -165,6 +158,21 @@ class History:
             with self._call():
                 freeze(self._writer, folder, Path(self._database.place, name, folder.name))
             yield
+
+    def _read(self, sql: str, parameters: Mapping[str, object] | None) -> tuple[list[str], list[list[Any]]]:
+        with self._call(blame_query=True):
+            try:
+                reader = self._idle_readers.pop()
+            except IndexError:
+                reader = self._database.connect(**_READER_SETTINGS)
+            try:
+                result = reader.query(sql, dict(parameters or {}), query_tz="UTC", column_oriented=True)
+                if not result.column_names:  # A result with no rows comes without its header.
+                    described = reader.query(f"DESCRIBE ({sql}\n)", dict(parameters or {})).result_rows
+                    return [row[0] for row in described], [[] for _ in described]
+                return list(result.column_names), list(map(list, result.result_columns))
+            finally:
+                self._idle_readers.append(reader)
 
     @contextmanager
     def _loading(self) -> Iterator[Loader]:

@@ -90,7 +90,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
   }
 
   /** Values over time. A series is {name, values, low, high, tone, dash, bars, step, times}: `low` and `high` draw a
-   *  band, and `tone` names one of theme.css's colours. `marks` are {time, text, tone} and `limits` {value, text}. */
+   *  band, `bars` is true or their width in ms, and `tone` names one of theme.css's colours. `marks` are {time, text, tone} and `limits` {value, text}. */
   function lines({ times, series, unit = "", digits = 1, since, until, top = null, fromZero = true, marks = [], limits = [], legend = true }) {
     const present = series.map((each, index) => ({ index, ...each })).filter((each) => each.values.some(isKnown));
     if (!present.length && !marks.length) return blank();
@@ -101,7 +101,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
       hovermode: "x unified",
       dragmode: onZoom ? "zoom" : false,
       barmode: "stack",
-      showlegend: legend && present.length > 1,
+      showlegend: legend && (series.length > 1 || present.some((each) => each.bars)),
       xaxis: {
         type: "date",
         range: since && until ? [wallTime(since), wallTime(until)] : undefined,
@@ -145,7 +145,8 @@ function tracesOf({ index, name, values, low, high, tone, dash, bars, step }, x,
     customdata: reach ? low.map((each, at) => [each, high[at]]) : undefined,
     hovertemplate: `${figure("y")} ${escaped(unit).replaceAll("%{", "% {")}${reach}`,
   };
-  if (bars) return [{ ...trace, type: "bar", marker: { color } }];
+  // The outline keeps a bar of one step in sight.
+  if (bars) return [{ ...trace, type: "bar", width: bars === true ? undefined : bars, marker: { color, line: { color, width: 1.5 } } }];
   // A value between two gaps has no line to stand on.
   const size = values.map((_, at) => (isKnown(values[at - 1]) || isKnown(values[at + 1]) ? 0 : 4));
   const line = { color, width: 1.5, dash, shape: step ? "hv" : "linear" };

@@ -31,5 +31,13 @@ export const toneOf = ({ status, reasons }) =>
 
 export const reasonsText = (reasons) => reasons.map((reason) => REASONS[reason] ?? reason).join(", ");
 
+/** From the API's `statuses` and `power_capped`. */
+export const countsByTone = ({ statuses, power_capped: capped }) => ({ ...statuses, warning: statuses.warning - capped, capped });
+
+/** "GPU 3", or "GPU 3, MIG 1". One without an index goes by its id. */
+export function gpuName({ gpu = "GPU", index = null, instance = null }) {
+  return `${index === null ? gpu : `GPU ${index}`}${instance === null ? "" : `, MIG ${instance}`}`;
+}
+
 export const incidentMark = ({ open, severity, priority }) =>
   open ? mark(severity, `P${priority} ${severity}`) : mark("ok", "Resolved");

@@ -49,8 +49,10 @@ export class Page {
 
   /** Runs `load(get)` and hands its answer to `show`: now, every few `seconds` while the tab is visible, and when a
    *  parameter changes (any, or one of `on`). `region` shows the loading and error states, and after a failure keeps
-   *  what it had. */
-  watch(region, load, show, { seconds = REFRESH_SECONDS, on = null } = {}) {
+   *  what it had. Of a list of regions, the first tells of the failure. */
+  watch(regions, load, show, { seconds = REFRESH_SECONDS, on = null } = {}) {
+    const [region, ...others] = [regions].flat();
+    const set = (name, value) => [region, ...others].forEach((each) => (value ? each.setAttribute(name, value) : each.removeAttribute(name)));
     let turn, timer, notice;
     const run = async (isNewQuestion) => {
       turn?.abort();
@@ -58,20 +60,22 @@ export class Page {
       if (this.signal.aborted) return;
       const { signal } = (turn = new AbortController());
       const started = performance.now();
-      if (isNewQuestion) region.setAttribute("aria-busy", "true");
+      if (isNewQuestion) set("aria-busy", "true");
       let problem = null;
       try {
         const answer = await load((path, parameters) => get(path, parameters, signal));
-        if (!signal.aborted) await show(answer);
+        if (signal.aborted) return;
+        set("data-state", "ready"); // first, so that what is drawn can measure its room
+        await show(answer);
       } catch (error) {
         problem = error;
       }
       if (signal.aborted) return;
       if (problem && problem.status === undefined) reportError(problem);
-      region.removeAttribute("aria-busy");
+      set("aria-busy", null);
       // What answers an earlier question must not pass for the answer to this one.
-      if (!problem) region.dataset.state = "ready";
-      else region.dataset.state = isNewQuestion || region.dataset.state === "failed" ? "failed" : "stale";
+      const hasAnswer = !isNewQuestion && ["ready", "stale"].includes(region.dataset.state);
+      set("data-state", !problem ? "ready" : hasAnswer ? "stale" : "failed");
       if (notice?.dataset.message !== problem?.message || !notice?.isConnected) {
         notice?.remove();
         notice = problem && failure(problem, region.dataset.state === "stale", () => run(false));
@@ -87,7 +91,7 @@ export class Page {
       turn.abort();
       clearTimeout(timer);
     });
-    region.dataset.state = "loading";
+    set("data-state", "loading");
     this.#refreshers.push(resume);
     this.follow(() => run(true), on);
   }

@@ -22,6 +22,9 @@ export function rangeOf(page, otherwise = RANGES[0]) {
   return { since: iso(since), until: iso(until) };
 }
 
+/** The hour that ends at a moment, as an address's parameters; none for the present. */
+export const hourBefore = (at) => (Date.parse(at) ? { since: iso(Date.parse(at) - UNIT_MS.h), until: iso(at) } : {});
+
 /** For a chart's `onZoom`. */
 export const zoomTo = (page) => (since, until) =>
   page.set({ range: null, since: iso(Math.floor(since / 1000) * 1000), until: iso(Math.ceil(until / 1000) * 1000) });

@@ -1,0 +1,154 @@
+"""Every GPU and MIG instance with its place, status and one reading, in columns that stay small."""
+
+from collections import defaultdict
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+
+from racksense.api.backend import Backend, Served
+from racksense.api.gpus import StatusName
+from racksense.api.metrics import GPU_GAUGES
+from racksense.api.overview.readings import FleetFilter, latest, nic_gigabits
+from racksense.api.queries import Model
+from racksense.api.reach import Reach, Touching, reach_at
+from racksense.api.roster import Roster, roster_at
+from racksense.inventory import Inventory, Nic
+
+router = APIRouter()
+
+
+class MapFilter(FleetFilter):
+    metric: Literal["utilization_percent", "temperature_celsius", "power_watts", "nic_gigabits"] | None = None
+
+
+class Hosts(Model):
+    name: list[str]
+    cluster: list[str]
+    rack: list[str | None]
+    cells: list[int]
+    """How many of the cells, taken in order, are its own."""
+
+
+class Cells(Model):
+    """One for each GPU or MIG instance, in the order of `/gpus`, which has their ids."""
+
+    index: list[int | None]
+    instance: list[int | None]
+    state: list[int]
+    """A place in `states`."""
+    rail: list[int | None]
+    """A place in `rails`: that of its first NIC."""
+    incident: list[int | None]
+    """A place in `incidents`: the most urgent that touches it."""
+    value: list[float | None] | None
+    """The `metric`, as a mean of its last minute. For `nic_gigabits`, the mean of both directions over 75 s,
+    summed over its NICs. Only utilisation is a MIG instance's own."""
+
+
+class State(Model):
+    status: StatusName
+    reasons: list[str]
+
+
+class Rail(Model):
+    stripe: str | None
+    rail: str | None
+    leaf: str | None
+
+
+class GpuMap(Model):
+    hosts: Hosts
+    cells: Cells
+    states: list[State]
+    rails: list[Rail]
+    incidents: list[Touching]
+    """The 2,000 most urgent of the open ones."""
+
+
+@router.get("/map")
+def show_map(backend: Served, asked: Annotated[MapFilter, Query()]) -> GpuMap:
+    """Every GPU and MIG instance, in columns."""
+    return backend.shared(("map", asked.model_dump_json()), lambda: _map(backend, asked))
+
+
+def _map(backend: Backend, asked: MapFilter) -> GpuMap:
+    inventory = backend.inventory(asked.run, asked.at)
+    roster = roster_at(backend, asked, asked.at).within(asked.cluster)
+    reach = reach_at(backend, asked, asked.at, inventory)
+    hosts, nics = list(roster.by_host()), _nics(roster, inventory)
+    states = {state: place for place, state in enumerate(dict.fromkeys(roster.states))}
+    rails: dict[tuple[str | None, ...], int] = {}
+    cells = Cells(
+        index=roster.indexes,
+        instance=roster.instances,
+        state=[states[state] for state in roster.states],
+        rail=[
+            rails.setdefault((its[0].stripe, its[0].rail, its[0].leaf), len(rails)) if its else None
+            for its in nics
+        ],
+        incident=_incidents(roster, hosts, reach),
+        value=_values(backend, asked, roster, nics) if asked.metric else None,
+    )
+    return GpuMap(
+        hosts=Hosts(
+            name=[name for name, _, _ in hosts],
+            cluster=[cluster for _, cluster, _ in hosts],
+            rack=[host.rack if (host := inventory.hosts.get(name)) else None for name, _, _ in hosts],
+            cells=[len(places) for _, _, places in hosts],
+        ),
+        cells=cells,
+        states=[
+            State.model_validate({"status": each[0], "reasons": each[1:]}) for each in map(str.split, states)
+        ],
+        rails=[Rail(stripe=stripe, rail=rail, leaf=leaf) for stripe, rail, leaf in rails],
+        incidents=reach.incidents,
+    )
+
+
+def _nics(roster: Roster, inventory: Inventory) -> list[tuple[Nic, ...]]:
+    """Those that serve each cell."""
+    found: list[tuple[Nic, ...]] = []
+    for name, _, places in roster.by_host():
+        serving: defaultdict[int | None, tuple[Nic, ...]] = defaultdict(tuple)
+        for nic in host.nics if (host := inventory.hosts.get(name)) else ():
+            for index in nic.gpus:
+                serving[index] += (nic,)
+        found += [serving[roster.indexes[place]] for place in places]
+    return found
+
+
+def _incidents(roster: Roster, hosts: list[tuple[str, str, range]], reach: Reach) -> list[int | None]:
+    found: list[int | None] = [None] * len(roster.gpus)
+    for host, _, places in hosts:
+        for touch in reversed(reach.touches.get(host, ())):
+            for place in places:
+                if touch.takes_in(roster.gpus[place], roster.indexes[place]):
+                    found[place] = touch.incident
+    return found
+
+
+def _values(
+    backend: Backend, asked: MapFilter, roster: Roster, nics: list[tuple[Nic, ...]]
+) -> list[float | None]:
+    values: list[float | None]
+    if asked.metric == "nic_gigabits":
+        rates = nic_gigabits(backend, asked)
+        known = ([rates[key] for nic in its if (key := (nic.host, nic.name)) in rates] for its in nics)
+        values = [round(sum(its), 1) if its else None for its in known]
+    else:
+        gauges = {"value": GPU_GAUGES[str(asked.metric)]}
+        query, readings = latest(backend, asked, "gpu", gauges)
+        of_gpu = dict(zip(*query.columns(f"SELECT gpu, round(value, 1) FROM {readings}"), strict=True))
+        values = list(map(of_gpu.get, roster.gpus))
+        if asked.metric == "utilization_percent" and roster.instances.count(None) < len(values):
+            query, readings = latest(backend, asked, "mig", gauges)
+            *names, own = query.columns(f"SELECT gpu, instance, round(value, 1) FROM {readings}")
+            of_instance = dict(zip(zip(*names, strict=True), own, strict=True))
+            for place, instance in enumerate(roster.instances):
+                if instance is not None:
+                    values[place] = of_instance.get((roster.gpus[place], instance))
+    # What a GPU read before it fell silent says nothing of it now.
+    return [
+        None if state.startswith("agent_missing") else value
+        for state, value in zip(roster.states, values, strict=True)
+    ]

@@ -1,0 +1,115 @@
+"""The figures at the top of the overview."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+from typing import Annotated, Any, get_args
+
+from fastapi import APIRouter, Query
+
+from racksense.api.backend import Backend, Served
+from racksense.api.clock import present
+from racksense.api.gpus import StatusName
+from racksense.api.incidents import latest_incidents
+from racksense.api.metrics import GPU_GAUGES, HOURS, MINUTES, ecc_counters, ecc_errors
+from racksense.api.overview.readings import FleetFilter, latest
+from racksense.api.queries import Filter, Model
+from racksense.api.roster import POWER_CAPPED, Roster, roster_at
+
+_AVERAGED = ("utilization_percent", "memory_percent", "temperature_celsius", "power_watts")
+
+router = APIRouter()
+
+
+class Census(Model):
+    hosts: int
+    gpus: int
+    """Physical ones."""
+    instances: int
+    """MIG instances."""
+    statuses: dict[StatusName, int]
+    """How many GPUs and MIG instances have each."""
+    power_capped: int
+    """Of the warnings, those whose only reason is power capping."""
+
+
+class Overview(Census):
+    clusters: dict[str, Census]
+    utilization_percent: float | None
+    """Like the next three, over the last minute of each GPU that has reported within 6 min. The mean."""
+    memory_percent: float | None
+    temperature_celsius: float | None
+    power_watts: float | None
+    """Their sum."""
+    hottest_celsius: float | None
+    correctable_errors: int
+    """New ECC errors in the last 24 h, counted from a full hour."""
+    uncorrectable_errors: int
+    open_incidents: int
+    critical_incidents: int
+    """Of the open ones."""
+
+
+@router.get("/overview")
+def show_overview(backend: Served, asked: Annotated[FleetFilter, Query()]) -> Overview:
+    """Counts, averages, ECC errors and open incidents, for the fleet or a cluster."""
+    return backend.shared(("overview", asked.model_dump_json()), lambda: _overview(backend, asked))
+
+
+def _overview(backend: Backend, asked: FleetFilter) -> Overview:
+    figures = _averages(backend, asked) | _errors(backend, asked) | _incidents(backend, asked)
+    roster = roster_at(backend, asked, asked.at).within(asked.cluster)
+    places = defaultdict(list)
+    for _, cluster, its in roster.by_host():
+        places[cluster].append(its)
+    clusters = {name: Census(**_census(roster, hosts)) for name, hosts in sorted(places.items())}
+    every_host = [its for hosts in places.values() for its in hosts]
+    return Overview(clusters=clusters, **_census(roster, every_host), **figures)
+
+
+def _census(roster: Roster, hosts: list[range]) -> dict[str, Any]:
+    states = Counter(roster.states[place] for its in hosts for place in its)
+    statuses = dict.fromkeys(get_args(StatusName), 0)
+    for state, count in states.items():
+        statuses[state.partition(" ")[0]] += count
+    return {
+        "hosts": len(hosts),
+        "gpus": sum(len(set(roster.gpus[its.start : its.stop])) for its in hosts),
+        "instances": sum(len(its) - roster.instances[its.start : its.stop].count(None) for its in hosts),
+        "statuses": statuses,
+        "power_capped": states[POWER_CAPPED],
+    }
+
+
+def _averages(backend: Backend, asked: FleetFilter) -> dict[str, Any]:
+    query, readings = latest(backend, asked, "gpu", {name: GPU_GAUGES[name] for name in _AVERAGED})
+    return query.select(f"""
+        SELECT avg(last.utilization_percent) AS utilization_percent,
+            avg(last.memory_percent) AS memory_percent,
+            avg(last.temperature_celsius) AS temperature_celsius, sum(last.power_watts) AS power_watts,
+            max(last.temperature_celsius) AS hottest_celsius
+        FROM {readings} AS last""")[0]
+
+
+def _errors(backend: Backend, asked: FleetFilter) -> dict[str, Any]:
+    at = asked.at or present(backend, asked)
+    hour = at - timedelta(seconds=at.timestamp() % 3600)
+    first = hour - timedelta(hours=24)
+    query = Filter(backend, asked).equal(cluster=asked.cluster)
+    scope = query.take()
+    # The hour before gives the baselines. A past moment's own hour holds what was yet to come.
+    hours = query.between("time", first - timedelta(hours=1), hour - timedelta(seconds=bool(asked.at))).take()
+    counters = ecc_counters(HOURS, f"{scope} AND {hours}")
+    if asked.at:
+        minutes = query.between("time", hour, at).take()
+        counters += f" UNION ALL {ecc_counters(MINUTES, f'{scope} AND {minutes}')}"
+    return query.select(f"""
+        SELECT sum(sbe) AS correctable_errors, sum(dbe) AS uncorrectable_errors
+        FROM {ecc_errors(counters)} WHERE {query.between("time", first, None).take()}""")[0]
+
+
+def _incidents(backend: Backend, asked: FleetFilter) -> dict[str, Any]:
+    query = Filter(backend, asked).between("time", None, asked.at)
+    incidents = latest_incidents(query.take())
+    return query.select(f"""
+        SELECT count() AS open_incidents, countIf(severity = 'critical') AS critical_incidents
+        FROM {incidents} WHERE open AND {query.equal(cluster=asked.cluster).take()}""")[0]

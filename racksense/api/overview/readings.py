@@ -1,0 +1,63 @@
+"""What each GPU read at one moment."""
+
+from datetime import datetime, timedelta
+
+from racksense.api.backend import Backend
+from racksense.api.clock import present
+from racksense.api.metrics import HOURS, MINUTES, Gauge, Grain
+from racksense.api.queries import AtMoment, Filter, Text, moment_of
+
+LOOK_BACK = timedelta(minutes=6)
+
+# The second is for NICs that are read too slowly for the first.
+_RATE_WINDOWS = (timedelta(seconds=75), timedelta(minutes=15))
+
+
+class FleetFilter(AtMoment):
+    cluster: Text | None = None
+
+
+def latest(backend: Backend, asked: FleetFilter, table: str, gauges: dict[str, Gauge]) -> tuple[Filter, str]:
+    """A subquery with each device's means over the last minute in which it reported.
+
+    Samples are sorted by the hour and then by device, so one moment's would cost the fleet's whole hour.
+    """
+    at = asked.at or present(backend, asked)
+    grain = _grain(backend, asked, at)
+    query = _recent(backend, asked, at, LOOK_BACK if grain is MINUTES else timedelta(hours=1))
+    device = "gpu, instance" if table == "mig" else "gpu"
+    means = ", ".join(f"{gauge.mean(grain)} AS mean_{name}" for name, gauge in gauges.items())
+    lasts = ", ".join(f"argMax(mean_{name}, time) AS {name}" for name in gauges)
+    rows = f"SELECT {device}, time, {means} FROM stored_{table}_samples{grain.suffix} WHERE {query.take()}"
+    return query, f"(SELECT {device}, {lasts} FROM ({rows} GROUP BY {device}, time) GROUP BY {device})"
+
+
+def nic_gigabits(backend: Backend, asked: FleetFilter) -> dict[tuple[str, str], float]:
+    """By host and NIC: the mean of both directions. Rollups don't tell when a counter was read."""
+    at = asked.at or present(backend, asked)
+    for window in _RATE_WINDOWS:
+        query = _recent(backend, asked, at, window)
+        hosts, nics, rates = query.columns(f"""
+            WITH sent_bytes + received_bytes AS bytes, toUnixTimestamp64Milli(time) AS time_ms
+            SELECT host, nic, if(argMin(bytes, time) = min(bytes) AND argMax(bytes, time) = max(bytes),
+                (max(bytes) - min(bytes)) / 2 * 8 / nullIf(max(time_ms) - min(time_ms), 0) / 1e6, NULL)
+            FROM stored_nic_samples WHERE {query.take()} AND bytes IS NOT NULL GROUP BY host, nic""")
+        if rates.count(None) * 2 < len(rates):
+            break
+    return {(host, nic): rate for host, nic, rate in zip(hosts, nics, rates, strict=True) if rate is not None}
+
+
+def _recent(backend: Backend, asked: FleetFilter, at: datetime, length: timedelta) -> Filter:
+    return Filter(backend, asked).equal(cluster=asked.cluster).between("time", at - length, at)
+
+
+def _grain(backend: Backend, asked: FleetFilter, at: datetime) -> Grain:
+    """Hours, where the minutes have expired."""
+    if moment_of(backend.clock_ms()) - at < MINUTES.kept:
+        return MINUTES
+    query = _recent(backend, asked, at, timedelta(hours=1))
+    return (
+        MINUTES
+        if query.select(f"SELECT 1 FROM stored_gpu_samples_1m WHERE {query.take()} LIMIT 1")
+        else HOURS
+    )

@@ -1,0 +1,117 @@
+// Draws the part of the honeycomb that is in view.
+
+import { quantity, words } from "../../shell/format.js";
+import { STATUSES } from "../../shell/marks.js";
+import { colour } from "../../shell/preferences.js";
+import { TROUBLE } from "./fleet.js";
+import { LABEL_HEIGHT } from "./layout.js";
+
+const HEXAGONS_FROM = 5; // pixels of pitch; below it, squares
+const GLYPHS_FROM = 11;
+const LEAST_TROUBLE_RADIUS = 3.5;
+const CORNERS = [0, 1, 2, 3, 4, 5].map((corner) => [Math.sin((corner * Math.PI) / 3), Math.cos((corner * Math.PI) / 3)]);
+
+/** The same shapes as the marks in theme.css, as corners around (0, 0). */
+const GLYPHS = {
+  critical: [0, -1.2, 1.2, 0, 0, 1.2, -1.2, 0],
+  warning: [0, -1.1, 1.1, 0.8, -1.1, 0.8],
+  agent_missing: [-1, -0.6, -0.6, -1, 0, -0.4, 0.6, -1, 1, -0.6, 0.4, 0, 1, 0.6, 0.6, 1, 0, 0.4, -0.6, 1, -1, 0.6, -0.4, 0],
+  capped: [-0.9, -0.6, 0.9, -0.6, 0, 0.9],
+  pending: [-0.75, -0.75, 0.75, -0.75, 0.75, 0.75, -0.75, 0.75],
+  idle: [-0.8, -0.22, 0.8, -0.22, 0.8, 0.22, -0.8, 0.22],
+};
+
+/** `scene` is {fleet, layout, scale, unit, picked}; without a scale, cells have their statuses' colours. */
+export function paint(canvas, { fleet, layout, scale, unit, picked }, width, height, scrolled) {
+  const { pitch, x, y } = layout;
+  [canvas.width, canvas.height] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.translate(0, -scrolled);
+  const ink = Object.fromEntries([...Object.keys(STATUSES), "surface", "sunken", "text", "muted"].map((name) => [name, colour(name)]));
+  const blocks = layout.blocks.filter((block) => block.top < scrolled + height && block.top + block.height > scrolled);
+  const radius = (pitch / Math.sqrt(3)) * (pitch < 12 ? 0.88 : 0.92);
+  const fillOf = (cell) => (!scale ? ink[fleet.tone(cell)] : fleet.value(cell) === null ? ink.sunken : scale.shadeOf(fleet.value(cell)));
+
+  function fill(cells, colourOf, size) {
+    for (const [style, its] of Map.groupBy(cells, colourOf)) {
+      pen.fillStyle = style;
+      for (const cell of its) {
+        const reach = size * (fleet.cells.instance[cell] === null ? 1 : 0.72);
+        if (pitch < HEXAGONS_FROM && size <= radius) {
+          pen.fillRect(x[cell] - reach, y[cell] - reach * 0.85, 2 * reach, 1.7 * reach);
+        } else {
+          pen.beginPath();
+          for (const [across, down] of CORNERS) pen.lineTo(x[cell] + across * reach, y[cell] + down * reach);
+          pen.fill();
+        }
+      }
+    }
+  }
+
+  function draw(cells) {
+    const touched = cells.filter(fleet.incident);
+    const severityOf = (cell) => ink[fleet.incident(cell).severity];
+    fill(cells, fillOf, radius);
+    if (pitch < 8) {
+      fill(touched, severityOf, Math.max(radius, 2));
+      // Among a hundred thousand, one bad GPU must still be seen.
+      for (const tone of scale ? [] : TROUBLE.toReversed()) {
+        fill(cells.filter((cell) => fleet.tone(cell) === tone), fillOf, Math.max(radius, LEAST_TROUBLE_RADIUS));
+      }
+      return;
+    }
+    const ringed = touched.filter((cell) => scale || !TROUBLE.includes(fleet.tone(cell)));
+    fill(ringed, severityOf, radius * 1.04);
+    fill(ringed, () => ink.surface, radius * 0.76);
+    fill(ringed, fillOf, radius * 0.66);
+    if (pitch < GLYPHS_FROM) return;
+    for (const cell of cells) {
+      const tone = fleet.tone(cell);
+      if (!GLYPHS[tone] || (scale && !TROUBLE.includes(tone))) continue;
+      const size = radius * (fleet.cells.instance[cell] === null ? 0.36 : 0.27);
+      pen.fillStyle = scale && fleet.value(cell) === null ? ink[tone] : ink.surface;
+      pen.beginPath();
+      for (let at = 0; at < GLYPHS[tone].length; at += 2) pen.lineTo(x[cell] + GLYPHS[tone][at] * size, y[cell] + GLYPHS[tone][at + 1] * size);
+      pen.fill();
+    }
+  }
+
+  const inView = [];
+  for (const block of blocks) {
+    for (const cell of block.slots) if (cell >= 0 && y[cell] > scrolled - pitch && y[cell] < scrolled + height + pitch) inView.push(cell);
+  }
+  if (picked) {
+    pen.globalAlpha = 0.16;
+    draw(inView.filter((cell) => fleet.tone(cell) !== picked));
+    pen.globalAlpha = 1;
+  }
+  draw(picked ? inView.filter((cell) => fleet.tone(cell) === picked) : inView);
+  const family = getComputedStyle(canvas).fontFamily;
+  for (const block of blocks) {
+    const flag = block.group.incident?.severity ?? (block.group.shortfall ? "warning" : null);
+    if (flag) frame(pen, block, ink[flag], layout.labelled ? 4 : 2);
+    if (layout.labelled) label(pen, block, ink, family, unit, flag);
+  }
+}
+
+function frame(pen, { left, top, width, height }, style, margin) {
+  [pen.strokeStyle, pen.lineWidth] = [style, 1.5];
+  pen.beginPath();
+  pen.roundRect(left - margin, top - margin / 2, width + 2 * margin, height + 1.5 * margin, margin);
+  pen.stroke();
+}
+
+function label(pen, { group, left, top, width }, ink, family, unit, flag) {
+  const line = top + LABEL_HEIGHT - 7;
+  pen.font = `${flag ? 600 : 500} 11px ${family}`;
+  let name = group.name.slice(0, 200);
+  while (name.length > 1 && pen.measureText(name).width > width) name = `${name.slice(0, -2)}…`;
+  pen.fillStyle = flag ? ink.text : ink.muted;
+  pen.fillText(name, left, line);
+  const room = width - pen.measureText(name).width - 8;
+  pen.font = `11px ${family}`;
+  const remarks = [group.incident && words(group.incident.cause), unit && group.mean !== null && quantity(group.mean, unit)];
+  const remark = remarks.find((text) => text && pen.measureText(text).width <= room);
+  if (remark) pen.fillText(remark, left + width - pen.measureText(remark).width, line);
+}
