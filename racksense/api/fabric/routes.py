@@ -15,6 +15,9 @@ from racksense.api.queries import AtMoment, Filter
 CAUSES = ("congestion", "load_balancing", "link", "miscabling")
 MAX_INCIDENTS = 1000
 
+# A larger picture is kept for longer, so that pollers take a bounded share of the process.
+_NICS_PER_SHARED_SECOND = 2000
+
 router = APIRouter(prefix="/fabric", tags=["Fabric"])
 
 
@@ -35,6 +38,8 @@ def show_switch(
 
 
 def _picture(backend: Backend, asked: AtMoment) -> Picture:
+    inventory = backend.inventory(asked.run, asked.at)
+
     def make() -> Picture:
         at = asked.at or present(backend, asked)
         where = Filter(backend, asked).between("time", None, asked.at)
@@ -45,8 +50,7 @@ def _picture(backend: Backend, asked: AtMoment) -> Picture:
         devices = [row.pop("devices") for row in rows]
         incidents = [(FabricIncident(**row), its) for row, its in zip(rows, devices, strict=True)]
         paused_per_second = backend.config.rules.pause_frames_per_second
-        return Picture(
-            backend.inventory(asked.run, asked.at), read(backend, asked, at), at, incidents, paused_per_second
-        )
+        return Picture(inventory, read(backend, asked, at), at, incidents, paused_per_second)
 
-    return backend.large_answers.get(("fabric", asked.run, asked.at), SHARED_SECONDS, make)
+    seconds = max(SHARED_SECONDS, len(inventory.nics) / _NICS_PER_SHARED_SECOND)
+    return backend.large_answers.get(("fabric", asked.run, asked.at), seconds, make)
