@@ -12,7 +12,7 @@ from racksense.errors import RacksenseError
 
 # Only the chosen module is imported, so the agent never loads the server's libraries.
 COMMANDS = {
-    "demo": "watch a simulated fleet open and close tickets",
+    "demo": "open the console on a simulated fleet, with a day of history and live faults",
     "replay": "run recordings and logs through the rules",
     "run": "monitor this machine, with no broker",
     "agent": "publish this host's telemetry to Kafka",

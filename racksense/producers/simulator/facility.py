@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from racksense.inventory.graph import Host, Inventory
 from racksense.producers.simulator.faults import EVERYTHING, Faults, Injection
-from racksense.schemas.facility import BankSample, PartSample, PduSample
+from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.telemetry import Reading
 
 _VOLTS = 230
@@ -27,6 +27,7 @@ class Sensors(NamedTuple):
     breaker_state: bool = False
     air: bool = False  # probes on the PDUs, and inlet sensors on the controllers
     controllers: bool = False
+    firmware: bool = False  # of the switch trays, from their controllers
 
 
 class Facility:
@@ -77,7 +78,8 @@ class Facility:
                     yield name, Reading(time_ms, parts=self._parts(host, faults.on(name)))
             for name in self._inventory.switch_trays:
                 failed = "switch_tray_failure" in faults.on(name)
-                yield name, Reading(time_ms, parts=[PartSample("chassis", "1", failed)])
+                firmware = [Firmware("NVSwitch", "35.2014.1660")] if self._sensors.firmware else []
+                yield name, Reading(time_ms, parts=[PartSample("chassis", "1", failed)], firmware=firmware)
 
     def _is_unpowered(self, host: Host) -> bool:
         return bool(host.feeds) and not self._live_feeds[host.name]

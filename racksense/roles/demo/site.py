@@ -66,7 +66,7 @@ def new_fleet(run: str, start_ms: int) -> Fleet:
         plan=PLAN,
         jobs=[*TRAINING_JOBS, *([host.name] for host in _SERVERS)],
         switch_data=True,
-        sensors=Sensors(pdus=True, breaker_state=True, air=True, controllers=True),
+        sensors=Sensors(pdus=True, breaker_state=True, air=True, controllers=True, firmware=True),
         kernel_log=True,
         run=run,
     )

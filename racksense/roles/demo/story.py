@@ -28,7 +28,7 @@ UNCOOLED_RACK = "r2"
 TRIPPED_FEED = "pdu-r1a/1"
 
 # Wrong until the demo ends:
-HOT_GPU = "n03/5"
+HOT_GPU = "n05/5"  # in the stripe that is not congested, since a GPU that waits runs cool
 GUARDED_GPU = f"{site.GUARDED_HOST}/1"
 CONGESTED_LEAF = "leaf1-3"  # its cure waits for the user's approval
 LOST_GPU = "r3-t11/2"
@@ -40,7 +40,7 @@ WORN_GPU = "n04/6"
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 
 # Each from its own start. A short story has the first few.
-_MENDED = [Injection("congestion", MENDED_LEAF, 0, 780, strength=0.7)]
+_MENDED = [Injection("congestion", MENDED_LEAF, 0, 780, strength=0.6)]
 _COOLING = [Injection("cooling_failure", UNCOOLED_RACK, 0, 600)]
 _EPISODES = [
     _MENDED,
@@ -71,12 +71,12 @@ _LATELY = [
 # What keeps coming and going.
 _LATER = [
     Injection("double_bit_error", "n01/6", 0, 120),
-    Injection("flapping_link", "n05/mlx5_0", 0, 180),
+    Injection("flapping_link", "n03/mlx5_0", 0, 180),
     Injection("breaker_trip", "pdu-r4b/1", 0, 120),
-    Injection("clogged_heat_sink", "n04/2", 0, 300),
-    Injection("reordering", "leaf2-4", 0, 240),
+    Injection("clogged_heat_sink", "n08/6", 0, 300),
+    Injection("reordering", "leaf1-6", 0, 240),
     Injection("host_down", "s02", 0, 150),
-    Injection("off_the_bus", "n05/7", 0, 120),
+    Injection("off_the_bus", "n02/7", 0, 120),
     Injection("supply_failure", "r3-t03", 0, 180, strength=0.5),
 ]
 
