@@ -115,7 +115,7 @@ def show_trace(backend: Served, asked: Annotated[TraceFilter, Query()]) -> Trace
         if (wanted := parts[row["owner"]]) is None or row["member"] in wanted:
             points[row["owner"], row["member"], row["device"]].append(row)
     lines = [
-        _line(member if len(parts) == 1 else f"{owner} {member}", device, its, metric, step)
+        _line(_name(owner, member, metric.table, len(parts)), device, its, metric, step)
         for (owner, member, device), its in points.items()
     ]
     shown = sorted(_most_telling(lines), key=lambda line: natural(line.name))
@@ -186,6 +186,10 @@ def _rows(
             GROUP BY owner, member, device, intDiv(toUnixTimestamp(time), {step}) ORDER BY time_ms"""):
             return step, rows
     return wanted, []
+
+
+def _name(source: str, part: str, table: str, sources: int) -> str:
+    return f"{source}/{part}" if table == "bank" else part if sources == 1 else f"{source} {part}"
 
 
 def _line(name: str, device: str, rows: list[Row], metric: _Metric, step_seconds: int) -> Line:

@@ -153,6 +153,7 @@ def test_it_says_where_pause_frames_start_and_what_differs_from_intent(client):
     shown = ("incidents", "buffer_percent", "pauses_sent_per_second", "pauses_received_per_second")
     assert values(fabric["leaves"], *shown) == [([], 10, 0, 0), (["flood"], 97, 200, 500)]
     assert values(fabric["rails"], *shown)[1] == (["flood"], 97, 500, 200)
+    assert values(fabric["uplinks"], "leaf", "state") == [("leaf0", "down"), ("leaf1", "ok")]
     miscabled, session = fabric["intent"]["differences"]
     assert (miscabled["kind"], miscabled["switch"], miscabled["port"]) == ("miscabled", "leaf0", "n2")
     assert "<script>" in miscabled["text"]
@@ -230,7 +231,7 @@ def test_a_trace_finds_the_parts_of_a_device_or_refuses_it(client):
             line["name"] for line in get(client, "traces", metric=metric, device=device, since=at(0))["lines"]
         ]
 
-    assert names("bank_current", "breaker/a/1") == ["a 1", "b 1"]
+    assert names("bank_current", "breaker/a/1") == ["a/1", "b/1"]
     assert names("port_buffer", "nic/n2/mlx1") == ["n1"]
     assert names("nic_cnps", "nic/n2/mlx1") == ["mlx0", "mlx1"]
     assert names("gpu_temperature", f"host/{ODD}") == names("part_temperature", "rack/r1") == []

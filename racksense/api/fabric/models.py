@@ -76,6 +76,7 @@ class Uplink(Model):
     leaf: str
     spine: str
     state: Literal["ok", "paused", "down"]
+    """`down` also if a BGP session is, whose description is the peer's name."""
 
 
 class PauseSender(Model):

@@ -130,8 +130,7 @@ class Picture:
 
     def _of_switch(self, name: str, devices: list[str]) -> dict[str, Any]:
         cables = self._cables.get(name, [])
-        # A port that nothing is meant to be on may be down. One of a cable without named ports has been
-        # counted at the cable's far end.
+        # A port that nothing is meant to be on may be down, or be a planned cable whose port is not named.
         planned = [cable.rates for cable in cables if cable.far_end]
         group = self._group(planned, devices) | {"buffer_percent": _fullest(each.rates for each in cables)}
         return group | {"cluster": self._inventory.cluster_of(name)}
@@ -145,10 +144,13 @@ class Picture:
 
     def _uplinks(self) -> list[models.Uplink]:
         states: dict[tuple[str, str], Any] = {}
+        unrouted = {
+            (each.switch, each.description) for each in self._readings.sessions if not each.established
+        }
         for leaf in self._traffic.leaves:
             for cable in _to_spines(self._cables[leaf.leaf]):
                 pair, rates = (leaf.leaf, str(cable.far_end).removeprefix("spine/")), cable.rates
-                if rates.link_up is False or states.get(pair) == "down":
+                if rates.link_up is False or states.get(pair) == "down" or unrouted & {pair, pair[::-1]}:
                     states[pair] = "down"
                 elif self._is_much(rates.pauses_sent) or self._is_much(rates.pauses_received):
                     states[pair] = "paused"

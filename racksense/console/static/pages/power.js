@@ -17,9 +17,9 @@ const MOST_BANKS = 10_000;
 const HOUR_MS = 3_600_000;
 const TIERS = [
   ["ok", "No tier"],
-  ["capped", "Tier 1: back off"],
-  ["warning", "Tier 2: power cut"],
-  ["critical", "Tier 3: emergency"],
+  ["capped", "Tier 1"],
+  ["warning", "Tier 2"],
+  ["critical", "Tier 3"],
 ];
 
 export default function (page) {
@@ -40,7 +40,7 @@ export default function (page) {
     const urgency = (bank) => (bank.incident?.cause === "breaker_trip" ? 0 : Object.keys(BANK_STATES).indexOf(bank.state));
     render(stats, figures(here, gpus));
     banks.show(here.filter((bank) => isFound(page, bank.feed, ...bank.racks)).sort((a, b) => urgency(a) - urgency(b) || byName(a.feed, b.feed)));
-    guarded.show(gpus.filter((gpu) => isFound(page, gpu.host, gpu.gpu)));
+    guarded.show(gpus.filter((gpu) => isFound(page, gpu.host, gpu.gpu)).sort((a, b) => b.tier - a.tier || b.time.localeCompare(a.time)));
   }
 
   async function load(get) {
@@ -72,9 +72,9 @@ function figures(banks, gpus) {
     inState("overloaded", banks.length > 0 && `${number(banks[0].limit_percent)} % of the rating`),
     inState("no_headroom", "for a failover"),
     inState("unknown", "no recent reading"),
-    inTier(1, "GPUs backing off"),
-    inTier(2, "GPUs with power cut"),
-    inTier(3, "GPUs in emergency"),
+    inTier(1, "GPUs: back off"),
+    inTier(2, "GPUs: lower the power"),
+    inTier(3, "GPUs: emergency"),
   ];
 }
 
@@ -84,7 +84,6 @@ function bankTable(page, count) {
   return table({
     name: "breakers",
     key: (bank) => bank.feed,
-    atOnce: 16,
     nothing: () => (count() ? empty("No bank matches") : empty("No breakers", "They appear once a PDU is polled, or the inventory names feeds.")),
     columns: [
       { title: "Bank", value: (bank) => bank.feed, cell: choose },
@@ -106,7 +105,6 @@ const guardTable = () =>
   table({
     name: "guard",
     key: (gpu) => `${gpu.host} ${gpu.gpu}`,
-    atOnce: 25,
     nothing: () => empty("Nothing to tell", "No agent's guard has had a hot GPU."),
     columns: [
       { title: "Tier", value: (gpu) => gpu.tier, cell: (gpu) => mark(...(TIERS[gpu.tier] ?? ["warning", `Tier ${gpu.tier}`])) },

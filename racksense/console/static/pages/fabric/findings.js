@@ -11,7 +11,7 @@ import { deviceLabel, kindOf } from "../parts/devices.js";
 import { sum } from "./measures.js";
 import { switchLink } from "./switch.js";
 
-const DIFFERENCES = { miscabled: "Miscabled", link_down: "Link down", bgp_down: "BGP down", bgp_missing: "BGP missing" };
+export const DIFFERENCES = { miscabled: "Miscabled", link_down: "Link down", bgp_down: "BGP down", bgp_missing: "BGP missing" };
 
 export function figures({ rails, leaves, stripes, intent }) {
   const total = (rows, name) => sum(rows.map((row) => row[name]));
@@ -43,9 +43,8 @@ export function incidentsPanel() {
     el(
       "li",
       { "data-key": id },
-      el("a", { href: incidentUrl(id) }, summary),
-      mark(severity, `P${priority}`),
-      el("span.note.whole", `for ${span(toMs(until) - toMs(since))}`),
+      el("a.clamped", { href: incidentUrl(id), title: summary }, summary),
+      el("span.figure", mark(severity, `P${priority}`), el("span.note", ` ${span(toMs(until) - toMs(since))}`)),
     );
   const show = ({ incidents, until }) =>
     render(node.body, incidents.length ? el("ul.entries", incidents.map((each) => entry(each, until))) : empty("None in the fabric"));

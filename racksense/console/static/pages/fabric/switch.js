@@ -32,7 +32,7 @@ export function switchPanel(page) {
       ...HEALTH_COLUMNS,
     ],
   });
-  const charts = traces(page, { height: 150, column: "300px" });
+  const charts = traces(page, { height: 120, column: "300px" });
   const close = el("button.subtle", { type: "button", onclick: () => page.set({ switch: null }) }, "Close");
   const node = panel("Switch", { tools: [ports.csv, close], flush: true }, el(".switch-charts", charts.node), ports.node);
   node.classList.add("fabric-table");

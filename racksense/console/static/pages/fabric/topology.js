@@ -6,6 +6,7 @@ import { mark } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { hideTooltip, showTooltip } from "../../shell/tooltip.js";
 import { facts } from "../../shell/widgets.js";
+import { DIFFERENCES } from "./findings.js";
 import { MEASURES, brief } from "./measures.js";
 
 const HEAT_STEPS = 5;
@@ -27,16 +28,17 @@ export function topology(page) {
     const measure = MEASURES[page.choice("colour", Object.keys(MEASURES))];
     const top = [...cells, ...fabric.spines].reduce((most, each) => Math.max(most, measure.of(each) ?? 0), measure.least);
     const incidents = new Map(fabric.incidents.map((incident) => [incident.id, incident]));
+    const differing = new Map(fabric.intent.differences.map((each) => [each.switch, DIFFERENCES[each.kind]]));
     const chosen = page.query("switch");
     const entry = cells.find((each) => each.name === chosen) ?? cells.find((each) => each.incidents.length) ?? cells[0];
 
     const box = (each, label) => {
       const [value, incident] = [measure.of(each), incidents.get(each.incidents[0])];
-      const tone = incident?.severity ?? (each.links_down ? "warning" : null);
-      const trouble = incident ? words(incident.cause) : each.links_down > 0 && `${plural(each.links_down, "link")} down`;
+      const oddity = differing.get(each.name) ?? (each.links_down ? DIFFERENCES.link_down : null);
+      const [tone, trouble] = incident ? [incident.severity, words(incident.cause)] : [oddity && "warning", oddity];
       const tell = ({ currentTarget }) => {
         const { right, bottom } = currentTarget.getBoundingClientRect();
-        showTooltip(right - 12, bottom - 8, details(each, incidents));
+        showTooltip(right - 12, bottom - 8, details(each, incidents, oddity));
       };
       return el(
         "button.topology-node",
@@ -97,9 +99,10 @@ function stripeNote(members, total, isDense) {
   return isDense ? sent : [nics, sent, within].filter(Boolean).join(" · ");
 }
 
-const details = (each, incidents) => [
+const details = (each, incidents, oddity) => [
   el("strong", titleOf(each)),
   each.incidents.slice(0, 3).map((id) => mark(incidents.get(id).severity, words(incidents.get(id).cause))),
+  oddity && mark("warning", oddity),
   facts([
     ["Links", `${number(each.nics ?? each.links)}${each.links_down ? `, ${each.links_down} down` : ""}`],
     ...Object.values(MEASURES).map(({ label, unit, of }) => [label, isKnown(of(each)) && quantity(of(each), unit)]),
@@ -111,8 +114,8 @@ const legend = ({ unit }, top, hasUplinks) =>
     ".key",
     el("span.topology-scale", "0", Array.from({ length: HEAT_STEPS }, (_, step) => el("i", { class: `heat-${step}` })), `${brief(top)} ${unit}`),
     mark("critical", "Critical incident"),
-    mark("warning", "Warning, or link down"),
-    hasUplinks && [el("span.topology-sample.paused", "Paused uplink"), el("span.topology-sample.down", "Uplink down")],
+    mark("warning", "Warning, or not as intended"),
+    hasUplinks && [el("span.topology-sample.paused", "Paused uplink"), el("span.topology-sample.down", "Uplink or its BGP down")],
   );
 
 /** Draws the uplinks between the boxes, wherever the layout has put them. */

@@ -10,7 +10,7 @@ import { facts, panel, stat } from "../../shell/widgets.js";
 import { actionLink, actionMark, answerButtons } from "../parts/actions.js";
 import { commands } from "../parts/commands.js";
 import { deviceLabel, deviceLink, kindOf, nameOf } from "../parts/devices.js";
-import { timeline } from "../parts/timeline.js";
+import { timeline, withCode } from "../parts/timeline.js";
 import { traces } from "../parts/traces.js";
 import { chartsOf, rangeAround } from "./evidence.js";
 import { lasted } from "./list.js";
@@ -39,6 +39,7 @@ export async function showIncident(page, id) {
     stats,
     el(
       ".split.top",
+      { style: { "--side": "380px" } },
       el(".stack", advice, evidence, panel("Signals", { tools: [signals.csv], flush: true }, signals.node), affected),
       el(".stack", ticket, actions, silences, story, details),
     ),
@@ -48,13 +49,16 @@ export async function showIncident(page, id) {
 
   async function load(get) {
     const found = await get(path);
-    const [revisions, answers, held, ticket] = await Promise.all([
+    const [revisions, own, beside, held, ticket] = await Promise.all([
       get(`${path}/revisions`, { limit: 1000 }),
       get("/actions", { incident: id }),
+      get("/actions", { target: found.culprit, at: found.open ? null : found.time }),
       page.query("run") ? { items: [] } : get("/silences", { run: null, limit: 1000 }),
       found.ticket_delivery && get(`/tickets/${encodeURIComponent(id)}`),
     ]);
-    return { found, revisions, ticket, answers: answers.items, held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
+    // A tuner may act before the incident opens, and then can't name it.
+    const meanwhile = beside.items.filter((action) => !action.incident && action.time >= found.since);
+    return { found, revisions, ticket, answers: [...own.items, ...meanwhile], held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
   }
 
   function show(answer) {
@@ -69,7 +73,7 @@ export async function showIncident(page, id) {
     render(story.body, timeline(entriesOf(incident, answer.revisions.items)));
     render(story.note, answer.revisions.next && "its first 1,000 revisions");
     render(details.body, detailsOf(incident));
-    fill(actions, answer.answers.map((action) => el("li", { "data-key": action.id }, actionLink(action), actionMark(action), el(".controls.whole", answerButtons(action, button)))));
+    fill(actions, answer.answers.map((action) => el("li", { "data-key": action.id }, actionLink(action), actionMark(action), incident.open && el(".controls.whole", answerButtons(action, button)))));
     fill(silences, answer.held.map((silence) => silenceEntry(silence, button)));
     signals.show(incident.evidence);
     gpus.show(incident.gpus);
@@ -122,7 +126,7 @@ function adviceOf(incident) {
   const leaf = ["leaf", "spine"].includes(kindOf(incident.culprit)) ? nameOf(incident.culprit) : null;
   return [
     incident.duplicate_of && el("p", "This was merged into ", el("a", { href: incidentUrl(incident.duplicate_of) }, incident.duplicate_of), ", which goes on."),
-    el("p.advice", incident.advice.split("`").map((part, place) => (place % 2 ? el("code", part) : part))),
+    el("p.advice", withCode(incident.advice)),
     el(
       ".controls.advice-links",
       el("a", { href: address([], { at }) }, at ? "The GPU map at that time" : "The GPU map"),

@@ -1,6 +1,6 @@
 // Charts of /traces: one metric each, with a line for each part of a device.
 
-import { chart } from "../../shell/chart.js";
+import { chart, seriesColour } from "../../shell/chart.js";
 import { el, keep, render } from "../../shell/dom.js";
 import { isKnown } from "../../shell/format.js";
 import { empty } from "../../shell/states.js";
@@ -8,7 +8,7 @@ import { empty } from "../../shell/states.js";
 const DISTINCT_COLOURS = 8;
 
 /** Returns {node, load, show}, for a watch. A metric that nothing reports gets no chart. */
-export function traces(page, { height = 170, column = "380px" } = {}) {
+export function traces(page, { height = 140, column = "380px" } = {}) {
   const node = keep(el(".grid.traces", { style: { "--column": column } }));
   const charts = new Map();
 
@@ -16,20 +16,21 @@ export function traces(page, { height = 170, column = "380px" } = {}) {
   const load = (get, wanted, range) =>
     Promise.all(wanted.map(async (each) => ({ ...each, ...range, ...(await get("/traces", { ...each, ...range })) })));
 
-  /** The lines of the devices in `blamed` stand out from their peers. `marks` and `limits` are the chart's. */
-  async function show(answers, { blamed = [], marks = [], limits = [] } = {}) {
+  /** The lines of the devices in `blamed` stand out from their peers. `marks` are the chart's. */
+  async function show(answers, { blamed = [], marks = [] } = {}) {
     const present = answers.filter(({ lines }) => lines.some((line) => line.values.some(isKnown)));
     const figure = (trace) => {
       if (!charts.has(trace.metric)) charts.set(trace.metric, chart(page, { label: trace.title, height }));
-      const caption = el("figcaption", el("h3", trace.title), el("span.note", remark(trace, blamed)));
-      return el("figure", { "data-key": trace.metric }, caption, charts.get(trace.metric).node);
+      const caption = el("figcaption", el("h3", trace.title), el("span.note", remark(trace)));
+      return el("figure", { "data-key": trace.metric }, caption, charts.get(trace.metric).node, legend(trace.lines, blamed));
     };
     render(node, present.length ? present.map(figure) : empty("No samples", "The history has none of this for that time."));
     for (const { metric, lines, unit, since, until } of present) {
       const series = seriesOf(lines, blamed);
-      const legend = !standsOut(lines, blamed) && lines.length <= DISTINCT_COLOURS;
       const fromZero = unit !== "°C";
-      await charts.get(metric).lines({ series, unit, since, until, marks, limits, fromZero, legend });
+      // Room above the lines for the marks' captions.
+      const top = fromZero && marks.length ? 1.2 * Math.max(1, ...lines.flatMap((line) => line.values)) : null;
+      await charts.get(metric).lines({ series, unit, since, until, marks, top, fromZero, legend: false });
     }
   }
 
@@ -47,9 +48,14 @@ function seriesOf(lines, blamed) {
   return [...lines.filter((line) => !own.includes(line)).map((line) => series(line, "idle")), ...own.map((line) => series(line, "critical"))];
 }
 
-function remark({ unit, lines, parts }, blamed) {
-  const own = standsOut(lines, blamed) ? ownLines(lines, blamed) : [];
-  const which = own.length === 1 ? own[0].name : `${own.length} at fault`;
-  const count = parts > lines.length ? `the ${lines.length} of ${parts} that stray furthest` : lines.length > DISTINCT_COLOURS && `${lines.length} lines`;
-  return [unit.replace(/^\/s$/, "per second"), own.length > 0 ? `${which}, against peers in grey` : count].filter(Boolean).join(" · ");
+/** Plotly's own would take half of so low a chart. */
+function legend(lines, blamed) {
+  const entry = (name, colour) => el("span", { style: { "--line": colour } }, name);
+  const own = ownLines(lines, blamed);
+  if (standsOut(lines, blamed)) return el(".traces-key", entry(own.length > 1 ? `${own.length} at fault` : own[0].name, "var(--critical)"), entry("Peers", "var(--idle)"));
+  if (lines.length > DISTINCT_COLOURS) return el(".traces-key", `${lines.length} lines; point at the chart for their names`);
+  return el(".traces-key", lines.map((line, index) => entry(line.name, seriesColour(index))));
 }
+
+const remark = ({ unit, lines, parts }) =>
+  [unit.replace(/^\/s$/, "per second"), parts > lines.length && `the ${lines.length} of ${parts} that stray furthest`].filter(Boolean).join(" · ");

@@ -67,13 +67,13 @@ function trays(rack) {
   const ofKind = (kind) => rack.trays.filter((tray) => tray.kind === kind).sort((a, b) => byName(a.name, b.name));
   const row = ({ name, kind, state, why, gpus }) => {
     const [tone, label] = TRAY_STATES[state];
-    const differs = odd.get(name)?.map((each) => `${each.component} ${each.version}`).join(", ");
+    const differs = odd.get(name)?.map((each) => each.component).join(", ");
     return el(
       "li",
       { "data-key": name, class: `tray-${kind} tone-${tone} ${state === "ok" ? "" : "troubled"}`, title: why || null },
       kind === "compute" ? el("a", { href: exploreUrl("host", name) }, name) : el("span", name),
       kind === "compute" ? el("span.tray-gpus", { role: "img", "aria-label": plural(gpus, "GPU") }, Array.from({ length: Math.min(gpus, 8) }, () => el("i"))) : el("span.note", "NVLink switch"),
-      el("span.note", differs && mark("capped", differs)),
+      el("span.note", differs && mark("capped", `Odd ${differs}`)),
       mark(tone, label),
     );
   };

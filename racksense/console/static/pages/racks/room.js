@@ -11,7 +11,7 @@ import { clusterPicker, findBox, isFound } from "../parts/filters.js";
 import { RACK_STATES, TRAY_STATES, holder, isUnfit, noRacks, rackMark, stacked } from "./states.js";
 
 const MOST_RACKS = 10_000;
-const MOST_ROOMY = 24;
+const MOST_ROOMY = 12;
 const VIEWS = {
   all: ["All", () => true],
   trouble: ["Need attention", (rack) => rack.state !== "whole" || isUnfit(rack)],
@@ -69,11 +69,11 @@ function figures(racks) {
   const stale = count((rack) => rack.stale);
   return [
     stat("Usable GPUs", `${number(total(racks, "usable_gpus"))} / ${number(total(racks, "gpus"))}`, `in ${plural(racks.length, "rack")}`),
-    inState("whole", count(isUnfit) ? `${count(isUnfit)} unfit to launch` : "every tray works"),
-    inState("degraded", "a tray is out"),
-    inState("draining", "work is leaving"),
-    inState("down", "no usable GPU"),
-    inState("unknown", stale ? `${stale} not checked: is the pipeline running?` : "a tray is overdue"),
+    inState("whole", count(isUnfit) ? `${count(isUnfit)} unfit to launch` : "with every tray at work"),
+    inState("degraded", "with a tray out"),
+    inState("draining", "being emptied"),
+    inState("down", "with no usable GPU"),
+    inState("unknown", stale ? `${stale} not checked: is the pipeline running?` : "with a tray overdue"),
     stat("Ready to launch", number(count((rack) => rack.state === "whole" && !isUnfit(rack) && !rack.policy)), "free, whole and fit"),
   ];
 }
@@ -84,7 +84,7 @@ function miniature(rack) {
   const trays = stacked(of("compute"), of("switch"));
   const paths = {};
   trays.forEach(([kind, state], row) => {
-    const inset = state !== "ok" ? 0 : kind === "switch" ? 22 : 8;
+    const inset = state !== "ok" ? 0 : 8;
     const name = `${kind} tone-${TRAY_STATES[state][0]}`;
     paths[name] = `${paths[name] ?? ""}M${inset} ${row + 0.12}h${100 - 2 * inset}v.76H${inset}z`;
   });
@@ -98,8 +98,9 @@ function miniature(rack) {
     el("strong", rack.domain),
     svg("svg", { viewBox: `0 0 100 ${trays.length || 1}`, preserveAspectRatio: "none", "aria-hidden": "true" }, Object.entries(paths).map(([name, d]) => svg("path", { class: name, d }))),
     rackMark(rack),
-    el("span.note", `${usable} GPUs`),
+    el("span.note", `${usable} GPUs usable`),
     el("span.note", holder(rack)),
+    el("span.why.clamped", why(rack)),
   );
 }
 
@@ -107,7 +108,7 @@ const rackTable = (nothing) =>
   table({
     name: "racks",
     key: (rack) => `${rack.cluster} ${rack.domain}`,
-    atOnce: 25,
+    atOnce: 12,
     nothing,
     columns: [
       { title: "Domain", value: (rack) => rack.domain, cell: (rack) => el("a", { href: rackUrl(rack) }, rack.domain) },
