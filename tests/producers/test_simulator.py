@@ -64,7 +64,7 @@ def test_a_healthy_fabric_marks_but_does_not_pause(seed):
         ("congestion", "leaf1", "pause_frames_received", RAIL_1),
         ("congestion", "n2/nic0", "pause_frames_received", {"n2/nic0"}),
         ("reordering", "leaf1", "out_of_sequence", RAIL_1),
-        ("link_errors", "n2/nic0", "out_of_sequence", {"n2/nic0"}),
+        ("link_errors", "n2/nic0", "out_of_sequence", {"n1/nic0", "n2/nic0", "n3/nic0"}),
         ("link_errors", "n2/nic0", "link_errors", {"n2/nic0"}),
         ("pause_flood", "n2/nic1", "pause_frames_sent", {"n2/nic1"}),
         ("pause_flood", "n2/nic1", "pause_frames_received", RAIL_1 - {"n2/nic1"}),
@@ -120,6 +120,11 @@ def test_a_setting_cures_its_fault_and_too_much_costs_throughput(kind, counter, 
     assert (before.risen(counter, by=100), cured.risen(counter, by=100)) == (RAIL_1, set())
     sent = [minute.rises("sent_bytes")["n1/nic0"] for minute in (before, cured, overdone)]
     assert sent[0] < sent[1] > sent[2]
+
+
+def test_a_bad_link_reorders_more_on_itself_than_on_the_rest_of_its_rail():
+    rises = Minute(fleet_with("link_errors", "n2/nic0")).rises("out_of_sequence")
+    assert rises["n2/nic0"] > 2 * max(rises["n1/nic0"], rises["n3/nic0"])
 
 
 def test_counters_follow_the_time_however_the_interval_and_the_load_change():
