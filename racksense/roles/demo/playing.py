@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,7 @@ from racksense.sinks.servicenow import TicketChange
 from racksense.times import iso, now_ms
 
 _TICK_SECONDS = 0.25
+_STEPS_PER_ROLLUP = 120  # The console reads rollups, which large loads would put off for a minute.
 _ANSWER_MS = 180_000  # how long the story's operator takes
 
 
@@ -84,10 +86,13 @@ class Player:
 
     def catch_up(self, stopping: Callable[[], bool]) -> bool:
         """True once the present is reached, and the history has all of the past."""
+        steps = count(1)
         while self._fleet.next_ms <= now_ms():
             if stopping():
                 return False
             self._step()
+            if next(steps) % _STEPS_PER_ROLLUP == 0:
+                self._history.flush()
         self._machine.load_history(self._history)
         self._history.flush()
         return True

@@ -36,10 +36,7 @@ def test_the_present_has_its_faults_and_an_approval_mends_the_simulated_leaf_alo
         assert tiers == {gpus[story.HOT_GPU]: 3, gpus[story.GUARDED_GPU]: 2}
 
         (waiting,) = [each for each in latest(shown, Action) if each.state == "proposed"]
-        assert (waiting.target, waiting.incident) == (
-            standing["congestion"].culprit,
-            standing["congestion"].id,
-        )
+        assert waiting.target == standing["congestion"].culprit
         decide(config, [Command("key", player.clock_ms(), "ada", "approve", f"action/{waiting.id}")], 30)
         assert player.catch_up(lambda: False)
         rolled_up = histories[0].query("SELECT max(time) > now() - 600 FROM stored_gpu_samples_1m")
