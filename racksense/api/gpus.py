@@ -43,11 +43,11 @@ class Event(Model):
     cluster: str
     host: str
     kind: str
-    """`xid`, `sxid`, `boot`, `gpu_retired`, `instance_removed` or `clock_error`."""
+    """Such as `xid`, `sxid`, `boot`, `guard` or `gpu_retired`."""
     gpu: str | None
     instance: int | None
     code: int | None
-    """The Xid or SXid."""
+    """The Xid, the SXid or the guard's tier."""
     text: str
     """May hold text from the device."""
 
@@ -105,13 +105,17 @@ def current_statuses(where: str) -> str:
     """The last status of each, unless an event has said since that it is gone.
 
     A repeated row does no harm here, so this reads the stored table and is spared its view's merging.
+    `state` is the status and its reasons as one text, because argMax is slow on tuples and arrays.
     """
     return f"""(
-        SELECT last.1 AS cluster, host, gpu, last.2 AS `index`, slot, nullIf(slot, -1) AS instance,
-            last.3 AS status, last.4 AS reasons, last.5 AS since
+        SELECT last_cluster AS cluster, host, gpu, nullIf(last_index, -1) AS `index`, slot,
+            nullIf(slot, -1) AS instance, state, splitByChar(' ', state)[1] AS status,
+            arrayPopFront(splitByChar(' ', state)) AS reasons, since
         FROM (
-            SELECT host, gpu, ifNull(instance, -1) AS slot,
-                argMax((cluster, `index`, status, reasons, time), revision) AS last
+            SELECT host, gpu, ifNull(instance, -1) AS slot, argMax(cluster, revision) AS last_cluster,
+                argMax(ifNull(`index`, -1), revision) AS last_index, argMax(time, revision) AS since,
+                argMax(if(empty(reasons), status, concat(status, ' ', arrayStringConcat(reasons, ' '))),
+                    revision) AS state
             FROM stored_statuses WHERE {where} GROUP BY host, gpu, slot
         ) AS latest
         LEFT JOIN (

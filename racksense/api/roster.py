@@ -51,8 +51,7 @@ def roster_at(backend: Backend, asked: InRun, at: datetime | None, seconds: floa
     def read() -> Roster:
         query = Filter(backend, asked).between("time", None, at)
         columns = query.columns(f"""
-            SELECT cluster, host, gpu, `index`, instance,
-                toLowCardinality(arrayStringConcat(arrayPushFront(reasons, status), ' ')),
+            SELECT toLowCardinality(cluster), host, gpu, `index`, instance, toLowCardinality(state),
                 toUnixTimestamp64Milli(since)
             FROM {current_statuses(query.take())} ORDER BY host, ifNull(`index`, -1), gpu, slot""")
         return Roster._make(columns)

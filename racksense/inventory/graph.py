@@ -9,7 +9,7 @@ from msgspec import Struct
 Item = TypeVar("Item")
 
 
-class Nic(Struct, frozen=True, omit_defaults=True):
+class Nic(Struct, frozen=True, omit_defaults=True, gc=False):
     host: str
     name: str
     gpus: tuple[int, ...] = ()  # indexes of the GPUs that it serves
@@ -24,7 +24,7 @@ class Nic(Struct, frozen=True, omit_defaults=True):
         return f"nic/{self.host}/{self.name}"
 
 
-class Host(Struct, frozen=True, omit_defaults=True):
+class Host(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     cluster: str | None = None  # None: the one that its agent names
     rack: str | None = None

@@ -24,7 +24,7 @@ WORN = [
     )
     for second, count in (
         (0, 5),
-        (HOUR, 50),
+        (5 * HOUR, 50),
         (9 * HOUR, 53),
         (10 * HOUR, 1),
         (10 * HOUR + 9, 3),

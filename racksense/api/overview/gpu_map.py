@@ -41,7 +41,7 @@ class Cells(Model):
     incident: list[int | None]
     """A place in `incidents`: the most urgent that touches it."""
     value: list[float | None] | None
-    """The `metric`, as a mean of its last minute. For `nic_gigabits`, the mean of both directions over 75 s,
+    """The `metric`, as a mean from its last minute. For `nic_gigabits`, the mean of both directions over 75 s,
     summed over its NICs. Only utilisation is a MIG instance's own."""
 
 
@@ -75,7 +75,7 @@ def _map(backend: Backend, asked: MapFilter) -> GpuMap:
     inventory = backend.inventory(asked.run, asked.at)
     roster = roster_at(backend, asked, asked.at).within(asked.cluster)
     reach = reach_at(backend, asked, asked.at, inventory)
-    hosts, nics = list(roster.by_host()), _nics(roster, inventory)
+    hosts = list(roster.by_host())
     states = {state: place for place, state in enumerate(dict.fromkeys(roster.states))}
     rails: dict[tuple[str | None, ...], int] = {}
     cells = Cells(
@@ -83,11 +83,11 @@ def _map(backend: Backend, asked: MapFilter) -> GpuMap:
         instance=roster.instances,
         state=[states[state] for state in roster.states],
         rail=[
-            rails.setdefault((its[0].stripe, its[0].rail, its[0].leaf), len(rails)) if its else None
-            for its in nics
+            rails.setdefault((nic.stripe, nic.rail, nic.leaf), len(rails)) if nic else None
+            for nic in _first_nics(roster, hosts, inventory)
         ],
         incident=_incidents(roster, hosts, reach),
-        value=_values(backend, asked, roster, nics) if asked.metric else None,
+        value=_values(backend, asked, roster, inventory) if asked.metric else None,
     )
     return GpuMap(
         hosts=Hosts(
@@ -105,15 +105,14 @@ def _map(backend: Backend, asked: MapFilter) -> GpuMap:
     )
 
 
-def _nics(roster: Roster, inventory: Inventory) -> list[tuple[Nic, ...]]:
-    """Those that serve each cell."""
-    found: list[tuple[Nic, ...]] = []
-    for name, _, places in roster.by_host():
-        serving: defaultdict[int | None, tuple[Nic, ...]] = defaultdict(tuple)
-        for nic in host.nics if (host := inventory.hosts.get(name)) else ():
-            for index in nic.gpus:
-                serving[index] += (nic,)
-        found += [serving[roster.indexes[place]] for place in places]
+def _first_nics(
+    roster: Roster, hosts: list[tuple[str, str, range]], inventory: Inventory
+) -> list[Nic | None]:
+    found: list[Nic | None] = []
+    for name, _, places in hosts:
+        nics = host.nics if (host := inventory.hosts.get(name)) else ()
+        first: dict[int | None, Nic] = {index: nic for nic in reversed(nics) for index in nic.gpus}
+        found += map(first.get, roster.indexes[places.start : places.stop])
     return found
 
 
@@ -127,22 +126,22 @@ def _incidents(roster: Roster, hosts: list[tuple[str, str, range]], reach: Reach
     return found
 
 
-def _values(
-    backend: Backend, asked: MapFilter, roster: Roster, nics: list[tuple[Nic, ...]]
-) -> list[float | None]:
+def _values(backend: Backend, asked: MapFilter, roster: Roster, inventory: Inventory) -> list[float | None]:
     values: list[float | None]
     if asked.metric == "nic_gigabits":
-        rates = nic_gigabits(backend, asked)
-        known = ([rates[key] for nic in its if (key := (nic.host, nic.name)) in rates] for its in nics)
-        values = [round(sum(its), 1) if its else None for its in known]
+        of_slot: defaultdict[tuple[str, int | None], float] = defaultdict(float)
+        for end, rate in nic_gigabits(backend, asked).items():
+            for index in nic.gpus if (nic := inventory.nics.get(end)) else ():
+                of_slot[end[0], index] = round(of_slot[end[0], index] + rate, 1)
+        values = list(map(of_slot.get, zip(roster.hosts, roster.indexes, strict=True)))
     else:
         gauges = {"value": GPU_GAUGES[str(asked.metric)]}
         query, readings = latest(backend, asked, "gpu", gauges)
-        of_gpu = dict(zip(*query.columns(f"SELECT gpu, round(value, 1) FROM {readings}"), strict=True))
+        of_gpu = dict(zip(*query.columns(f"SELECT gpu, round(last_value, 1) FROM {readings}"), strict=True))
         values = list(map(of_gpu.get, roster.gpus))
         if asked.metric == "utilization_percent" and roster.instances.count(None) < len(values):
             query, readings = latest(backend, asked, "mig", gauges)
-            *names, own = query.columns(f"SELECT gpu, instance, round(value, 1) FROM {readings}")
+            *names, own = query.columns(f"SELECT gpu, instance, round(last_value, 1) FROM {readings}")
             of_instance = dict(zip(zip(*names, strict=True), own, strict=True))
             for place, instance in enumerate(roster.instances):
                 if instance is not None:

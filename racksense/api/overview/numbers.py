@@ -35,7 +35,7 @@ class Census(Model):
 class Overview(Census):
     clusters: dict[str, Census]
     utilization_percent: float | None
-    """Like the next three, over the last minute of each GPU that has reported within 6 min. The mean."""
+    """Like the next three, from the last minute of each GPU that has reported within 6 min. The mean."""
     memory_percent: float | None
     temperature_celsius: float | None
     power_watts: float | None
@@ -83,11 +83,11 @@ def _census(roster: Roster, hosts: list[range]) -> dict[str, Any]:
 def _averages(backend: Backend, asked: FleetFilter) -> dict[str, Any]:
     query, readings = latest(backend, asked, "gpu", {name: GPU_GAUGES[name] for name in _AVERAGED})
     return query.select(f"""
-        SELECT avg(last.utilization_percent) AS utilization_percent,
-            avg(last.memory_percent) AS memory_percent,
-            avg(last.temperature_celsius) AS temperature_celsius, sum(last.power_watts) AS power_watts,
-            max(last.temperature_celsius) AS hottest_celsius
-        FROM {readings} AS last""")[0]
+        SELECT avg(last_utilization_percent) AS utilization_percent,
+            avg(last_memory_percent) AS memory_percent,
+            avg(last_temperature_celsius) AS temperature_celsius, sum(last_power_watts) AS power_watts,
+            max(last_temperature_celsius) AS hottest_celsius
+        FROM {readings}""")[0]
 
 
 def _errors(backend: Backend, asked: FleetFilter) -> dict[str, Any]:

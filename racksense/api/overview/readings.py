@@ -18,7 +18,7 @@ class FleetFilter(AtMoment):
 
 
 def latest(backend: Backend, asked: FleetFilter, table: str, gauges: dict[str, Gauge]) -> tuple[Filter, str]:
-    """A subquery with each device's means over the last minute in which it reported.
+    """A subquery with each device's `last_NAME`: a mean from the last minute in which it reported.
 
     Samples are sorted by the hour and then by device, so one moment's would cost the fleet's whole hour.
     """
@@ -26,10 +26,9 @@ def latest(backend: Backend, asked: FleetFilter, table: str, gauges: dict[str, G
     grain = _grain(backend, asked, at)
     query = _recent(backend, asked, at, LOOK_BACK if grain is MINUTES else timedelta(hours=1))
     device = "gpu, instance" if table == "mig" else "gpu"
-    means = ", ".join(f"{gauge.mean(grain)} AS mean_{name}" for name, gauge in gauges.items())
-    lasts = ", ".join(f"argMax(mean_{name}, time) AS {name}" for name in gauges)
-    rows = f"SELECT {device}, time, {means} FROM stored_{table}_samples{grain.suffix} WHERE {query.take()}"
-    return query, f"(SELECT {device}, {lasts} FROM ({rows} GROUP BY {device}, time) GROUP BY {device})"
+    lasts = ", ".join(f"argMax({gauge.of_row(grain)}, time) AS last_{name}" for name, gauge in gauges.items())
+    source = f"stored_{table}_samples{grain.suffix}"
+    return query, f"(SELECT {device}, {lasts} FROM {source} WHERE {query.take()} GROUP BY {device})"
 
 
 def nic_gigabits(backend: Backend, asked: FleetFilter) -> dict[tuple[str, str], float]:

@@ -1,7 +1,7 @@
 // What is wrong, where, and since when.
 
 import { el, render } from "../shell/dom.js";
-import { moment, number, plural, quantity, scaled, span, toMs, words } from "../shell/format.js";
+import { moment, number, plural, quantity, scaled, span, toMs } from "../shell/format.js";
 import { incidentUrl } from "../shell/links.js";
 import { STATUSES, countsByTone, incidentMark, mark } from "../shell/marks.js";
 import { momentOf, timeSlider } from "../shell/slider.js";
@@ -95,10 +95,10 @@ const incidentRow = (incident, now) =>
     "a.overview-incident",
     { "data-key": incident.id, href: incidentUrl(incident.id) },
     el("span.note", incidentMark(incident), el("span", { title: `Since ${moment(incident.since)}` }, `for ${span(now - toMs(incident.since))}`)),
-    el("span.summary", incident.summary),
+    el("span.summary", { title: incident.summary }, incident.summary),
     el(
       "span.note",
-      [words(incident.cause), plural(incident.affected_gpus, "GPU"), incident.ticket_number, incident.acknowledged_by && `${incident.acknowledged_by} is on it`]
+      [incident.cluster, plural(incident.affected_gpus, "GPU"), incident.ticket_number, incident.acknowledged_by && `${incident.acknowledged_by} is on it`]
         .filter(Boolean)
         .join(" · "),
     ),

@@ -43,7 +43,7 @@ function themed(height, { xaxis, yaxis, ...layout }) {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     hoverlabel: { bgcolor: colour("raised"), bordercolor: colour("border"), font: { ...font, size: 12, color: colour("text") }, namelength: -1 },
     xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, fixedrange: true, ...yaxis },
+    yaxis: { ...axis, fixedrange: true, ticklabelstandoff: 4, ...yaxis },
     ...layout,
   };
 }
@@ -95,6 +95,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
     const present = series.map((each, index) => ({ index, ...each })).filter((each) => each.values.some(isKnown));
     if (!present.length && !marks.length) return blank();
     const traces = present.flatMap((each) => tracesOf(each, (each.times ?? times).map(wallTime), unit, digits));
+    const isFew = !digits && present.every((each) => each.bars && each.values.every((value) => value <= 3));
     const rule = (tone) => ({ color: colour(tone), width: 1, dash: "dot" });
     const caption = (text, tone, textposition) => ({ text, textposition, textangle: 0, font: { size: 10, color: colour(tone) } });
     return plot(traces, {
@@ -119,7 +120,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
         spikethickness: -1,
         spikedash: "solid",
       },
-      yaxis: { rangemode: fromZero ? "tozero" : "normal", range: top ? [0, top * 1.04] : undefined, nticks: 5, exponentformat: "SI" },
+      yaxis: { rangemode: fromZero ? "tozero" : "normal", range: top ? [0, top * 1.04] : undefined, nticks: 5, exponentformat: "SI", dtick: isFew ? 1 : undefined },
       shapes: [
         ...marks.map(({ time, text, tone = "muted" }) => ({
           ...{ type: "line", yref: "paper", y0: 0, y1: 1, x0: wallTime(time), x1: wallTime(time) },

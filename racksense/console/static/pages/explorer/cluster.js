@@ -22,7 +22,7 @@ export function clustersPanel(page) {
     key: (row) => row.name,
     nothing: () => empty("No GPU has reported yet"),
     columns: [
-      { title: "Cluster", wide: true, value: (row) => row.name, cell: (row) => el("a", { href: exploreUrl("cluster", row.name) }, row.name) },
+      { title: "Cluster", value: (row) => row.name, cell: (row) => el("a", { href: exploreUrl("cluster", row.name) }, row.name) },
       ...[count("Hosts", "hosts"), count("GPUs", "gpus"), count("MIG instances", "instances"), ...statusColumns],
     ],
   });
@@ -70,7 +70,7 @@ function hostsPanel(page, scope, range) {
     key: (host) => host.name,
     nothing: () => empty("No hosts"),
     columns: [
-      { title: "Host", wide: true, value: (host) => host.name, cell: (host) => el("a", { href: exploreUrl("host", host.name, range()) }, host.name) },
+      { title: "Host", value: (host) => host.name, cell: (host) => el("a", { href: exploreUrl("host", host.name, range()) }, host.name) },
       { title: "Cluster", value: (host) => host.cluster },
       { title: "Rack", value: (host) => host.rack },
       ...statusColumns,

@@ -9,15 +9,18 @@ export const COLOURINGS = {
   utilisation: { label: "Utilisation", metric: "utilization_percent", unit: "%", palette: "heat", low: 0, high: 100 },
   temperature: { label: "Temperature", metric: "temperature_celsius", unit: "°C", palette: "warm", low: 30, high: 95 },
   power: { label: "Power", metric: "power_watts", unit: "W", palette: "warm", low: 0 },
-  nic: { label: "NIC traffic", metric: "nic_gigabits", unit: "Gb/s", palette: "heat", low: 0 },
+  nic: { label: "NIC traffic", metric: "nic_gigabits", unit: "Gb/s", palette: "heat" },
 };
 
-/** {low, high, stops, shadeOf(value)}. Without a fixed top, it is a round number above the highest value. */
+/** {low, high, stops, shadeOf(value)}. An end that is not fixed is a round number beyond the values, though never
+ *  so near the other that noise looks like a difference. */
 export function scaleOf({ palette, low, high }, values) {
   if (!high) {
     const highest = values.reduce((most, value) => Math.max(most, value ?? 0), 1);
-    const step = 10 ** Math.floor(Math.log10(highest));
+    const lowest = values.reduce((least, value) => Math.min(least, value ?? least), 0.65 * highest);
+    const step = Math.max(1, 10 ** Math.floor(Math.log10(highest / 3)));
     high = Math.ceil(highest / step) * step;
+    low ??= Math.floor(lowest / step) * step;
   }
   const stops = [0, 1, 2, 3, 4].map((stop) => colour(`${palette}-${stop}`));
   const channels = stops.map((stop) => [1, 3, 5].map((at) => parseInt(stop.slice(at, at + 2), 16)));

@@ -6,7 +6,7 @@ import { toneOf } from "../../shell/marks.js";
 export const GROUPINGS = { rack: "Rack", cluster: "Cluster", host: "Host", stripe: "Stripe", rail: "Rail" };
 export const TROUBLE = ["critical", "warning", "agent_missing"];
 
-const SLOW_SHARE = 0.8;
+const SLOW_SHARE = 0.9;
 const BUSY_GIGABITS = 1;
 
 export class Fleet {
@@ -44,7 +44,7 @@ export class Fleet {
     return at >= 0 && place < this.hosts.cells[at] ? this.firstCell[at] + place : null;
   }
 
-  /** Each is {name, section, cells, mean, incident}, in an order that does not depend on health. */
+  /** Each is {name, caption, section, cells, mean, incident}, in an order that does not depend on health. */
   groups(grouping) {
     const isOneCluster = new Set(this.hosts.cluster).size === 1;
     const railNames = this.rails.map((rail) => (grouping === "rail" ? railName(rail) : stripeName(rail)));
@@ -63,17 +63,20 @@ export class Fleet {
         if (!its.has(name)) {
           const stripe = grouping === "rail" ? this.rails[this.cells.rail[cell]]?.stripe : null;
           const other = isOneCluster ? `No ${grouping}` : `${cluster}, no ${grouping}`;
-          its.set(name, { name: name ?? other, isOther: name === null, cluster, section: `${cluster}\n${stripe}`, cells: [] });
+          its.set(name, { name: name ?? other, isOther: name === null, cluster, section: name && `${cluster}\n${stripe}`, cells: [] });
         }
         its.get(name).cells.push(cell);
       }
     }
-    const groups = [...byCluster.keys()]
-      .sort(byName)
-      .flatMap((cluster) => [...byCluster.get(cluster).values()].sort((a, b) => a.isOther - b.isOther || byName(a.name, b.name)));
+    const inOrder = (a, b) => a.isOther - b.isOther || byName(a.name, b.name);
+    const groups = [...byCluster.values()]
+      .map((its) => [...its.values()].sort(inOrder))
+      .sort((a, b) => inOrder(a[0], b[0]) || byName(a[0].cluster, b[0].cluster))
+      .flat();
     const repeated = Map.groupBy(groups, (group) => group.name);
     for (const group of groups) {
       if (repeated.get(group.name).length > 1) group.name = `${group.cluster} ${group.name}`;
+      group.caption = !isOneCluster && !group.name.includes(group.cluster) && group.cluster;
       this.#sumUp(group);
     }
     return groups;
@@ -99,7 +102,7 @@ export function railName({ stripe, rail, leaf }) {
   return stripe === null ? `Rail ${rail}` : `Stripe ${stripe} rail ${rail}`;
 }
 
-/** The rails whose traffic is a fifth or more under the median of their stripe's, each with its `shortfall`. */
+/** The rails whose traffic is a tenth or more under the median of their stripe's, each with its `shortfall`. */
 export function slowRails(rails) {
   const measured = rails.filter((rail) => !rail.isOther && rail.mean !== null);
   return [...Map.groupBy(measured, (rail) => rail.section).values()]

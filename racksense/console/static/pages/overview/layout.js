@@ -3,7 +3,7 @@
 export const LABEL_HEIGHT = 20;
 export const ROW = Math.sqrt(3) / 2; // between rows, in pitches
 
-const PITCHES = [1.5, 38]; // pixels from one cell to the next
+const PITCHES = [1.5, 40]; // pixels from one cell to the next
 const LABEL_WIDTH = 96;
 const MARGIN = 6;
 const ASPECTS = [0.25, 0.5, 1, 2, 4, 8, 16]; // columns to rows
@@ -12,11 +12,11 @@ const ASPECTS = [0.25, 0.5, 1, 2, 4, 8, 16]; // columns to rows
  *  holds a cell or -1; x and y are the cells' centres. With `byHost`, each host starts a row or a whole part of one, so
  *  that the GPUs of one index, and so of one rail, stand in a column. */
 export function layOut(fleet, groups, width, height, byHost) {
-  const unit = byHost ? commonest(fleet.hosts.cells) : 1;
-  const slots = groups.map((group) => (unit > 1 ? padded(group.cells, fleet.hostOf, unit) : group.cells));
-  const sections = groups.map((group, at) => at > 0 && group.section !== groups[at - 1].section);
+  const units = groups.map((group) => (byHost ? usualHost(fleet, group.cells) : 1));
+  const slots = groups.map((group, at) => (byHost ? padded(group.cells, fleet.hostOf, units[at]) : group.cells));
+  const sections = groups.map((group, at) => !byHost && at > 0 && group.section !== groups[at - 1].section);
   const fit = (labelled, breaks) =>
-    ASPECTS.map((aspect) => largest({ slots, unit, aspect, labelled, breaks, width: width - 2 * MARGIN }, height - 2 * MARGIN)).reduce(
+    ASPECTS.map((aspect) => largest({ slots, units, aspect, labelled, breaks, width: width - 2 * MARGIN }, height - 2 * MARGIN)).reduce(
       (best, plan) => (score(plan) > score(best) ? plan : best),
     );
   const worthIt = (nicer, plainer, share) => (nicer.fits && (nicer.pitch >= 14 || nicer.pitch >= share * plainer.pitch) ? nicer : plainer);
@@ -66,8 +66,9 @@ function nearest(cells, distance, within = Infinity) {
   return found;
 }
 
-function commonest(counts) {
-  return [...Map.groupBy(counts, (count) => count)].reduce((most, each) => (each[1].length > most[1].length ? each : most))[0];
+/** How many cells a group's hosts have, going by three of them. One split by MIG has more, so the fewest counts. */
+function usualHost(fleet, cells) {
+  return Math.min(...[0, cells.length >> 1, cells.length - 1].map((at) => fleet.hosts.cells[fleet.hostOf[cells[at]]]));
 }
 
 function padded(cells, hostOf, unit) {
@@ -80,7 +81,7 @@ function padded(cells, hostOf, unit) {
 }
 
 /** Among plans with cells of about one size, blocks that are a little wider than tall look best. */
-const score = (plan) => (plan.fits ? plan.pitch * (1 - 0.02 * Math.abs(Math.log2(plan.aspect / 2))) : -plan.height);
+const score = (plan) => (plan.fits ? plan.pitch * (1 - 0.12 * Math.abs(Math.log2(plan.aspect / 2))) : -plan.height);
 
 function largest(plan, height) {
   let [low, high] = PITCHES;
@@ -94,17 +95,19 @@ function largest(plan, height) {
 }
 
 /** The height that the blocks take. */
-function shelve({ slots, unit, aspect, labelled, breaks, width }, pitch, place) {
-  const gap = labelled ? Math.min(18, 8 + pitch / 2) : Math.max(1.5, pitch / 2);
+function shelve({ slots, units, aspect, labelled, breaks, width }, pitch, place) {
+  const gap = labelled ? Math.min(28, 6 + pitch * 0.6) : Math.max(1.5, pitch / 2);
   const room = Math.max(1, Math.floor(width / pitch - 0.5));
   let [left, top, bottom] = [0, 0, 0];
   for (let at = 0; at < slots.length; at++) {
-    const count = slots[at].length;
+    const [count, unit] = [slots[at].length, units[at]];
     const step = count > unit && room >= unit ? unit : 1;
     const wanted = Math.max(1, Math.round(Math.sqrt(count * aspect) / step)) * step;
-    const columns = Math.min(count, wanted, room - (room % step));
+    const rows = Math.ceil(count / Math.min(wanted, room - (room % step)));
+    const columns = Math.min(count, Math.ceil(count / rows / step) * step); // so that the last row is as full as it can be
     const blockWidth = Math.max((columns + (count > columns ? 0.5 : 0)) * pitch, labelled ? LABEL_WIDTH : 0);
     const blockHeight = ((Math.ceil(count / columns) - 1) * ROW + 1.16) * pitch + (labelled ? LABEL_HEIGHT : 0);
+    if (breaks && left && left + blockWidth > width && !breaks[at]) return Infinity; // A stripe's rails share one shelf.
     if (left && (left + blockWidth > width || breaks?.[at])) [left, top] = [0, bottom + gap * (labelled ? 0.75 : 1)];
     place?.(at, { columns, left, top, width: blockWidth, height: blockHeight });
     left += blockWidth + gap;

@@ -55,7 +55,7 @@ export function mapPanel(page, scope) {
       legend,
       scale && el("span.map-scale", number(scale.low), el("i", { style: { background: `linear-gradient(to right, ${scale.stops})` } }), quantity(scale.high, colouring.unit)),
       scale && fleet.cells.value.includes(null) && el("span", el("i.map-key.unknown"), "No reading"),
-      el("span", el("i.map-key.touched"), "In an open incident"),
+      !scale && el("span", el("i.map-key.touched"), "In an open incident"),
       fleet.cells.instance.some((instance) => instance !== null) && el("span", el("i.map-key.instance"), "MIG instance"),
       lacking && el("span", `By host, since no inventory names a ${lacking}`),
       slow.slice(0, SLOW_RAILS_NAMED).map(slowRail),

@@ -28,10 +28,10 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(0, -scrolled);
-  const ink = Object.fromEntries([...Object.keys(STATUSES), "surface", "sunken", "text", "muted"].map((name) => [name, colour(name)]));
+  const ink = Object.fromEntries([...Object.keys(STATUSES), "surface", "border", "text", "muted"].map((name) => [name, colour(name)]));
   const blocks = layout.blocks.filter((block) => block.top < scrolled + height && block.top + block.height > scrolled);
   const radius = (pitch / Math.sqrt(3)) * (pitch < 12 ? 0.88 : 0.92);
-  const fillOf = (cell) => (!scale ? ink[fleet.tone(cell)] : fleet.value(cell) === null ? ink.sunken : scale.shadeOf(fleet.value(cell)));
+  const fillOf = (cell) => (!scale ? ink[fleet.tone(cell)] : fleet.value(cell) === null ? ink.border : scale.shadeOf(fleet.value(cell)));
 
   function fill(cells, colourOf, size) {
     for (const [style, its] of Map.groupBy(cells, colourOf)) {
@@ -61,10 +61,11 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
       }
       return;
     }
-    const ringed = touched.filter((cell) => scale || !TROUBLE.includes(fleet.tone(cell)));
-    fill(ringed, severityOf, radius * 1.04);
-    fill(ringed, () => ink.surface, radius * 0.76);
-    fill(ringed, fillOf, radius * 0.66);
+    // A frame says it once for a whole group, and rings would drown a heat map's colours.
+    const ringed = scale ? [] : touched.filter((cell) => !framed.has(cell) && !TROUBLE.includes(fleet.tone(cell)));
+    fill(ringed, severityOf, radius);
+    fill(ringed, () => ink.surface, radius * 0.85);
+    fill(ringed, fillOf, radius * 0.74);
     if (pitch < GLYPHS_FROM) return;
     for (const cell of cells) {
       const tone = fleet.tone(cell);
@@ -78,6 +79,9 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
   }
 
   const inView = [];
+  const framed = new Set(blocks.flatMap(({ group }) => (group.incident ? group.cells.filter((cell) => fleet.incident(cell) === group.incident) : [])));
+  const flagOf = ({ group }) => group.incident?.severity ?? (group.shortfall ? "warning" : null);
+  for (const block of blocks.filter(flagOf)) frame(pen, block, ink[flagOf(block)], layout.labelled ? Math.min(7, 2 + pitch / 6) : 1.5);
   for (const block of blocks) {
     for (const cell of block.slots) if (cell >= 0 && y[cell] > scrolled - pitch && y[cell] < scrolled + height + pitch) inView.push(cell);
   }
@@ -88,30 +92,31 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
   }
   draw(picked ? inView.filter((cell) => fleet.tone(cell) === picked) : inView);
   const family = getComputedStyle(canvas).fontFamily;
-  for (const block of blocks) {
-    const flag = block.group.incident?.severity ?? (block.group.shortfall ? "warning" : null);
-    if (flag) frame(pen, block, ink[flag], layout.labelled ? 4 : 2);
-    if (layout.labelled) label(pen, block, ink, family, unit, flag);
-  }
+  if (layout.labelled) for (const block of blocks) label(pen, block, ink, family, unit, flagOf(block));
 }
 
 function frame(pen, { left, top, width, height }, style, margin) {
-  [pen.strokeStyle, pen.lineWidth] = [style, 1.5];
+  [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [style, `${style}1c`, 1.25];
   pen.beginPath();
   pen.roundRect(left - margin, top - margin / 2, width + 2 * margin, height + 1.5 * margin, margin);
+  pen.fill();
   pen.stroke();
 }
 
 function label(pen, { group, left, top, width }, ink, family, unit, flag) {
   const line = top + LABEL_HEIGHT - 7;
-  pen.font = `${flag ? 600 : 500} 11px ${family}`;
+  pen.font = `600 11px ${family}`;
   let name = group.name.slice(0, 200);
   while (name.length > 1 && pen.measureText(name).width > width) name = `${name.slice(0, -2)}…`;
   pen.fillStyle = flag ? ink.text : ink.muted;
   pen.fillText(name, left, line);
-  const room = width - pen.measureText(name).width - 8;
+  let taken = pen.measureText(name).width + 8;
   pen.font = `11px ${family}`;
+  if (group.caption && taken + pen.measureText(group.caption).width < width / 2) {
+    pen.fillText(group.caption, left + taken, line);
+    taken += pen.measureText(group.caption).width + 8;
+  }
   const remarks = [group.incident && words(group.incident.cause), unit && group.mean !== null && quantity(group.mean, unit)];
-  const remark = remarks.find((text) => text && pen.measureText(text).width <= room);
+  const remark = remarks.find((text) => text && pen.measureText(text).width <= width - taken);
   if (remark) pen.fillText(remark, left + width - pen.measureText(remark).width, line);
 }
