@@ -1,5 +1,6 @@
 """racksense alone under a fleet in real time: lag, cost, and a worker's restart."""
 
+import signal
 import time
 from collections.abc import Iterator
 from statistics import median
@@ -9,7 +10,7 @@ from benchmarks.bench.fleet import Shape
 from benchmarks.bench.load import publishing
 from benchmarks.bench.servers import Moment, Servers, racksense_servers, summarise
 
-_RESTART_PATIENCE_SECONDS = 90
+_RESTART_PATIENCE_SECONDS = 150
 
 
 def hold(shape: Shape, warm_up_seconds: float, seconds: float, requests: int) -> Iterator[dict[str, Any]]:
@@ -17,7 +18,9 @@ def hold(shape: Shape, warm_up_seconds: float, seconds: float, requests: int) ->
         time.sleep(warm_up_seconds)
         moments = servers.watch(load, seconds)
         yield {"gpus": shape.gpus, "length": _by_length(moments)} | summarise(moments)
-        yield {"restart_seconds": _restart(servers)}
+        yield {"restart_seconds": _restart(servers, signal.SIGTERM)}
+        time.sleep(warm_up_seconds)
+        yield {"kill_seconds": _restart(servers, signal.SIGKILL)}
 
 
 def largest(shapes: list[Shape], warm_up_seconds: float, seconds: float) -> Iterator[dict[str, Any]]:
@@ -45,10 +48,10 @@ def _by_length(moments: list[Moment]) -> dict[str, float]:
     }
 
 
-def _restart(servers: Servers) -> float | None:
-    """From the kill, so it includes the group's wait for the dead worker. None: it never caught up."""
+def _restart(servers: Servers, ending: signal.Signals) -> float | None:
+    """From the signal, so it includes the last checkpoint or the group's wait. None: it never caught up."""
     killed = time.monotonic()
-    servers.processes["worker"].kill()
+    servers.processes["worker"].send_signal(ending)
     servers.processes["worker"].wait()
     servers.start("worker")
     while time.monotonic() - killed < _RESTART_PATIENCE_SECONDS:

@@ -127,8 +127,8 @@ def _longer_replay(results: Results) -> Cells:
     return text, "", ratio <= 11 and long["mib"] <= 1.1 * short["mib"]
 
 
-def _restart(results: Results) -> Cells:
-    seconds, gpus = results["hold"]["restart_seconds"], results["hold"]["gpus"]
+def _restart(name: str, results: Results) -> Cells:
+    seconds, gpus = results["hold"][name], results["hold"]["gpus"]
     if seconds is None:
         return f"it did not catch up at {gpus:,} GPUs", "", False
     return f"{seconds:.0f} s at {gpus:,} GPUs", "", seconds <= 30
@@ -171,7 +171,8 @@ _ROWS: list[tuple[str, str, Callable[[Results], Cells]]] = [
     ("Ten times the GPUs", "≤ 11 times the CPU", _more_gpus),
     ("Ten times the length, live", "≤ 11 times the CPU; memory within 10 %", _longer),
     ("Ten times the length, of a replay", "the same", _longer_replay),
-    ("A killed worker's successor is current", "≤ 30 s", _restart),
+    ("A restarted worker is current", "≤ 30 s", partial(_restart, "restart_seconds")),
+    ("The same after `kill -9`", "≤ 30 s", partial(_restart, "kill_seconds")),
     ("Fleet overview", "≤ 1 s", partial(_query, "overview")),
     ("One GPU's 30 days, from rollups", "≤ 1 s", partial(_query, "from_rollups")),
     ("One GPU's 30 days, from every sample", "≤ 1 s", partial(_query, "from_samples")),

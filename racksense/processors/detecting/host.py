@@ -127,7 +127,9 @@ class HostWatch(XidWatch, kw_only=True):
     def _hear(self, moment: Moment) -> None:
         limits, read_ms = moment.limits(), self.cadence.read_ms
         self.slots.changed |= read_ms is None
-        if read_ms is None or moment.time_ms - read_ms > self._limit_ms():
+        if read_ms is None or (
+            (gap_ms := moment.time_ms - read_ms) > self.cadence.limit_ms and gap_ms > self._limit_ms()
+        ):
             self.returned_ms = moment.time_ms
             self.interrupt()
         self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)

@@ -1,6 +1,7 @@
 """A host's RDMA NICs: congestion, reordering and bad links, from their counters alone."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import field
@@ -41,17 +42,16 @@ _TELLING_ERRORS = 3
 _SIGNS = (
     "drops",
     "link_errors",
-    "out_of_sequence",
-    "sequence_errors",
     "pause_frames_received",
     "pause_frames_sent",
     "pause_received_us",
 )
 _COUNTERS = (
     *("sent_bytes", "received_bytes", "sent_packets", "received_packets"),
-    *("ecn_marks", "cnps_sent", "cnps_handled"),
+    *("ecn_marks", "cnps_sent", "cnps_handled", "out_of_sequence", "sequence_errors"),
     *_SIGNS,
 )
+_values_of = attrgetter(*_COUNTERS)
 
 
 class Background(NamedTuple):
@@ -91,12 +91,14 @@ class NicWatch(LinkEnd, kw_only=True):
             return None
         return Work(traffic, self.rates.total("cnps_sent", "cnps_handled") or 0, watts)
 
-    def shows_signs(self, sample: NicSample) -> bool:
+    def shows_signs(self, sample: NicSample, limits: Thresholds) -> bool:
         has_errors = self.errors.steps or sample.link_errors not in (None, self.errors.value)
         return (
             bool(has_errors)
             or not self.is_calm(sample.link_up, sample.link_downs)
             or any(map(self.rates.per_second.get, _SIGNS))
+            # A healthy fabric reorders a little.
+            or (self.reordered or 0) >= limits.fabric_errors_per_second
         )
 
     def check_signs(
@@ -178,7 +180,7 @@ class Nics(State):
             return
         for sample, nic in fresh:
             nic.hear(moment, limits)
-            nic.rates.follow(sample, _COUNTERS, time_ms)
+            nic.rates.follow(_COUNTERS, _values_of(sample), time_ms)
         planned = moment.turn.inventory.hosts.get(host)
         served = {nic.name: nic.gpus for nic in planned.nics} if planned else {}
         work = self._work(served, gpus, limits)
@@ -191,7 +193,7 @@ class Nics(State):
         background = None
         for sample, nic in fresh:
             findings = []
-            if nic.shows_signs(sample):
+            if nic.shows_signs(sample, limits):
                 background = background or self._background()
                 findings = nic.check_signs(sample, background, moment, limits)
             peers = typical.get((nic.rate_gigabits, sample.name in served))

@@ -7,7 +7,6 @@ from racksense.processors.state import State
 # Shorter spans are too jumpy to hold a streak. Just under 10 s, so that sampling at 10 s gives one each time.
 _SPAN_MS = 9000
 _TYPICAL_PACKET_BYTES = 4096
-_UNMARKED = 2**63  # above every value, so that the first is a baseline as after a reset
 _OUTLIER = 10
 _SPILL = 3
 
@@ -15,29 +14,59 @@ _SPILL = 3
 class Rates(State):
     """Each counter's rise per second over its latest span. After a reset it is unknown for one span."""
 
-    marks: dict[str, tuple[int, int]] = {}  # value, time
+    marks: tuple[int | None, ...] = ()  # each counter's value as its span began
+    marked_ms: int = 0  # when the latest of them did
+    earlier_ms: dict[str, int] | None = None  # when the others did, if they are out of step
     per_second: dict[str, float] = {}
     # In both directions.
     traffic_bytes: float | None = None
     traffic_packets: float | None = None
 
-    def follow(self, sample: object, counters: tuple[str, ...], time_ms: int) -> None:
-        marks, rates = self.marks, self.per_second
-        for name in counters:
-            if (value := getattr(sample, name)) is None:
-                continue
-            marked, marked_ms = marks.get(name) or (_UNMARKED, 0)
-            if value < marked:
-                rates.pop(name, None)
-            elif time_ms - marked_ms >= _SPAN_MS:
-                rates[name] = (value - marked) * 1000 / (time_ms - marked_ms) if value > marked else 0.0
-            else:
-                continue
-            marks[name] = (value, time_ms)
+    def follow(self, counters: tuple[str, ...], values: tuple[int | None, ...], time_ms: int) -> None:
+        """`counters` names the values, and is the same each time."""
+        if len(self.marks) != len(counters):
+            self.marks, self.earlier_ms, self.per_second = (None,) * len(counters), None, {}
+        if not self._follow_in_step(counters, values, time_ms):
+            self._follow_each(counters, values, time_ms)
         self.traffic_bytes = self.total("sent_bytes", "received_bytes")
         self.traffic_packets = self.total("sent_packets", "received_packets")
         if self.traffic_packets is None and self.traffic_bytes is not None:
             self.traffic_packets = self.traffic_bytes / _TYPICAL_PACKET_BYTES
+
+    def _follow_in_step(
+        self, counters: tuple[str, ...], values: tuple[int | None, ...], time_ms: int
+    ) -> bool:
+        """The short path, for a span that ends for all counters at once. False if it doesn't apply."""
+        if self.earlier_ms or (elapsed_ms := time_ms - self.marked_ms) < _SPAN_MS:
+            return False
+        rates = {}
+        for name, value, marked in zip(counters, values, self.marks, strict=True):
+            if value == marked:
+                if value is not None:
+                    rates[name] = 0.0
+            elif value is None or marked is None or value < marked:
+                return False
+            else:
+                rates[name] = (value - marked) * 1000 / elapsed_ms
+        if rates:
+            self.marks, self.marked_ms, self.per_second = values, time_ms, rates
+        return True
+
+    def _follow_each(self, counters: tuple[str, ...], values: tuple[int | None, ...], time_ms: int) -> None:
+        marks, times_ms = [], {}
+        for name, value, marked in zip(counters, values, self.marks, strict=True):
+            marked_ms = self.earlier_ms.get(name, self.marked_ms) if self.earlier_ms else self.marked_ms
+            if value is not None and (marked is None or value < marked):
+                self.per_second.pop(name, None)
+                marked, marked_ms = value, time_ms
+            elif value is not None and marked is not None and time_ms - marked_ms >= _SPAN_MS:
+                self.per_second[name] = (value - marked) * 1000 / (time_ms - marked_ms)
+                marked, marked_ms = value, time_ms
+            marks.append(marked)
+            if marked is not None:
+                times_ms[name] = marked_ms
+        self.marks, self.marked_ms = tuple(marks), max(times_ms.values(), default=0)
+        self.earlier_ms = {name: ms for name, ms in times_ms.items() if ms < self.marked_ms} or None
 
     def total(self, one: str, other: str) -> float | None:
         """None if neither is known."""

@@ -31,15 +31,19 @@ class Slots(State):
     def match(self, samples: list[GpuSample], moment: Moment) -> list[GpuWatch]:
         """The watch for each sample."""
         # Known GPUs move to their new places first, so that a newcomer can't push one of them out.
+        known = []
         for sample in samples:
-            gpu = self.gpus.get(sample.id)
-            if (
-                gpu
-                and (sample.info or sample.index != gpu.slot.index or not gpu.was_read)
-                and gpu.cadence.is_new(moment.time_ms)
+            if (gpu := self.gpus.get(sample.id)) is None:
+                continue
+            known.append(gpu)
+            is_unread = gpu.cadence.read_ms is None
+            if (sample.info or sample.index != gpu.slot.index or is_unread) and gpu.cadence.is_new(
+                moment.time_ms
             ):
-                self.changed |= not gpu.was_read
+                self.changed |= is_unread
                 self._describe(gpu, sample)
+        if len(known) == len(samples) and not self.unsettled:
+            return known
         if self.unsettled:
             self._settle({sample.id for sample in samples}, moment)
         return [self.gpus.get(sample.id) or self._admit(sample, samples, moment) for sample in samples]

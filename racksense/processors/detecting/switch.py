@@ -1,6 +1,7 @@
 """The probes on one switch: its ports, uplinks, cabling and BGP sessions."""
 
 from dataclasses import replace
+from operator import attrgetter
 from statistics import fmean
 
 from racksense.config.rules import Thresholds
@@ -158,7 +159,7 @@ class Switch(State):
                 self.ports[sample.name] = PortWatch()
             if (port := self.ports.get(sample.name)) and port.cadence.is_new(time_ms):
                 port.hear(moment, limits)
-                port.rates.follow(sample, _COUNTERS, time_ms)
+                port.rates.follow(_COUNTERS, attrgetter(*_COUNTERS)(sample), time_ms)
                 findings = port.check(sample, pauses, moment, limits) + port.check_custom(
                     "port", sample, moment
                 )

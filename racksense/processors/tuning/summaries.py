@@ -34,7 +34,7 @@ class Summariser(State):
             leaves[leaf] = summary
         for name, source in sources.items():
             nics = source.host.nics.by_name if source.host else {}
-            end_ms = max((mark[1] for nic in nics.values() for mark in nic.rates.marks.values()), default=0)
+            end_ms = max((nic.rates.marked_ms for nic in nics.values()), default=0)
             if not end_ms:
                 continue
             start_ms, known_end_ms = earlier.get(name, (end_ms, end_ms))
