@@ -118,7 +118,7 @@ const figures = (incident) => [
   stat("Culprit", linkTo(incident.culprit, incident), `${words(kindOf(incident.culprit))} in cluster ${incident.cluster}`),
   stat(incident.open ? "Open for" : "Lasted", span(lasted(incident)), `since ${moment(incident.since)}`),
   stat("Affects", plural(incident.affected_gpus, "GPU"), incident.slowdown_percent === null ? plural(incident.evidence.length, "signal") : `slowed by ${quantity(incident.slowdown_percent, "%")}`),
-  stat("On it", incident.acknowledged_by ?? "Nobody", incident.acknowledged_by ? "has acknowledged it" : "not acknowledged"),
+  stat("Acknowledged by", incident.acknowledged_by ?? "Nobody"),
 ];
 
 function adviceOf(incident) {
@@ -138,7 +138,7 @@ function adviceOf(incident) {
 /** Newest first, down to the onset. */
 function entriesOf(incident, revisions) {
   const entry = ({ revision, time, action, change, severity }) => ({
-    ...{ key: revision, time, title: REVISIONS[action], text: change },
+    ...{ key: revision, time, title: REVISIONS[action], text: change !== `${REVISIONS[action]}.` && change },
     tone: action === "resolve" ? "ok" : action === "update" ? "pending" : severity,
   });
   const [first] = revisions[0].evidence;

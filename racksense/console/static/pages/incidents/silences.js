@@ -21,10 +21,10 @@ export const scopesOf = ({ culprit, host, cluster }) => [...new Set([culprit, ho
 
 export const silenceQuestion = (incident) => ({
   title: "Silence",
-  text: "Faults in this scope open no new incident meanwhile. This incident and its ticket stay open until it recovers.",
+  text: "Faults in this scope open no new incident meanwhile. Those that are open stay so, with their tickets.",
   fields: [
     field("Scope", choices("scope", scopesOf(incident).map((scope) => [scope, scopeText(scope)]))),
-    field("Causes", choices("cause", [[incident.cause, `Only ${words(incident.cause)}`], ["", "All but leaks"]])),
+    field("Causes", choices("cause", [[incident.cause, `${words(incident.cause)} only`], ["", "All but leaks"]])),
     field("For", choices("length", LENGTHS.map((length) => [length, rangeLabel(length)]))),
   ],
   confirm: "Silence",

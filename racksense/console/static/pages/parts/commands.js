@@ -43,7 +43,7 @@ function ask(page, { title, text, fields = [], confirm, request, done }) {
       dialog.close();
       announce(done);
       // The history is up to 3 s behind the command.
-      for (const ms of [0, 1000, 3500]) setTimeout(() => page.refresh(), ms);
+      for (const ms of [0, 1500, 3500]) setTimeout(() => page.refresh(), ms);
     } catch (error) {
       render(problem, `${error.status >= 400 && error.status < 500 ? "Not done" : "Not confirmed"}: ${error.message}.`);
       if (error.status === 409) attempt = null;

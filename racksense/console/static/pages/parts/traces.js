@@ -27,7 +27,7 @@ export function traces(page, { height = 140, column = "380px" } = {}) {
     render(node, present.length ? present.map(figure) : empty("No samples", "The history has none of this for that time."));
     for (const { metric, lines, unit, since, until } of present) {
       const series = seriesOf(lines, blamed);
-      const fromZero = unit !== "°C";
+      const fromZero = metric !== "gpu_temperature";
       // Room above the lines for the marks' captions.
       const top = fromZero && marks.length ? 1.2 * Math.max(1, ...lines.flatMap((line) => line.values)) : null;
       await charts.get(metric).lines({ series, unit, since, until, marks, top, fromZero, legend: false });
