@@ -39,7 +39,6 @@ class Backend:
     vitals: Vitals
     run: str = LIVE
     clock_ms: Callable[[], int] = now_ms  # the run's present, which a demo has yet to reach
-    tickets_url: str | None = None  # None: the configured ServiceNow's incidents
     _history: History | None = field(default=None, init=False)
     _turns: threading.Semaphore = field(
         default_factory=lambda: threading.Semaphore(QUERIES_AT_ONCE), init=False

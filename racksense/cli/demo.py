@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
             history=HistoryConfig(batch_seconds=2),
             api=ApiConfig(port=options.port, anonymous="operate"),  # Nothing here is real.
         )
-        backend = api.Backend(config, vitals, player.run, player.clock_ms, standin.url)
+        backend = api.Backend(config, vitals, player.run, player.clock_ms)
         url = stack.enter_context(api.serve(backend))
         config = config.model_copy(update={"servicenow": standin.config(console_url=url)})
         stack.enter_context(player.open(config, stop, _Headlines().show, vitals, backend.attach))
