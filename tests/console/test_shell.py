@@ -57,8 +57,8 @@ def test_device_text_stays_text_in_tables_tooltips_exports_and_charts(page):
             const { chart } = await import("/static/shell/chart.js");
             const drawing = chart({ signal: new AbortController().signal }, { label: "Odd" });
             document.querySelector("main").prepend(drawing.node);
-            const series = names.map((name) => ({ name, values: [1, 2] }));
-            await drawing.lines({ times: [0, 9000], series, marks: [{ time: 5000, text: names[0] }] });
+            const series = names.map((name) => ({ name, values: [1, 2, 1] }));
+            await drawing.lines({ times: [0, 4500, 9000], series, marks: [{ time: 5000, text: names[0] }] });
         }""",
         names,
     )

@@ -23,7 +23,7 @@ _LEAST_DEVIATIONS = {
     "utilization_percent": 3,
     "temperature_celsius": 2,
     "memory_temperature_celsius": 2,
-    "power_watts": 15,
+    "power_watts": 25,
     "sm_clock_mhz": 25,
 }
 _WORKING_PERCENT = 10

@@ -100,6 +100,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
     const caption = (text, tone, textposition) => ({ text, textposition, textangle: 0, font: { size: 10, color: colour(tone) } });
     return plot(traces, {
       hovermode: "x unified",
+      hoverdistance: 60,
       dragmode: onZoom ? "zoom" : false,
       barmode: "stack",
       showlegend: legend && (series.length > 1 || present.some((each) => each.bars)),

@@ -63,7 +63,8 @@ function build(create, tag, rest) {
 function listen(node, listening) {
   for (const key of Object.keys(handlers.get(node) ?? {})) node[key] = null;
   handlers.set(node, listening);
-  Object.assign(node, listening);
+  // A handler that happened to return false would cancel its event.
+  for (const [key, handle] of Object.entries(listening)) node[key] = (event) => void handle(event);
 }
 
 function update(old, node) {

@@ -73,13 +73,19 @@ function instances({ gpu, statuses }, chosen, link) {
   return all.length > 0 && el(".controls", button(null, "Whole GPU"), all.map((each) => button(each.instance, mark(toneOf(each), `MIG ${each.instance}`))));
 }
 
-const causes = ({ signals, incidents }) => [
+/** On a host's page, which of its GPUs a rule is raised on. */
+function ownerOf({ device }, { gpu, statuses }) {
+  const owner = !gpu && statuses.find((each) => device === `gpu/${each.gpu}`);
+  return owner ? `${gpuName({ ...owner, instance: null })}, ` : "";
+}
+
+const causes = ({ signals, incidents, ...device }) => [
   signals.length > 0 &&
     el(
       "div",
       { "data-key": "signals" },
       el("h3.note", "Raised rules"),
-      signals.map((each) => el("p", mark(each.severity, words(each.rule)), each.text && `: ${each.text} `, el("span.note", ` since ${moment(each.since)}`))),
+      signals.map((each) => el("p", mark(each.severity, ownerOf(each, device) + words(each.rule)), each.text && `: ${each.text} `, el("span.note", ` since ${moment(each.since)}`))),
     ),
   incidents.length > 0 &&
     el(

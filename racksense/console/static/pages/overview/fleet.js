@@ -76,7 +76,7 @@ export class Fleet {
     const repeated = Map.groupBy(groups, (group) => group.name);
     for (const group of groups) {
       if (repeated.get(group.name).length > 1) group.name = `${group.cluster} ${group.name}`;
-      group.caption = !isOneCluster && !group.name.includes(group.cluster) && group.cluster;
+      group.caption = grouping === "rack" && !isOneCluster && !group.name.includes(group.cluster) && group.cluster;
       this.#sumUp(group);
     }
     return groups;
