@@ -8,7 +8,7 @@ from pydantic import Field
 
 from racksense.api.backend import Backend, Row, Served
 from racksense.api.clock import present
-from racksense.api.queries import AtMoment, Filter, Listed, Model, Page, Text, Time, page_of
+from racksense.api.queries import AtMoment, Filter, Listed, Model, Page, Paged, Text, Time, page_of
 from racksense.inventory import Inventory
 
 MAX_PAGE_BANKS = 10_000
@@ -62,7 +62,7 @@ class GuardedGpu(Model):
     """What it said: a change of tier, an act, a forecast or an escalation."""
 
 
-class GuardFilter(AtMoment, Listed):
+class GuardFilter(AtMoment, Paged):
     pass
 
 
@@ -79,13 +79,17 @@ def list_guarded_gpus(backend: Served, asked: Annotated[GuardFilter, Query()]) -
     at = asked.at or present(backend, asked)
     where = Filter(backend, asked).equal(origin="guard").between("time", None, at)
     told, lately = where.take(), where.between("told", at - _GUARD_NEWS, None).take()
+    # The events of one reading share its time, and only their place in the table tells which was last.
     source = f"""(
         SELECT any(e.cluster) AS cluster, host, assumeNotNull(e.gpu) AS gpu, max(told) AS time,
-            ifNull(argMaxIf(code, told, kind = 'guard'), 0) AS tier,
+            ifNull(argMaxIf(code, turn, kind = 'guard'), 0) AS tier,
             greatest(tier, ifNull(maxIf(code, kind = 'guard' AND {lately}), 0)) AS highest_tier,
             toBool(countIf(kind = 'guard_escalation' AND {lately})) AS escalated,
-            ifNull(argMax(e.text, told), '') AS text
-        FROM (SELECT *, time AS told FROM device_events WHERE {told} AND gpu IS NOT NULL) AS e
+            ifNull(argMax(e.text, turn), '') AS text
+        FROM (
+            SELECT *, time AS told, (time, loaded, _part_offset) AS turn FROM stored_device_events
+            WHERE {told} AND gpu IS NOT NULL
+        ) AS e
         GROUP BY host, gpu HAVING tier > 0 OR countIf({lately}) > 0)"""
     return where.page(GuardedGpu, source, {"-tier": "Int64", "host": "String", "gpu": "String"}, asked)
 

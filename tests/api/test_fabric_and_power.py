@@ -75,9 +75,9 @@ def readings(second):
         yield "c", Reading(time_ms, banks=[BankSample("1", False, 5, 20)])
 
 
-def guard(second, gpu, kind, tier):
-    event = DeviceEvent(kind, "guard", tier, gpu, text=f"{kind} {tier}")
-    return Telemetry("live", "c1", "n1", 2, second, [Reading(T + 1000 * second, events=[event])])
+def guard(second, gpu, kind, *tiers):
+    events = [DeviceEvent(kind, "guard", tier, gpu, text=f"{kind} {tier}") for tier in tiers]
+    return Telemetry("live", "c1", "n1", 2, second, [Reading(T + 1000 * second, events=events)])
 
 
 def step(second, revision, state):
@@ -99,7 +99,7 @@ RECORDS = [
     guard(20, "hot", "guard", 2),
     guard(30, "hot", "guard_escalation", 2),
     guard(40, "cooled", "guard", 1),
-    guard(50, "cooled", "guard", 0),
+    guard(50, "cooled", "guard", 2, 1, 0),
     guard(60, "warming", "guard_forecast", 1),
     incident(
         "flood", 0, time_ms=T + 420_000, cause="congestion", culprit="nic/n2/mlx1",
@@ -201,7 +201,7 @@ def test_banks_show_their_load_their_headroom_and_their_silence(client):
 def test_the_guard_lists_tiers_and_forgets_what_cooled_long_ago(client):
     assert column(client, "guard", "gpu", "tier", "highest_tier", "escalated", "text") == [
         ("hot", 2, 3, True, "guard_escalation 2"),
-        ("cooled", 0, 1, False, "guard 0"),
+        ("cooled", 0, 2, False, "guard 0"),
         ("warming", 0, 0, False, "guard_forecast 1"),
     ]
     assert column(client, "guard", "gpu", "tier", at=at(15)) == [("hot", 3)]

@@ -89,9 +89,12 @@ class Picture:
     def _spines(self) -> Iterator[models.Spine]:
         for each in self._traffic.spines:
             group = self._of_switch(each.spine, [f"spine/{each.spine}"])
-            counts = {"links": each.links, "measured": each.measured}
             yield models.Spine(
-                name=each.spine, **counts, **group, **_gigabits(each, "from_leaves", "to_leaves")
+                name=each.spine,
+                links=each.links,
+                measured=each.measured,
+                **group,
+                **_gigabits(each, "from_leaves", "to_leaves"),
             )
 
     def _leaves(self) -> Iterator[models.Leaf]:
@@ -124,7 +127,7 @@ class Picture:
                 leaves=leaves,
                 nics=each.nics,
                 measured=each.measured,
-                **self._group(rates, devices) | {"buffer_percent": _fullest(filter(None, queues))},
+                **self._group(rates, filter(None, queues), devices),
                 **_gigabits(each, "sent", "received"),
             )
 
@@ -132,12 +135,13 @@ class Picture:
         cables = self._cables.get(name, [])
         # A port that nothing is meant to be on may be down, or be a planned cable whose port is not named.
         planned = [cable.rates for cable in cables if cable.far_end]
-        group = self._group(planned, devices) | {"buffer_percent": _fullest(each.rates for each in cables)}
+        group = self._group(planned, (cable.rates for cable in cables), devices)
         return group | {"cluster": self._inventory.cluster_of(name)}
 
-    def _group(self, rates: list[Rates], devices: list[str]) -> dict[str, Any]:
+    def _group(self, rates: list[Rates], queues: Iterable[Rates], devices: list[str]) -> dict[str, Any]:
         ids = {id for device in devices for id in self._blamed.get(device, ())}
         return _health(rates) | {
+            "buffer_percent": _fullest(queues),
             "links_down": sum(each.link_up is False for each in rates),
             "incidents": sorted(ids, key=self._urgency.__getitem__),
         }
