@@ -74,4 +74,15 @@ def test_an_approved_action_is_done(page, demo):
     row = region(page, "Advice and history").locator(f"tr[data-key='{action['id']}']")
     expect(row).to_contain_text("Done")
     row.get_by_role("link").click()
-    expect(region(page, "Timeline")).to_contain_text(re.compile("Done.*Approved.*Awaits approval", re.DOTALL))
+    expect(region(page, "Timeline")).to_contain_text(re.compile("Done.*Approved.*Proposed", re.DOTALL))
+
+
+def test_a_rack_turns_unknown_when_its_state_can_no_longer_be_had(page, demo, problems):
+    page.goto("/racks")
+    rack = region(page, "Trays").get_by_role("link", name=demo.nvl72_domain)
+    expect(rack).to_contain_text("68/72")
+    page.route("**/api/v1/racks?*", lambda route: route.fulfill(status=503, json={"error": "Kafka is away"}))
+    expect(rack).to_contain_text(re.compile("Unknown0/72.*Kafka is away"))
+    page.close()
+    assert problems and all("503" in problem for problem in problems)
+    problems.clear()

@@ -80,11 +80,11 @@ function showAction(page, id, button, obstacle) {
   const [title, buttons] = [el("span", id), el(".controls")];
   page.heading([el("a.trail", { href: address(["actions"]) }, "Actions"), el("span.trail", " / "), title], obstacle, buttons);
   const [details, story] = [panel("Action"), panel("Timeline")];
-  const region = el(".split.top", { style: { "--side": "460px" } }, details, story);
+  const region = el(".split", { style: { "--side": "460px" } }, details, story);
   page.root.append(region);
   const entry = (each) => {
     const [tone, title] = actionState(each);
-    return { key: each.revision, time: each.time, tone, title, text: [each.changed_by, each.note].filter(Boolean).join(": ") };
+    return { key: each.revision, time: each.time, tone, title: each.state === "proposed" ? "Proposed" : title, text: [each.changed_by, each.note].filter(Boolean).join(": ") };
   };
   page.watch(region, (get) => get(`/actions/${encodeURIComponent(id)}/revisions`), ({ items }) => {
     const action = items.at(-1);

@@ -8,7 +8,7 @@ import { momentOf, timeSlider } from "../shell/slider.js";
 import { empty } from "../shell/states.js";
 import { table } from "../shell/table.js";
 import { panel, stat } from "../shell/widgets.js";
-import { BANK_STATES, bankMark, loadMeter } from "./parts/banks.js";
+import { BANK_STATES, bankMark, loadMeter, meterKey } from "./parts/banks.js";
 import { shortGpu } from "./parts/devices.js";
 import { clusterPicker, findBox, isFound, viewWith } from "./parts/filters.js";
 import { traces } from "./parts/traces.js";
@@ -27,8 +27,7 @@ export default function (page) {
   page.heading("Power", clusters.node, findBox(page, "PDU, rack or host"));
   let latest;
   const [banks, guarded, stats] = [bankTable(page, () => latest.banks.length), guardTable(), el(".stats")];
-  const key = el(".key", el("span.meter-key.load", "Load"), el("span.meter-key.failover", "If the other feed failed"), el("span.meter-key.limit", "Limit"));
-  const breakers = panel("Breakers", { tools: [key, banks.csv], flush: true }, banks.node);
+  const breakers = panel("Breakers", { tools: [meterKey(), banks.csv], flush: true }, banks.node);
   const guard = panel("Thermal guard", { note: "GPUs in a tier, or that it spoke of in the day before", tools: [guarded.csv], flush: true }, guarded.node);
   const region = el(".stack", stats, bankPanel(page), breakers, guard);
   page.root.append(timeSlider(page), region);
@@ -88,7 +87,7 @@ function bankTable(page, count) {
     columns: [
       { title: "Bank", value: (bank) => bank.feed, cell: choose },
       { title: "State", value: (bank) => bank.state, cell: bankMark },
-      { title: "Load", wide: true, value: (bank) => bank.load_percent, cell: loadMeter },
+      { title: "Load", wide: true, value: (bank) => bank.load_percent, cell: loadMeter, meterKey },
       amount("After a failover", "failover_percent", "%"),
       amount("Current", "current_amps", "A"),
       amount("Rating", "rated_amps", "A"),

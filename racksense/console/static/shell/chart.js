@@ -91,7 +91,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
 
   /** Values over time. A series is {name, values, low, high, tone, dash, bars, step, times}: `low` and `high` draw a
    *  band, `bars` is true or their width in ms, and `tone` names one of theme.css's colours. `marks` are {time, text, tone} and `limits` {value, text}. */
-  function lines({ times, series, unit = "", digits = 1, since, until, top = null, fromZero = true, marks = [], limits = [], legend = true }) {
+  function lines({ times, series, unit = "", digits = 1, since, until, top = null, fromZero = true, marks = [], limits = [], legend = true, hover = "x unified" }) {
     const present = series.map((each, index) => ({ index, ...each })).filter((each) => each.values.some(isKnown));
     if (!present.length && !marks.length) return blank();
     const traces = present.flatMap((each) => tracesOf(each, (each.times ?? times).map(wallTime), unit, digits));
@@ -99,7 +99,7 @@ export function chart(page, { label, height = 180, onZoom = null, onClick = null
     const rule = (tone) => ({ color: colour(tone), width: 1, dash: "dot" });
     const caption = (text, tone, textposition) => ({ text, textposition, textangle: 0, font: { size: 10, color: colour(tone) } });
     return plot(traces, {
-      hovermode: "x unified",
+      hovermode: hover,
       hoverdistance: 60,
       dragmode: onZoom ? "zoom" : false,
       barmode: "stack",

@@ -32,7 +32,7 @@ const count = (title, name) => ({
   title,
   numeric: true,
   value: (row) => row[name],
-  cell: (row) => (row[name] ? number(row[name], row[name] < 1 ? 1 : 0) : el("span.muted", number(row[name]))),
+  cell: (row) => (row[name] >= 0.05 ? number(row[name], row[name] < 1 ? 1 : 0) : el("span.muted", number(row[name]))),
 });
 
 export const gigabits = (title, name) => count(`${title} Gb/s`, `${name}_gigabits`);

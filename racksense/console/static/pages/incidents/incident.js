@@ -135,6 +135,9 @@ function adviceOf(incident) {
   ];
 }
 
+/** A port's or a part's rule is followed by its name. */
+const ruleName = ({ rule }) => words(rule.split(" ")[0]);
+
 /** Newest first, down to the onset. */
 function entriesOf(incident, revisions) {
   const entry = ({ revision, time, action, change, severity }) => ({
@@ -142,7 +145,7 @@ function entriesOf(incident, revisions) {
     tone: action === "resolve" ? "ok" : action === "update" ? "pending" : severity,
   });
   const [first] = revisions[0].evidence;
-  return [...revisions.map(entry).reverse(), { key: "onset", time: incident.since, tone: "idle", title: "Onset", text: first && `${words(first.rule)} on ${deviceLabel(first.device)}` }];
+  return [...revisions.map(entry).reverse(), { key: "onset", time: incident.since, tone: "idle", title: "Onset", text: first && `${ruleName(first)} on ${deviceLabel(first.device)}` }];
 }
 
 const detailsOf = ({ id, cause, culprit, earlier }) =>
@@ -161,8 +164,8 @@ const signalTable = (incident) =>
     columns: [
       { title: "State", value: (each) => (each.raised ? each.severity : "cleared"), cell: (each) => (each.raised ? mark(each.severity) : mark("ok", "Cleared")) },
       { title: "Device", value: (each) => each.device, cell: (each) => linkTo(each.device, incident()) },
-      { title: "Rule", only: "csv", value: (each) => each.rule },
-      { title: "What was seen", wide: true, value: (each) => each.text, cell: (each) => el("span", { title: `Rule: ${each.rule}` }, each.text) },
+      { title: "Rule", value: (each) => each.rule, cell: ruleName },
+      { title: "What was seen", wide: true, value: (each) => each.text },
       { title: "Since", value: (each) => each.since, cell: (each) => moment(each.since) },
     ],
   });

@@ -26,3 +26,6 @@ export function loadMeter({ state, load_percent: load, failover_percent: failove
     el(".meter-track", isKnown(failover) && el(".meter-failover", width(failover)), el(".meter-load", width(load)), el(".meter-limit", width(limit))),
   );
 }
+
+export const meterKey = () =>
+  el(".key", el("span.meter-key.load", "Load"), el("span.meter-key.failover", "If the other feed failed"), el("span.meter-key.limit", "Limit"));

@@ -29,8 +29,9 @@ export function traces(page, { height = 140, column = "380px" } = {}) {
       const series = seriesOf(lines, blamed);
       const fromZero = metric !== "gpu_temperature";
       // Room above the lines for the marks' captions.
-      const top = fromZero && marks.length ? 1.2 * Math.max(1, ...lines.flatMap((line) => line.values)) : null;
-      await charts.get(metric).lines({ series, unit, since, until, marks, top, fromZero, legend: false });
+      const highest = Math.max(unit === "%" ? 100 : 1, ...lines.flatMap((line) => line.values));
+      const top = fromZero ? highest * (marks.length ? 1.2 : 1) : null;
+      await charts.get(metric).lines({ series, unit, since, until, marks, top, fromZero, legend: false, hover: "closest" });
     }
   }
 
@@ -52,8 +53,9 @@ function seriesOf(lines, blamed) {
 function legend(lines, blamed) {
   const entry = (name, colour) => el("span", { style: { "--line": colour } }, name);
   const own = ownLines(lines, blamed);
-  if (standsOut(lines, blamed)) return el(".traces-key", entry(own.length > 1 ? `${own.length} at fault` : own[0].name, "var(--critical)"), entry("Peers", "var(--idle)"));
-  if (lines.length > DISTINCT_COLOURS) return el(".traces-key", `${lines.length} lines; point at the chart for their names`);
+  const peers = lines.filter((line) => !own.includes(line));
+  if (standsOut(lines, blamed)) return el(".traces-key", entry(own.length > 1 ? `${own.length} at fault` : own[0].name, "var(--critical)"), entry(peers.length > 1 ? `${peers.length} peers` : peers[0].name, "var(--idle)"));
+  if (lines.length > DISTINCT_COLOURS) return el(".traces-key", `${lines.length} lines; point at one for its name`);
   return el(".traces-key", lines.map((line, index) => entry(line.name, seriesColour(index))));
 }
 

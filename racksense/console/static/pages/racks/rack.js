@@ -7,10 +7,10 @@ import { mark } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { panel, stat } from "../../shell/widgets.js";
-import { bankMark, loadMeter } from "../parts/banks.js";
+import { bankMark, loadMeter, meterKey } from "../parts/banks.js";
 import { commands } from "../parts/commands.js";
 import { deviceLink } from "../parts/devices.js";
-import { TRAY_STATES, holder, rackMark, stacked } from "./states.js";
+import { TRAY_STATES, forgetting, holder, rackMark, stacked } from "./states.js";
 
 export async function showRack(page, name) {
   const { button, obstacle } = await commands(page);
@@ -21,7 +21,7 @@ export async function showRack(page, name) {
   const [firmware, feeds] = [firmwareTable(), feedTable()];
   const elevation = panel("Trays", { note: "Placed by name, in an NVL72's order" });
   const problems = panel("What is wrong", { flush: true });
-  const feeding = panel("Feeds", { tools: [feeds.csv], flush: true }, feeds.node);
+  const feeding = panel("Feeds", { tools: [meterKey(), feeds.csv], flush: true }, feeds.node);
   const region = el(
     ".stack",
     stats,
@@ -30,8 +30,10 @@ export async function showRack(page, name) {
   page.root.append(region);
 
   const path = `/racks/${encodeURIComponent(name)}`;
-  let watchingFeeds = false;
+  let last;
   function show(rack) {
+    const isFirst = !last;
+    last = [rack];
     render(stats, figures(rack));
     render(buttons, repairButton(rack, path, button));
     render(elevation.body, trays(rack));
@@ -39,12 +41,11 @@ export async function showRack(page, name) {
     problems.hidden = !lines.length;
     render(problems.body, el("ul.entries", lines));
     firmware.show(versions(rack));
-    if (watchingFeeds) return;
-    watchingFeeds = true;
+    if (!isFirst) return;
     // On its own, since racks come from the pipeline and must show while the history is away.
     page.watch(feeding.body, (get) => get("/banks", { run: null, rack: rack.rack }), ({ items }) => feeds.show(items), { on: [] });
   }
-  page.watch(region, (get) => get(path, { run: null }), show, { on: [] });
+  page.watch(region, (get) => get(path, { run: null }).catch(forgetting(last, ([rack]) => show(rack))), show, { on: [] });
 }
 
 const figures = (rack) => [

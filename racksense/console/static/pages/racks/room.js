@@ -8,7 +8,7 @@ import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { panel, segmented, stat } from "../../shell/widgets.js";
 import { clusterPicker, findBox, isFound } from "../parts/filters.js";
-import { RACK_STATES, TRAY_STATES, holder, isUnfit, noRacks, rackMark, stacked } from "./states.js";
+import { RACK_STATES, TRAY_STATES, forgetting, holder, isUnfit, noRacks, rackMark, stacked } from "./states.js";
 
 const MOST_RACKS = 10_000;
 const MOST_ROOMY = 12;
@@ -56,7 +56,9 @@ export function showRacks(page) {
     list.show(shown);
     held.show([...Map.groupBy(here.filter((rack) => rack.reservation), (rack) => rack.reservation).values()]);
   }
-  page.watch(region, (get) => get("/racks", { run: null, limit: MOST_RACKS }), ({ items }) => ((all = items), draw()), { on: [] });
+  const show = (racks) => ((all = racks), draw());
+  const load = (get) => get("/racks", { run: null, limit: MOST_RACKS }).catch(forgetting(all, show));
+  page.watch(region, load, ({ items }) => show(items), { on: [] });
   page.follow(draw);
 }
 

@@ -29,6 +29,19 @@ export const rackMark = (rack) => (isUnfit(rack) ? mark("capped", "Whole, unfit"
 export const holder = (rack) =>
   rack.in_repair ? "In repair" : rack.reservation ? `${rack.reservation} (${rack.policy})` : rack.policy ? `Outside scheduler (${rack.policy})` : "Free";
 
+/** For a request's `catch`. What was last heard of racks must not pass for their state, so `show` gets them as unknown. */
+export const forgetting = (racks, show) => (error) => {
+  const unknown = (rack) => ({
+    ...rack,
+    ...{ state: "unknown", usable_gpus: 0, stale: true, reasons: [`not checked: ${error.message}`], objections: [] },
+    compute_states: rack.compute_states.map(() => "unknown"),
+    switch_states: rack.switch_states.map(() => "unknown"),
+    trays: rack.trays?.map((tray) => ({ ...tray, state: "unknown" })),
+  });
+  if (racks && error.status !== undefined) show(racks.map(unknown));
+  throw error;
+};
+
 /** From top to bottom. An inventory has no positions, so this is an NVL72's order: the first name at the bottom, and
  *  the switch trays above 8 of 18 compute trays. */
 export function stacked(compute, switches) {
