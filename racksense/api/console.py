@@ -17,9 +17,9 @@ router = APIRouter(tags=["The server"])
 
 
 @router.get("/", response_class=HTMLResponse)
-def show_console() -> HTMLResponse:
+def show_console(request: Request) -> HTMLResponse:
     """The console. Its other pages have paths of their own."""
-    return HTMLResponse(console.document(), headers={"Content-Security-Policy": _POLICY})
+    return HTMLResponse(console.document(request.scope["path"]), headers={"Content-Security-Policy": _POLICY})
 
 
 for _page in console.PAGES:

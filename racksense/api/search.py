@@ -72,4 +72,4 @@ def search(backend: Served, asked: Annotated[SearchFilter, Query()]) -> Matches:
             ORDER BY whole DESC, rank, name LIMIT {MATCHES_OF_A_KIND}""")
     ]
     rows.sort(key=lambda row: not row.pop("whole"))
-    return Matches(matches=[Match(**row) for row in rows])
+    return Matches(matches=[Match.model_validate(row) for row in rows])

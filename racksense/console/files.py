@@ -2,7 +2,7 @@
 
 import gzip
 import hashlib
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -21,14 +21,19 @@ class Asset(NamedTuple):
     etag: str
 
 
-def document() -> str:
-    """Every page is this one. Its router reads the route table from the navigation."""
+def document(path: str) -> str:
+    """Every page is this one, but for the scripts that it fetches ahead.
+
+    Its router reads the route table from the navigation.
+    """
     names = sorted(_own_files(), key=lambda name: (not name.startswith("shell/"), name))
     styles = [f'<link rel="stylesheet" href="/static/{name}">' for name in names if name.endswith(".css")]
+    (module,) = (page.module for page in PAGES if page.path == "/" + path.split("/")[1])
+    needed = ("shell/", f"pages/{module}.", f"pages/{module}/")
     scripts = [
         f'<link rel="modulepreload" href="/static/{name}">'
         for name in names
-        if name.startswith("shell/") and name.endswith(".js")
+        if name.startswith(needed) and name.endswith(".js")
     ]
     links = [f'<a href="{page.path}" data-module="{page.module}">{page.title}</a>' for page in PAGES]
     template = Template((STATIC / "index.html").read_text("utf-8"))
@@ -41,6 +46,7 @@ def asset(name: str) -> Asset | None:
     return None if path is None else _read(path, path.stat().st_mtime_ns)
 
 
+@cache
 def _own_files() -> dict[str, Path]:
     paths = (path for path in STATIC.rglob("*") if path.suffix in _MEDIA_TYPES)
     return {path.relative_to(STATIC).as_posix(): path for path in paths}

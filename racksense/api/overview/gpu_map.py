@@ -41,8 +41,8 @@ class Cells(Model):
     incident: list[int | None]
     """A place in `incidents`: the most urgent that touches it."""
     value: list[float | None] | None
-    """The `metric`, as a mean from its last minute. For `nic_gigabits`, the mean of both directions over 75 s,
-    summed over its NICs. Only utilisation is a MIG instance's own."""
+    """The `metric`, as a mean from its last minute. For `nic_gigabits`, the mean of both directions over
+    75 s, summed over its NICs. Only utilisation is a MIG instance's own."""
 
 
 class State(Model):

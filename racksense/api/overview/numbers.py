@@ -56,8 +56,8 @@ def show_overview(backend: Served, asked: Annotated[FleetFilter, Query()]) -> Ov
 
 
 def _overview(backend: Backend, asked: FleetFilter) -> Overview:
+    roster = roster_at(backend, asked, asked.at).within(asked.cluster)  # first, since the map waits for it
     figures = _averages(backend, asked) | _errors(backend, asked) | _incidents(backend, asked)
-    roster = roster_at(backend, asked, asked.at).within(asked.cluster)
     places = defaultdict(list)
     for _, cluster, its in roster.by_host():
         places[cluster].append(its)

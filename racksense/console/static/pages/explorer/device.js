@@ -25,16 +25,26 @@ export function deviceView(page, subject, found) {
   const status = isGpu ? panel("Status") : panel("GPUs", { tools: [gpus.csv], flush: true });
   const about = panel(isGpu ? "GPU" : "Host");
   const top = el(".split.explorer-device", status, about);
-  let isFound = false;
+  let known;
+
+  function drawHeading() {
+    if (!known) return;
+    const name = isGpu ? gpuName({ ...known, instance: subject.instance() }) : known.host;
+    const crumb = (kind) => link(kind, known[kind], known[kind], {}, "a.crumb");
+    page.title(isGpu ? `${known.host} ${name}` : name);
+    render(subject.heading, crumb("cluster"), isGpu && crumb("host"), name);
+  }
+
   page.root.append(top);
+  page.follow(drawHeading, subject.on);
   page.watch(
     top,
     (get) => get(`/${subject.kind}s/${encodeURIComponent(subject.name)}`, { at: subject.at() }),
     (device) => {
       const instance = subject.instance();
-      const name = isGpu ? gpuName({ ...device, instance }) : device.host;
-      page.title(isGpu ? `${device.host} ${name}` : name);
-      render(subject.heading, link("cluster", device.cluster, device.cluster, {}, "a.crumb"), isGpu && link("host", device.host, device.host, {}, "a.crumb"), name);
+      if (!known) found();
+      known = device;
+      drawHeading();
       render(status.note, subject.at() && `at ${moment(subject.at())}`);
       const now = subject.at() ? toMs(subject.at()) : clock.now();
       if (isGpu) {
@@ -45,8 +55,6 @@ export function deviceView(page, subject, found) {
         render(status.body, gpus.node);
         render(about.body, el(".explorer-why", facts(placeFacts(device, subject)), causes(device)));
       }
-      if (!isFound) found();
-      isFound = true;
     },
     { on: subject.on },
   );
