@@ -35,7 +35,7 @@ export function honeycomb(page, { card, open }) {
 
   function under({ clientX, clientY }) {
     const { left, top } = sheet.getBoundingClientRect();
-    return scene?.layout ? cellAt(scene.layout, clientX - left, clientY - top) : null;
+    return scene?.layout ? cellAt(scene.layout, clientX - left, clientY - top, scene.fleet.isTroubled) : null;
   }
 
   function choose(cell, inNewTab) {
@@ -83,7 +83,7 @@ export function honeycomb(page, { card, open }) {
   function arrange() {
     const { clientWidth: width, clientHeight: height } = node;
     if (!scene || !width || !height) return;
-    scene.layout = layOut(scene.fleet, scene.groups, width, height * scene.zoom ** 2, scene.byHost);
+    scene.layout = layOut(scene.fleet, scene.groups, width, height, scene.byHost, scene.zoom);
     sheet.style.height = `${Math.floor(scene.layout.height)}px`;
     Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
     draw();

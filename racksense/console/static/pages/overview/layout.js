@@ -1,7 +1,8 @@
 // Where each cell goes: a block of honeycomb for each group, on shelves, as large as the room allows.
 
 export const LABEL_HEIGHT = 20;
-export const ROW = Math.sqrt(3) / 2; // between rows, in pitches
+export const LEAST_RADIUS = 4; // of a GPU in trouble
+const ROW = Math.sqrt(3) / 2; // between rows, in pitches
 
 const PITCHES = [1.5, 40]; // pixels from one cell to the next
 const LABEL_WIDTH = 96;
@@ -11,12 +12,12 @@ const ASPECTS = [0.25, 0.5, 1, 2, 4, 8, 16]; // columns to rows
 /** {pitch, labelled, height, blocks, x, y}. A block is {group, slots, columns, left, top, width, height}, where a slot
  *  holds a cell or -1; x and y are the cells' centres. With `byHost`, each host starts a row or a whole part of one, so
  *  that the GPUs of one index, and so of one rail, stand in a column. */
-export function layOut(fleet, groups, width, height, byHost) {
+export function layOut(fleet, groups, width, height, byHost, zoom) {
   const units = groups.map((group) => (byHost ? usualHost(fleet, group.cells) : 1));
   const slots = groups.map((group, at) => (byHost ? padded(group.cells, fleet.hostOf, units[at]) : group.cells));
   const sections = groups.map((group, at) => !byHost && at > 0 && group.section !== groups[at - 1].section);
   const fit = (labelled, breaks) =>
-    ASPECTS.map((aspect) => largest({ slots, units, aspect, labelled, breaks, width: width - 2 * MARGIN }, height - 2 * MARGIN)).reduce(
+    ASPECTS.map((aspect) => largest({ slots, units, aspect, labelled, breaks, width: width - 2 * MARGIN }, height * zoom ** 2 - 2 * MARGIN)).reduce(
       (best, plan) => (score(plan) > score(best) ? plan : best),
     );
   const worthIt = (nicer, plainer, share) => (nicer.fits && (nicer.pitch >= 14 || nicer.pitch >= share * plainer.pitch) ? nicer : plainer);
@@ -40,10 +41,12 @@ export function layOut(fleet, groups, width, height, byHost) {
   return { pitch: plan.pitch, labelled: plan.labelled, height: Math.max(height, used + 2 * MARGIN), blocks, x, y };
 }
 
-/** The cell under a point, or null. */
-export function cellAt(layout, x, y) {
-  const block = layout.blocks.find(({ left, top, width, height }) => x >= left && x <= left + width && y >= top && y <= top + height);
-  return block ? nearest(block.slots, (cell) => Math.hypot(layout.x[cell] - x, layout.y[cell] - y), 0.6 * layout.pitch) : null;
+/** The cell under a point, or null. In a dense map, one that `standsOut` is drawn larger, and so is hit from further. */
+export function cellAt({ blocks, pitch, ...centres }, x, y, standsOut) {
+  const isNear = (point, start, size) => point >= start - LEAST_RADIUS && point <= start + size + LEAST_RADIUS;
+  const cells = blocks.filter((block) => isNear(x, block.left, block.width) && isNear(y, block.top, block.height)).flatMap((block) => block.slots);
+  const distance = (cell) => Math.hypot(centres.x[cell] - x, centres.y[cell] - y);
+  return nearest(cells.filter((cell) => cell >= 0 && standsOut(cell)), distance, LEAST_RADIUS) ?? nearest(cells, distance, 0.6 * pitch);
 }
 
 /** The next cell from `cell` in the direction (dx, dy), or null at the edge. */

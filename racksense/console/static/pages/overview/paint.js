@@ -4,11 +4,10 @@ import { quantity, words } from "../../shell/format.js";
 import { STATUSES } from "../../shell/marks.js";
 import { colour } from "../../shell/preferences.js";
 import { TROUBLE } from "./fleet.js";
-import { LABEL_HEIGHT } from "./layout.js";
+import { LABEL_HEIGHT, LEAST_RADIUS } from "./layout.js";
 
 const HEXAGONS_FROM = 5; // pixels of pitch; below it, squares
-const GLYPHS_FROM = 11;
-const LEAST_TROUBLE_RADIUS = 3.5;
+const GLYPHS_FROM = 9;
 const CORNERS = [0, 1, 2, 3, 4, 5].map((corner) => [Math.sin((corner * Math.PI) / 3), Math.cos((corner * Math.PI) / 3)]);
 
 /** The same shapes as the marks in theme.css, as corners around (0, 0). */
@@ -49,15 +48,23 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
     }
   }
 
+  function glyph(cell, size, style) {
+    const corners = GLYPHS[fleet.tone(cell)];
+    pen.fillStyle = style;
+    pen.beginPath();
+    for (let at = 0; at < corners.length; at += 2) pen.lineTo(x[cell] + corners[at] * size, y[cell] + corners[at + 1] * size);
+    pen.fill();
+  }
+
   function draw(cells) {
     const touched = cells.filter(fleet.incident);
     const severityOf = (cell) => ink[fleet.incident(cell).severity];
     fill(cells, fillOf, radius);
-    if (pitch < 8) {
+    if (pitch < GLYPHS_FROM) {
       fill(touched, severityOf, Math.max(radius, 2));
       // Among a hundred thousand, one bad GPU must still be seen.
       for (const tone of scale ? [] : TROUBLE.toReversed()) {
-        fill(cells.filter((cell) => fleet.tone(cell) === tone), fillOf, Math.max(radius, LEAST_TROUBLE_RADIUS));
+        for (const cell of cells) if (fleet.tone(cell) === tone) glyph(cell, LEAST_RADIUS, ink[tone]);
       }
       return;
     }
@@ -66,15 +73,11 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
     fill(ringed, severityOf, radius);
     fill(ringed, () => ink.surface, radius * 0.85);
     fill(ringed, fillOf, radius * 0.74);
-    if (pitch < GLYPHS_FROM) return;
     for (const cell of cells) {
       const tone = fleet.tone(cell);
       if (!GLYPHS[tone] || (scale && !TROUBLE.includes(tone))) continue;
       const size = radius * (fleet.cells.instance[cell] === null ? 0.36 : 0.27);
-      pen.fillStyle = scale && fleet.value(cell) === null ? ink[tone] : ink.surface;
-      pen.beginPath();
-      for (let at = 0; at < GLYPHS[tone].length; at += 2) pen.lineTo(x[cell] + GLYPHS[tone][at] * size, y[cell] + GLYPHS[tone][at + 1] * size);
-      pen.fill();
+      glyph(cell, size, scale && fleet.value(cell) === null ? ink[tone] : ink.surface);
     }
   }
 
