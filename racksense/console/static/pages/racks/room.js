@@ -8,7 +8,7 @@ import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { panel, segmented, stat } from "../../shell/widgets.js";
 import { clusterPicker, findBox, isFound } from "../parts/filters.js";
-import { RACK_STATES, TRAY_STATES, forgetting, holder, isUnfit, noRacks, rackMark, stacked } from "./states.js";
+import { RACK_STATES, TRAY_STATES, UNFIT, forgetting, holder, isUnfit, noRacks, rackMark, stacked } from "./states.js";
 
 const MOST_RACKS = 10_000;
 const MOST_ROOMY = 12;
@@ -32,8 +32,8 @@ export function showRacks(page) {
 
   let all;
   const nothing = () => (all.length ? empty("No rack matches") : empty(...noRacks()));
-  const [list, held, stats] = [rackTable(nothing), reservationTable(), el(".stats")];
-  const room = panel("Trays", { note: "Racks in trouble come first", tools: [el(".key", Object.values(TRAY_STATES).map((each) => mark(...each)))] });
+  const [list, held, stats, key] = [rackTable(nothing), reservationTable(), el(".stats"), el(".key")];
+  const room = panel("Trays", { note: "Racks in trouble come first", tools: [key] });
   const region = el(
     ".stack",
     stats,
@@ -52,6 +52,9 @@ export function showRacks(page) {
       .filter((rack) => isFound(page, rack.rack, rack.domain, rack.reservation, rack.customer))
       .sort((a, b) => urgency(a) - urgency(b) || byName(a.domain, b.domain));
     render(stats, figures(here));
+    // Small racks have a mark without its word, and trays too thin to need a key.
+    const marks = shown.length > MOST_ROOMY ? [...Object.values(RACK_STATES).slice(0, -1), UNFIT] : Object.values(TRAY_STATES);
+    render(key, marks.map((each) => mark(...each)));
     render(room.body, shown.length ? el(".room", { class: shown.length > MOST_ROOMY && "dense" }, shown.map(miniature)) : nothing());
     list.show(shown);
     held.show([...Map.groupBy(here.filter((rack) => rack.reservation), (rack) => rack.reservation).values()]);

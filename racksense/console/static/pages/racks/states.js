@@ -24,7 +24,9 @@ export const TRAY_STATES = {
 /** Whole, but it could not be launched: its firmware differs, or a tray is still recovering. */
 export const isUnfit = (rack) => rack.state === "whole" && rack.objections.length > 0;
 
-export const rackMark = (rack) => (isUnfit(rack) ? mark("capped", "Whole, unfit") : mark(...RACK_STATES[rack.state]));
+export const UNFIT = ["capped", "Whole, unfit"];
+
+export const rackMark = (rack) => (isUnfit(rack) ? mark(...UNFIT) : mark(...RACK_STATES[rack.state]));
 
 export const holder = (rack) =>
   rack.in_repair ? "In repair" : rack.reservation ? `${rack.reservation} (${rack.policy})` : rack.policy ? `Outside scheduler (${rack.policy})` : "Free";
