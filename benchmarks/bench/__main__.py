@@ -17,9 +17,9 @@ import psutil
 from benchmarks.bench.table import table
 
 # These have the machine to themselves.
-ALONE = ("cpu_1s", "cpu_10s", "latency", "largest", "hold")
+ALONE = ("cpu_1s", "cpu_10s", "latency", "largest", "hold", "agent", "runners")
 # These go by no clock, and so run while the history for `queries` is filled, in two lanes.
-MEANWHILE = (("runners", "workers", "disk"), ("agent", "length"))
+MEANWHILE = (("workers", "disk"), ("length",))
 NAMES = (*ALONE, "queries", *(name for lane in MEANWHILE for name in lane))
 
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=NAMES, help="this measure; may be repeated")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, which only check the harness")
-    parser.add_argument("--gpus", type=int, help="another size of fleet for " + ", ".join(ALONE))
+    parser.add_argument("--gpus", type=int, help="another size of fleet for " + ", ".join(ALONE[:5]))
     parser.add_argument("--results", type=Path, help="the folder for the JSON files; default dist/bench")
     parser.add_argument("--table", action="store_true", help="only print the table of the results so far")
     parser.add_argument("--child", choices=NAMES, help=argparse.SUPPRESS)
@@ -84,7 +84,8 @@ def _measure(options: argparse.Namespace, folder: Path) -> None:
     from benchmarks.bench.measures import Measures  # Slow to import, and the parent has no use for it.
 
     measures = Measures(options.quick, options.gpus, sys.stdin.read)
-    result = {"quick": options.quick, "machine": _machine()}
+    commit = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True).stdout.strip()
+    result = {"quick": options.quick, "machine": _machine(), "commit": commit}
     for figures in getattr(measures, options.child)():
         result |= figures
         partial = folder / f"{options.child}.partial"

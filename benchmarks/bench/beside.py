@@ -31,6 +31,7 @@ def racksense_side(shape: Shape, warm_up_seconds: float, seconds: float, request
         time.sleep(warm_up_seconds)
         cost = summarise(servers.watch(load, seconds))
         cost["log_bytes_per_sample"] = servers.log_bytes() / cost["moments"][-1]["samples"]
+        servers.check_history(cost["moments"][-1]["samples"])
 
         def found() -> Faults:
             statuses = topic_records(servers.kafka, STATUS)

@@ -18,6 +18,7 @@ def hold(shape: Shape, warm_up_seconds: float, seconds: float, requests: int) ->
         time.sleep(warm_up_seconds)
         moments = servers.watch(load, seconds)
         yield {"gpus": shape.gpus, "length": _by_length(moments)} | summarise(moments)
+        servers.check_history(moments[-1]["samples"])
         yield {"restart_seconds": _restart(servers, signal.SIGTERM)}
         time.sleep(warm_up_seconds)
         yield {"kill_seconds": _restart(servers, signal.SIGKILL)}

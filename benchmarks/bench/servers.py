@@ -15,7 +15,7 @@ from infra.kafka.broker import free_port
 from racksense.config.kafka import KafkaConfig
 from racksense.schemas.topics import TELEMETRY
 from racksense.sinks.servicenow.standin import StandIn
-from tests.processes import command
+from tests.processes import command, json_lines
 
 ROLES = ("worker", "history", "tickets")
 # The most that a lag may grow, and be at the end. History's swings by the 10 s for which it gathers a batch.
@@ -54,8 +54,20 @@ class Servers:
         self.processes[role] = self._stack.enter_context(started(line, self._folder / f"{role}.log"))
 
     def is_current(self, role: str, seconds: float = 2) -> bool:
+        """On every partition, the correlators' included."""
         lags = self._lags(metrics(self._ports[role]))
-        return len(lags) == self.kafka.detector_partitions and max(lags) < seconds
+        expected = self.kafka.detector_partitions + (role == "worker") * self.kafka.correlator_partitions
+        return len(lags) == expected and max(lags) < seconds
+
+    def check_history(self, samples: float) -> None:
+        """Its lag follows offsets, and would not tell of rows that it dropped."""
+        query = (
+            "sql",
+            "--config",
+            self._folder / "racksense.toml",
+            "SELECT count() AS rows FROM gpu_samples",
+        )
+        wait_until(lambda: json_lines(*query)[0]["rows"] >= samples, 60)
 
     def log_bytes(self) -> int:
         logs = Path(self._folder, "kafka/data").glob(f"{self.kafka.name(TELEMETRY)}-*/*.log")
@@ -84,8 +96,7 @@ class Servers:
         return moments
 
     def _lags(self, samples: list[Any]) -> list[float]:
-        lags = (each for each in samples if each.name == "racksense_lag_seconds")
-        return [each.value for each in lags if each.labels["topic"].endswith(TELEMETRY.name)]
+        return [each.value for each in samples if each.name == "racksense_lag_seconds"]
 
 
 @contextmanager

@@ -20,6 +20,8 @@ def table(results: Results) -> str:
         lines.append(f"| {measure} | {target} | {ours} | {theirs} | {verdict} |")
     machines = "; ".join(sorted({result["machine"] for result in results.values()}))
     lines += ["", f"Simulated fleets, on {machines}."] if machines else []
+    if len({result.get("commit") for result in results.values()}) > 1:
+        lines.append("These results come from more than one commit.")
     if any(result["quick"] for result in results.values()):
         lines.append("From `--quick`, which only checks the harness: these figures mean nothing.")
     return "\n".join(lines) + "\n"
@@ -31,7 +33,8 @@ def _cpu(name: str, side: str, results: Results) -> Cells:
     return (
         f"{_cost(ours)} at {ours['gpus']:,} GPUs: 1/{ratio:.1f}{'' if ours['held'] else '; it fell behind'}",
         f"{theirs['us_per_sample']:.0f} µs, storing {theirs['share_of_samples']:.0%} of the samples",
-        ratio >= 5 and ours["held"],
+        # A Prometheus that misses scrapes looks dearer than it is.
+        ratio >= 5 and ours["held"] and theirs["share_of_samples"] >= 0.98,
     )
 
 

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_SPACING = 50
 _QUIET_CHECKPOINT_SECONDS = 10
 _LATEST_CHECKPOINT_SECONDS = 30
+_CLOSE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class StageRunner:
         self._checkpoints = Checkpoints(kafka, stage.state_topic, self._sender, stop)
         self._partitions: dict[int, _Partition] = {}
         self._assigned: Collection[int] = ()
+        self._between_batches = threading.Lock()
         self._vitals, self._pulse = vitals, vitals.pulse(stage.name)
         self._count(0, 0)
         if stage.ticks:
@@ -105,6 +107,19 @@ class StageRunner:
 
     def apply(self, envelopes: Sequence[Envelope], assigned: Collection[int]) -> None:
         """When this returns, the batch may be acknowledged. After an exception the runner is unusable."""
+        self._between_batches.acquire()
+        self._apply(envelopes, assigned)
+        self._between_batches.release()  # Not after an exception, which leaves the state half way.
+
+    def close(self) -> None:
+        """A last checkpoint, unless a batch is under way in another thread and doesn't end soon."""
+        if self._between_batches.acquire(timeout=_CLOSE_SECONDS):
+            for partition in self._partitions.values():
+                self._save(partition)
+            self._sender.flush()
+            self._between_batches.release()
+
+    def _apply(self, envelopes: Sequence[Envelope], assigned: Collection[int]) -> None:
         self._assigned = assigned
         fresh: list[Envelope] = []
         expected = {number: partition.next_offset for number, partition in self._partitions.items()}
@@ -127,11 +142,6 @@ class StageRunner:
                 del self._partitions[partition.number]
             elif self._is_due(partition):
                 self._save(partition)
-
-    def close(self) -> None:
-        for partition in self._partitions.values():
-            self._save(partition)
-        self._sender.flush()
 
     def _process(self, envelopes: Sequence[Envelope]) -> None:
         sender = self._sender
