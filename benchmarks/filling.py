@@ -5,6 +5,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from racksense.config import Config
+from racksense.inventory import Host, Nic, Plan
+from racksense.inventory.packing import pack
+from racksense.schemas.control import Command, Decision
 from racksense.sinks.history import History
 from racksense.sinks.history.database import Database
 from racksense.sinks.history.layout import rollup_statements, stored_tables
@@ -12,6 +15,7 @@ from racksense.sinks.history.loading import WRITER_SETTINGS
 
 CLUSTER = "bench"
 STATUS_CHANGES = 10
+HOSTS_IN_RACK, HOSTS_IN_STRIPE = 4, 64
 
 # As host_name and gpu_id have them, and the index.
 _GPU = """
@@ -26,6 +30,21 @@ def host_name(host: int) -> str:
 
 def gpu_id(gpu: int) -> str:
     return f"GPU-{gpu:036}"
+
+
+def host(number: int) -> Host:
+    name, stripe = host_name(number), str(number // HOSTS_IN_STRIPE + 1)
+    port = f"et-0/0/{number % HOSTS_IN_STRIPE}"
+    nics = tuple(Nic(name, f"mlx5_{n}", (n,), stripe, str(n), f"leaf{stripe}-{n}", port) for n in range(8))
+    return Host(name, CLUSTER, f"r{number // HOSTS_IN_RACK + 1}", None, tuple(range(8)), nics)
+
+
+def add_inventory(history: History, plan: Plan, start_seconds: int) -> None:
+    parts = [
+        Decision("live", place, Command(str(place), start_seconds * 1000, "benchmark", "inventory", "", part))
+        for place, part in enumerate(pack(plan))
+    ]
+    history.load("inventory", 0, len(parts), parts)
 
 
 @contextmanager

@@ -18,17 +18,14 @@ from benchmarks.harness import SPAWN, scratch
 from racksense import api
 from racksense.config import Config
 from racksense.config.api import ApiConfig
-from racksense.inventory import Host, Nic, Plan
-from racksense.inventory.packing import pack
+from racksense.inventory import Plan
 from racksense.monitoring import Vitals
-from racksense.schemas.control import Command, Decision
 from racksense.sinks.history import History
 
 TARGET_SECONDS = 2
 VIEWS = {"status by rack": "/", "temperature by rail": "/?colour=temperature&group=rail"}
 
 _STEPS = 36
-_HOSTS_IN_RACK, _HOSTS_IN_STRIPE = 4, 64
 # The frame after the one that painted the cells has begun, so that one is on the screen.
 _WHEN_DRAWN = """
     window.drawn = new Promise((resolve) => new MutationObserver(([{ target }]) => requestAnimationFrame(
@@ -96,33 +93,12 @@ def _serve(gpus: int, pipe: Connection) -> None:
             filling.add_statuses(client, gpus, start)
         backend = api.Backend(config, Vitals("history"), clock_ms=lambda: (start + _STEPS * 10) * 1000)
         with History.open(config.history, folder) as history, api.serve(backend) as url:
-            parts = [
-                Decision("live", place, Command(str(place), start * 1000, "benchmark", "inventory", "", part))
-                for place, part in enumerate(pack(Plan(tuple(map(_host, range(gpus // 8))))))
-            ]
-            history.load("inventory", 0, len(parts), parts)
+            filling.add_inventory(history, Plan(tuple(map(filling.host, range(gpus // 8)))), start)
             backend.attach(history)
             pipe.send(url)
             while pipe.recv():
                 backend.answers.clear()
                 pipe.send(None)
-
-
-def _host(number: int) -> Host:
-    name, stripe = filling.host_name(number), str(number // _HOSTS_IN_STRIPE + 1)
-    nics = tuple(
-        Nic(
-            name,
-            f"mlx5_{n}",
-            (n,),
-            stripe,
-            str(n),
-            f"leaf{stripe}-{n}",
-            f"et-0/0/{number % _HOSTS_IN_STRIPE}",
-        )
-        for n in range(8)
-    )
-    return Host(name, filling.CLUSTER, f"r{number // _HOSTS_IN_RACK + 1}", None, tuple(range(8)), nics)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeAlias
 from fastapi import Depends, Request
 
 from racksense.api.cache import Answer, Cache
+from racksense.api.ration import Ration
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
@@ -30,7 +31,10 @@ QUERIES_AT_ONCE = 4
 QUERY_SECONDS = 20
 SHARED_SECONDS = 2
 
-_LIMITS = f"\nSETTINGS max_execution_time = {QUERY_SECONDS}"
+# Compiling a query's expressions, which ClickHouse does at their third use, takes longer than these queries.
+_SETTINGS = f"""
+SETTINGS max_execution_time = {QUERY_SECONDS},
+    compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0"""
 
 
 @dataclass
@@ -44,7 +48,7 @@ class Backend:
         default_factory=lambda: threading.Semaphore(QUERIES_AT_ONCE), init=False
     )
     answers: Cache = field(default_factory=lambda: Cache(32), init=False)
-    large_answers: Cache = field(default_factory=lambda: Cache(3), init=False)
+    costly_answers: Ration = field(default_factory=Ration, init=False)
     _inventories: Cache = field(default_factory=lambda: Cache(4), init=False)
 
     @cached_property
@@ -58,13 +62,12 @@ class Backend:
     def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
         with self._turn() as history:
-            result = history.query(sql + _LIMITS, parameters)
-        return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+            return history.query_rows(sql + _SETTINGS, parameters)
 
     def columns(self, sql: str, parameters: Mapping[str, object]) -> list[list[Any]]:
         """As `select`, for long answers."""
         with self._turn() as history:
-            return history.query_columns(sql + _LIMITS, parameters)
+            return history.query_columns(sql + _SETTINGS, parameters)
 
     def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
         """One answer for all who ask the same within `seconds`. They must not change it."""

@@ -106,23 +106,25 @@ def current_statuses(where: str) -> str:
 
     A repeated row does no harm here, so this reads the stored table and is spared its view's merging.
     `state` is the status and its reasons as one text, because argMax is slow on tuples and arrays.
+    The ids leave their dictionary, which each later step would build anew.
     """
     return f"""(
-        SELECT last_cluster AS cluster, host, gpu, nullIf(last_index, -1) AS `index`, slot,
+        SELECT last_cluster AS cluster, host, id AS gpu, nullIf(last_index, -1) AS `index`, slot,
             nullIf(slot, -1) AS instance, state, splitByChar(' ', state)[1] AS status,
             arrayPopFront(splitByChar(' ', state)) AS reasons, since
         FROM (
-            SELECT host, gpu, ifNull(instance, -1) AS slot, argMax(cluster, revision) AS last_cluster,
+            SELECT host, CAST(gpu, 'String') AS id, ifNull(instance, -1) AS slot,
+                argMax(cluster, revision) AS last_cluster,
                 argMax(ifNull(`index`, -1), revision) AS last_index, argMax(time, revision) AS since,
                 argMax(if(empty(reasons), status, concat(status, ' ', arrayStringConcat(reasons, ' '))),
                     revision) AS state
-            FROM stored_statuses WHERE {where} GROUP BY host, gpu, slot
+            FROM stored_statuses WHERE {where} GROUP BY host, id, slot
         ) AS latest
         LEFT JOIN (
             SELECT host, assumeNotNull(gpu) AS gone,
                 groupArray((kind = 'gpu_retired', ifNull(instance, -1), time)) AS removals
             FROM stored_events WHERE {where} AND kind IN ('gpu_retired', 'instance_removed')
             GROUP BY host, gone
-        ) AS removed ON latest.host = removed.host AND gpu = gone
+        ) AS removed ON latest.host = removed.host AND id = gone
         WHERE NOT arrayExists(removal -> (removal.1 OR removal.2 = slot) AND removal.3 >= since, removals)
     )"""

@@ -17,7 +17,7 @@ End = tuple[str | None, str | None]  # a host and its NIC, or a switch and its p
 _MANAGEMENT_PORT = re.compile(r"(?:em|fxp|me|vme|eth|mgmt|management ?|re[0-9]:mgmt-)[0-9/]*")
 
 
-class Flow(Struct, frozen=True):
+class Flow(Struct, frozen=True, gc=False):
     """Traffic in one direction. The rate is each counter's mean while it was read, added up."""
 
     bytes: int

@@ -35,9 +35,10 @@ def intent(inventory: Inventory, cables: Mapping[str, list[Cable]], readings: Re
 
 def _dead_links(cables: Mapping[str, list[Cable]]) -> Iterator[Difference]:
     for switch, its in cables.items():
-        for port, far_end, rates in its:
+        for cable in its:
+            port, far_end = cable.port, cable.far_end
             # An uplink is named once, at its leaf.
-            if rates.link_up is False and far_end and not far_end.startswith("leaf/"):
+            if cable.rates.link_up is False and far_end and not far_end.startswith("leaf/"):
                 text = f"the link to {far_end.partition('/')[2]} is down"
                 yield Difference(kind="link_down", switch=switch, port=port, text=text)
 

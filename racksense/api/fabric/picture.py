@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from racksense.api.fabric import models
@@ -40,7 +41,7 @@ class Picture:
         self._traffic = traffic(
             inventory, _counters(readings.nics, seconds), _counters(readings.ports, seconds), neighbours
         )
-        self._nics = known_nics(inventory, readings.nics)
+        self._nics = [(nic, at_nic(nic, readings)) for nic in known_nics(inventory, readings.nics)]
         self._cables = cables_by_switch(inventory, known_links(inventory, neighbours), readings)
         self._blamed: dict[str, list[str]] = defaultdict(list)
         self._urgency = {incident.id: place for place, (incident, _) in enumerate(incidents)}
@@ -72,18 +73,7 @@ class Picture:
     def switch(self, name: str) -> models.Switch | None:
         if name not in self._cables:
             return None
-        ports = [
-            models.Port(
-                port=port,
-                far_end=far_end,
-                neighbour=" ".join(filter(None, [rates.neighbour, rates.neighbour_port])) or None,
-                link_up=rates.link_up,
-                sent_gigabits=_in_gigabits(rates.sent_bytes),
-                received_gigabits=_in_gigabits(rates.received_bytes),
-                **_health([rates]),
-            )
-            for port, far_end, rates in sorted(self._cables[name], key=lambda each: natural(each.port or ""))
-        ]
+        ports = list(map(_port, sorted(self._cables[name], key=lambda each: natural(each.port or ""))))
         return models.Switch(**self._period, name=name, ports=ports)
 
     def _spines(self) -> Iterator[models.Spine]:
@@ -111,13 +101,13 @@ class Picture:
             )
 
     def _rails(self) -> Iterator[models.Rail]:
-        members: dict[tuple[str | None, ...], list[Nic]] = defaultdict(list)
-        for nic in self._nics:
-            members[self._inventory.cluster_of(nic.host), nic.stripe, nic.rail].append(nic)
+        members: dict[tuple[str | None, ...], list[tuple[Nic, Rates]]] = defaultdict(list)
+        for member in self._nics:
+            nic = member[0]
+            members[self._inventory.cluster_of(nic.host), nic.stripe, nic.rail].append(member)
         for each in self._traffic.rails:
-            nics = members[each.cluster, each.stripe, each.rail]
+            nics, rates = zip(*members[each.cluster, each.stripe, each.rail], strict=True)
             leaves = list(dict.fromkeys(nic.leaf for nic in nics if nic.leaf))
-            rates = [at_nic(nic, self._readings) for nic in nics]
             queues = (self._readings.ports.get((nic.leaf, nic.leaf_port)) for nic in nics)
             devices = [*(f"leaf/{leaf}" for leaf in leaves), *(nic.node for nic in nics)]
             yield models.Rail(
@@ -138,9 +128,9 @@ class Picture:
         group = self._group(planned, (cable.rates for cable in cables), devices)
         return group | {"cluster": self._inventory.cluster_of(name)}
 
-    def _group(self, rates: list[Rates], queues: Iterable[Rates], devices: list[str]) -> dict[str, Any]:
+    def _group(self, rates: Sequence[Rates], queues: Iterable[Rates], devices: list[str]) -> dict[str, Any]:
         ids = {id for device in devices for id in self._blamed.get(device, ())}
-        return _health(rates) | {
+        return _added(rates) | {
             "buffer_percent": _fullest(queues),
             "links_down": sum(each.link_up is False for each in rates),
             "incidents": sorted(ids, key=self._urgency.__getitem__),
@@ -148,13 +138,12 @@ class Picture:
 
     def _uplinks(self) -> list[models.Uplink]:
         states: dict[tuple[str, str], Any] = {}
-        unrouted = {
-            (each.switch, each.description) for each in self._readings.sessions if not each.established
-        }
+        down = [(each.switch, each.description) for each in self._readings.sessions if not each.established]
+        unrouted = {*down, *(pair[::-1] for pair in down)}
         for leaf in self._traffic.leaves:
             for cable in _to_spines(self._cables[leaf.leaf]):
                 pair, rates = (leaf.leaf, str(cable.far_end).removeprefix("spine/")), cable.rates
-                if rates.link_up is False or states.get(pair) == "down" or unrouted & {pair, pair[::-1]}:
+                if rates.link_up is False or states.get(pair) == "down" or pair in unrouted:
                     states[pair] = "down"
                 elif self._is_much(rates.pauses_sent) or self._is_much(rates.pauses_received):
                     states[pair] = "paused"
@@ -166,8 +155,8 @@ class Picture:
         ]
 
     def _pause_senders(self) -> Iterator[models.PauseSender]:
-        for nic in self._nics:
-            if self._is_much(rate := at_nic(nic, self._readings).pauses_sent):
+        for nic, rates in self._nics:
+            if self._is_much(rate := rates.pauses_sent):
                 yield models.PauseSender(
                     device=nic.node, switch=nic.leaf, links=1, frames_per_second=rate or 0, starts=True
                 )
@@ -191,6 +180,20 @@ class Picture:
         return bool(pauses_per_second) and (pauses_per_second or 0) >= self._floor
 
 
+def _port(cable: Cable) -> models.Port:
+    rates = cable.rates
+    return models.Port(
+        port=cable.port,
+        far_end=cable.far_end,
+        neighbour=" ".join(filter(None, [rates.neighbour, rates.neighbour_port])) or None,
+        link_up=rates.link_up,
+        sent_gigabits=_in_gigabits(rates.sent_bytes),
+        received_gigabits=_in_gigabits(rates.received_bytes),
+        buffer_percent=rates.buffer_percent,
+        **_added([rates]),
+    )
+
+
 def _to_spines(cables: list[Cable]) -> list[Cable]:
     return [cable for cable in cables if (cable.far_end or "").startswith("spine/")]
 
@@ -211,12 +214,12 @@ def _in_gigabits(bytes_per_second: float | None) -> float | None:
     return None if bytes_per_second is None else round(bytes_per_second * 8e-9, 6)
 
 
-def _health(rates: list[Rates]) -> dict[str, Any]:
-    health = {"buffer_percent": _fullest(rates)}
+def _added(rates: Sequence[Rates]) -> dict[str, Any]:
+    added = {}
     for name in _ADDED:
-        known = [value for each in rates if (value := getattr(each, name)) is not None]
-        health[f"{name}_per_second"] = round(sum(known), 2) if known else None
-    return health
+        known = [value for value in map(attrgetter(name), rates) if value is not None]
+        added[f"{name}_per_second"] = round(sum(known), 2) if known else None
+    return added
 
 
 def _fullest(rates: Iterable[Rates]) -> float | None:

@@ -90,34 +90,36 @@ def _ends(
         since = _before(at, source.window_seconds)
         # A rollup's row is named for its start, and one that has not ended would give too low a rate.
         where = Filter(backend, run).between("time", since, _before(at, source.row_seconds))
-        rows = where.select(_query(kind, source.suffix, where.take()))
+        owners, devices, times, lasts_ms, *values = where.columns(_query(kind, source.suffix, where.take()))
         # One sample gives no rate. A few such ends have just come or gone; most mean a slower pace.
-        if sum(row["times"] > 1 for row in rows) * 2 > len(rows):
-            last = max(row.pop("last") for row in rows)
-            for row in rows:
-                del row["times"]
-            return {(row.pop("owner"), row.pop("device")): Rates(**row) for row in rows}, since, last
+        if times.count(1) * 2 < len(times):
+            ends = zip(zip(owners, devices, strict=True), map(Rates, *values), strict=True)
+            return dict(ends), since, moment_of(max(lasts_ms))
     return {}, None, None
 
 
 def _query(kind: str, suffix: str, where: str) -> str:
+    """Each end, how often and when last it was read, and then the fields of `Rates` in their order."""
     most, least = ("_max", "_min") if suffix else ("", "")
     owner, counters = ("host", _OF_NICS) if kind == "nic" else ("switch", _SHARED)
-    values = [f"argMax(s.link_up{least}, time) AS link_up"]
-    values += [f"{_rate(f's.{column}{most}')} AS {name}" for name, column in counters.items()]
+    values = dict.fromkeys(Rates.__struct_fields__, "NULL")
+    values["link_up"] = f"argMax(s.link_up{least}, time)"
+    values |= {name: _rate(f"s.{column}{most}") for name, column in counters.items()}
     if kind == "port":
-        values.append(f"max(s.buffer_percent{most}) AS buffer_percent")
+        values["buffer_percent"] = f"max(s.buffer_percent{most})"
     if kind == "port" and not suffix:
-        # In a tuple, so that a neighbour that has gone is not taken from an earlier sample.
-        seen = "argMax((s.neighbour, s.neighbour_port), time)"
-        values.append(f"{seen}.1 AS neighbour, {seen}.2 AS neighbour_port")
+        # As text that is never null, so that a neighbour that has gone is not taken from an earlier sample.
+        for name in ("neighbour", "neighbour_port"):
+            values[name] = f"toLowCardinality(nullIf(argMax(ifNull(s.{name}, ''), time), ''))"
     return f"""
-        SELECT {owner} AS owner, {kind} AS device, count() AS times, max(time) AS last, {", ".join(values)}
-        FROM {kind}_samples{suffix} AS s WHERE {where} GROUP BY owner, device"""
+        WITH toUnixTimestamp64Milli(toDateTime64(time, 3)) AS time_ms
+        SELECT {owner}, {kind}, count(), max(time_ms),
+            {", ".join(f"{value} AS its_{name}" for name, value in values.items())}
+        FROM {kind}_samples{suffix} AS s WHERE {where} GROUP BY {owner}, {kind}"""
 
 
 def _rate(counter: str) -> str:
-    read_ms = f"toUnixTimestamp64Milli(toDateTime64(time, 3)), {counter} IS NOT NULL"
+    read_ms = f"time_ms, {counter} IS NOT NULL"
     only_rose = f"argMin({counter}, time) = min({counter}) AND argMax({counter}, time) = max({counter})"
     rise, span_ms = f"max({counter}) - min({counter})", f"maxIf({read_ms}) - minIf({read_ms})"
     return f"if({only_rose}, ({rise}) / nullIf({span_ms}, 0) * 1000, NULL)"

@@ -15,9 +15,6 @@ from racksense.api.queries import AtMoment, Filter
 CAUSES = ("congestion", "load_balancing", "link", "miscabling")
 MAX_INCIDENTS = 1000
 
-# A larger picture is kept for longer, so that pollers take a bounded share of the process.
-_NICS_PER_SHARED_SECOND = 2000
-
 router = APIRouter(prefix="/fabric", tags=["Fabric"])
 
 
@@ -38,9 +35,8 @@ def show_switch(
 
 
 def _picture(backend: Backend, asked: AtMoment) -> Picture:
-    inventory = backend.inventory(asked.run, asked.at)
-
     def make() -> Picture:
+        inventory = backend.inventory(asked.run, asked.at)
         at = asked.at or present(backend, asked)
         where = Filter(backend, asked).between("time", None, asked.at)
         rows = where.select(f"""
@@ -52,5 +48,4 @@ def _picture(backend: Backend, asked: AtMoment) -> Picture:
         paused_per_second = backend.config.rules.pause_frames_per_second
         return Picture(inventory, read(backend, asked, at), at, incidents, paused_per_second)
 
-    seconds = max(SHARED_SECONDS, len(inventory.nics) / _NICS_PER_SHARED_SECOND)
-    return backend.large_answers.get(("fabric", asked.run, asked.at), seconds, make)
+    return backend.costly_answers.get(("fabric", asked.run or backend.run, asked.at), SHARED_SECONDS, make)

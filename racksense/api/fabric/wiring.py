@@ -1,17 +1,16 @@
 """Each switch's cables, with what the counters at their two ends say."""
 
 from collections import defaultdict
-from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from racksense.api.fabric.readings import Rates, Readings
 from racksense.inventory import Inventory, Link, Nic
 
-Value = TypeVar("Value")
-
 _UNREAD = Rates()
 
 
-class Cable(NamedTuple):
+class Cable(Struct, gc=False):
     port: str | None
     far_end: str | None  # None: the inventory has nothing on this port
     rates: Rates  # as the switch sees them
@@ -41,26 +40,20 @@ def at_nic(nic: Nic, readings: Readings) -> Rates:
 def seen_from(near: Rates | None, far: Rates | None) -> Rates:
     """What one end sends the other receives, so either's counter will do, and nothing is counted twice."""
     near, far = near or _UNREAD, far or _UNREAD
+    # Spelled out, since this runs for each end of each cable.
+    drops, errors = near.drops, near.link_errors
     return Rates(
-        link_up=False if far.link_up is False else _either(near.link_up, far.link_up),
-        sent_bytes=_either(near.sent_bytes, far.received_bytes),
-        received_bytes=_either(near.received_bytes, far.sent_bytes),
-        pauses_sent=_either(near.pauses_sent, far.pauses_received),
-        pauses_received=_either(near.pauses_received, far.pauses_sent),
-        ecn_marks=_either(near.ecn_marks, far.ecn_marks),
-        drops=_worse(near.drops, far.drops),
-        link_errors=_worse(near.link_errors, far.link_errors),
-        cnps=_either(near.cnps, far.cnps),
-        reordered=_either(near.reordered, far.reordered),
+        link_up=far.link_up if near.link_up is None or far.link_up is False else near.link_up,
+        sent_bytes=far.received_bytes if near.sent_bytes is None else near.sent_bytes,
+        received_bytes=far.sent_bytes if near.received_bytes is None else near.received_bytes,
+        pauses_sent=far.pauses_received if near.pauses_sent is None else near.pauses_sent,
+        pauses_received=far.pauses_sent if near.pauses_received is None else near.pauses_received,
+        ecn_marks=far.ecn_marks if near.ecn_marks is None else near.ecn_marks,
+        drops=far.drops if drops is None or (far.drops or 0) > drops else drops,
+        link_errors=far.link_errors if errors is None or (far.link_errors or 0) > errors else errors,
+        cnps=far.cnps if near.cnps is None else near.cnps,
+        reordered=far.reordered if near.reordered is None else near.reordered,
         buffer_percent=near.buffer_percent,
         neighbour=near.neighbour,
         neighbour_port=near.neighbour_port,
     )
-
-
-def _either(first: Value | None, second: Value | None) -> Value | None:
-    return second if first is None else first
-
-
-def _worse(first: float | None, second: float | None) -> float | None:
-    return _either(first, second) if first is None or second is None else max(first, second)

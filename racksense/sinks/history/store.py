@@ -100,6 +100,11 @@ class History:
         """As `query`, column by column."""
         return self._read(sql, parameters)[1]
 
+    def query_rows(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[dict[str, Any]]:
+        """As `query`, each row by its columns' names. Where there is none, that spares asking for them."""
+        names, columns = self._read(sql, parameters, describe=False)
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
     def free_sql(self, sql: str, *, write: bool = False) -> Result:
         """Run a local operator's statement, on a connection of its own. Values are as JSON has them."""
         sql = sql.strip().rstrip("; \t\r\n")
@@ -159,7 +164,9 @@ class History:
                 freeze(self._writer, folder, Path(self._database.place, name, folder.name))
             yield
 
-    def _read(self, sql: str, parameters: Mapping[str, object] | None) -> tuple[list[str], list[list[Any]]]:
+    def _read(
+        self, sql: str, parameters: Mapping[str, object] | None, *, describe: bool = True
+    ) -> tuple[list[str], list[list[Any]]]:
         with self._call(blame_query=True):
             try:
                 reader = self._idle_readers.pop()
@@ -167,7 +174,7 @@ class History:
                 reader = self._database.connect(**_READER_SETTINGS)
             try:
                 result = reader.query(sql, dict(parameters or {}), query_tz="UTC", column_oriented=True)
-                if not result.column_names:  # A result with no rows comes without its header.
+                if describe and not result.column_names:  # A result with no rows comes without its header.
                     described = reader.query(f"DESCRIBE ({sql}\n)", dict(parameters or {})).result_rows
                     return [row[0] for row in described], [[] for _ in described]
                 return list(result.column_names), list(map(list, result.result_columns))
