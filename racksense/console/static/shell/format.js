@@ -5,7 +5,7 @@ import { inUtc } from "./preferences.js";
 
 export const UNKNOWN = "–";
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-const DAYS = "Sun Mon Tue Wed Thu Fri Sat".split(" ");
+export const DAYS = "Sun Mon Tue Wed Thu Fri Sat".split(" ");
 const numberFormats = [];
 const zoneFormat = new Intl.DateTimeFormat(undefined, { timeZoneName: "short" });
 

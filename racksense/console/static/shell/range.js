@@ -2,7 +2,8 @@
 
 import { clock } from "./clock.js";
 import { el, keep, render } from "./dom.js";
-import { fromWallTime, iso, moment, wallTime, zone } from "./format.js";
+import { iso, moment, zone } from "./format.js";
+import { timeField } from "./timefield.js";
 
 export const RANGE_PARAMETERS = ["range", "since", "until"];
 export const RANGES = ["1h", "3h", "12h", "1d", "7d"];
@@ -30,21 +31,21 @@ export const zoomTo = (page) => (since, until) =>
   page.set({ range: null, since: iso(Math.floor(since / 1000) * 1000), until: iso(Math.ceil(until / 1000) * 1000) });
 
 export function rangePicker(page, otherwise = RANGES[0]) {
-  const [since, until] = ["From", "To"].map((label) => el("input", { type: "datetime-local", required: true, "aria-label": label }));
+  const [since, until] = ["From", "To"].map((label) => timeField(label));
   const form = el(
     "form.popover",
     {
       hidden: true,
-      oninput: () => until.setCustomValidity(until.value > since.value ? "" : "The end must be after the start."),
+      oninput: () => until.read() && until.node.setCustomValidity(until.read() <= since.read() ? "The end must be after the start." : ""),
       onkeydown: (event) => event.key === "Escape" && close(),
       onsubmit(event) {
         event.preventDefault();
-        zoomTo(page)(fromWallTime(since.value), fromWallTime(until.value));
+        zoomTo(page)(since.read(), until.read());
         close();
       },
     },
-    el("label.field", el("span", "From"), since),
-    el("label.field", el("span", "To"), until),
+    el("label.field", el("span", "From"), since.node),
+    el("label.field", el("span", "To"), until.node),
     el(".controls", el("span.note", `Times in ${zone()}`), el("button.primary", "Apply")),
   );
   const buttons = el(".segmented", { role: "group", "aria-label": "Range" });
@@ -56,9 +57,10 @@ export function rangePicker(page, otherwise = RANGES[0]) {
 
   function toggle() {
     const range = rangeOf(page, otherwise);
-    [since.value, until.value] = [range.since, range.until].map((time) => wallTime(time).slice(0, 16));
+    since.write(range.since);
+    until.write(range.until);
     form.hidden = !form.hidden;
-    since.focus();
+    since.node.focus();
   }
 
   page.follow(() => {

@@ -2,8 +2,9 @@
 
 import { clock } from "./clock.js";
 import { el, keep, render } from "./dom.js";
-import { fromWallTime, iso, moment, span, toMs, wallTime, zone } from "./format.js";
+import { iso, moment, span, toMs, wallTime, zone } from "./format.js";
 import { RANGES, lengthOf, rangeLabel } from "./range.js";
+import { timeField } from "./timefield.js";
 import { dropdown } from "./widgets.js";
 
 const STEPS = 720;
@@ -31,20 +32,21 @@ export function timeSlider(page) {
       }, SETTLE_MS);
     },
   });
-  const exact = el("input", {
-    ...{ type: "datetime-local", step: 1, min: "2000-01-02T00:00", max: "2099-12-30T00:00", "aria-label": "Moment" },
-    onchange: () => exact.value && exact.validity.valid && goTo(fromWallTime(exact.value), { replace: page.query("at") !== null }),
+  const exact = timeField("Moment", {
+    onkeydown: (event) => event.key === "Enter" && exact.node.reportValidity(),
+    onchange: () => exact.node.validity.valid && goTo(exact.read() < clock.now() ? exact.read() : null),
+    onblur: draw,
   });
   const live = el("button", { type: "button", onclick: () => goTo(null) }, "Live");
   const [lane, ticks] = [el(".slider-incidents"), el(".slider-ticks", { "aria-hidden": "true" })];
   const spans = dropdown(page, "span", "Last", Object.fromEntries(SPANS.map((each) => [each, rangeLabel(each)])), "1d");
-  const node = keep(el(".slider", spans, el(".slider-track", lane, thumb, ticks), el("label.field", exact, el("span", zone())), live));
+  const node = keep(el(".slider", spans, el(".slider-track", lane, thumb, ticks), el("label.field", exact.node, el("span", zone())), live));
 
   function describe(at) {
     thumb.ariaValueText = at === null ? "Live" : moment(at);
     live.ariaPressed = String(at === null);
     node.classList.toggle("past", at !== null);
-    if (document.activeElement !== exact) exact.value = wallTime(at ?? clock.now());
+    if (document.activeElement !== exact.node) exact.write(at ?? clock.now());
   }
 
   function measure() {
