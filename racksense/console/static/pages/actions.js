@@ -7,7 +7,7 @@ import { address, incidentUrl } from "../shell/links.js";
 import { empty } from "../shell/states.js";
 import { table } from "../shell/table.js";
 import { dropdown, facts, panel } from "../shell/widgets.js";
-import { actionColumns, actionLink, actionState, actionTitle, actionMark, answerButtons } from "./parts/actions.js";
+import { actionColumns, actionLink, actionState, actionTitle, actionMark, answerButtons, answers } from "./parts/actions.js";
 import { commands } from "./parts/commands.js";
 import { deviceLink } from "./parts/devices.js";
 import { timeline } from "./parts/timeline.js";
@@ -31,6 +31,7 @@ export default async function (page) {
 function showActions(page, button, obstacle) {
   page.heading("Actions", obstacle, dropdown(page, "kind", "Kind", KINDS));
   const waiting = panel("Awaiting approval", { flush: true });
+  let inForce;
   const past = table({
     name: "actions",
     key: (action) => action.id,
@@ -40,7 +41,7 @@ function showActions(page, button, obstacle) {
       ...Object.values(actionColumns),
       { title: "Id", only: "csv", value: (action) => action.id },
       { title: "By", value: (action) => action.changed_by || "racksense" },
-      { title: "", cell: (action) => el(".controls.action-answers", answerButtons(action, button)) },
+      { title: "", cell: (action) => el(".controls.action-answers", (!isMade(action) || inForce.has(action)) && answerButtons(action, button)) },
     ],
   });
   const others = panel("Advice and history", { tools: [past.csv], flush: true }, past.node);
@@ -54,19 +55,31 @@ function showActions(page, button, obstacle) {
       el("div", el("h3", actionLink(action)), el("p", action.reason), el("p.note", context(action))),
       el(".controls", el("span.note", expiry(action)), answerButtons(action, button)),
     );
-  const load = (get) => {
+  async function load(get) {
     const filter = { kind: page.choice("kind", Object.keys(KINDS)), limit: AT_ONCE };
-    return Promise.all([get("/actions", { ...filter, state: "proposed" }), get("/actions", filter)]);
-  };
+    const [proposed, all] = await Promise.all([get("/actions", { ...filter, state: "proposed" }), get("/actions", filter)]);
+    const open = proposed.items.some((action) => !action.incident) ? await get("/incidents", { open: true, limit: 1000 }) : { items: [] };
+    return [proposed.items.map((action) => withIncident(action, open.items)), all];
+  }
   page.watch(region, load, ([proposed, all]) => {
     // Oldest first, so that a new one moves no button from under the pointer.
-    const entries = proposed.items.toReversed().map(proposal);
+    const entries = proposed.toReversed().map(proposal);
     render(waiting.note, entries.length > 0 && number(entries.length));
     render(waiting.body, entries.length ? el("ul.entries.proposals", entries) : empty("Nothing waits for you"));
     render(others.note, all.next && `the last ${AT_ONCE}`);
+    // Only a setting's last change is offered for undoing here. An earlier one has that on its own page.
+    const made = Map.groupBy(all.items.filter(isMade), ({ kind, target }) => `${kind} ${target}`);
+    inForce = new Set([...made.values()].map(([last]) => last));
     past.show(all.items.filter((action) => action.state !== "proposed"));
   });
 }
+
+const isMade = ({ state }) => state === "done" || state === "unknown";
+
+const withIncident = (action, incidents, sinceTime) => ({
+  ...action,
+  incident: action.incident ?? incidents.find((incident) => answers(action, incident, sinceTime))?.id,
+});
 
 const expiry = ({ expires }) => (toMs(expires) > clock.now() ? `Expires in ${span(toMs(expires) - clock.now())}` : "Expiring");
 
@@ -86,8 +99,13 @@ function showAction(page, id, button, obstacle) {
     const [tone, title] = actionState(each);
     return { key: each.revision, time: each.time, tone, title: each.state === "proposed" ? "Proposed" : title, text: [each.changed_by, each.note].filter(Boolean).join(": ") };
   };
-  page.watch(region, (get) => get(`/actions/${encodeURIComponent(id)}/revisions`), ({ items }) => {
-    const action = items.at(-1);
+  async function load(get) {
+    const { items } = await get(`/actions/${encodeURIComponent(id)}/revisions`);
+    const incidents = (await get("/incidents", { culprit: items[0].target })).items;
+    const action = withIncident(items.at(-1), incidents, items[0].time);
+    return { items, action, summary: incidents.find((incident) => incident.id === action.incident)?.summary };
+  }
+  page.watch(region, load, ({ items, action, summary }) => {
     page.title(actionTitle(action));
     render(title, actionTitle(action));
     render(buttons, answerButtons(action, button));
@@ -102,7 +120,7 @@ function showAction(page, id, button, obstacle) {
         ["To", action.value],
         ["Mode", action.mode],
         ["Expires", action.state === "proposed" && moment(action.expires)],
-        ["Incident", action.incident && el("a", { href: incidentUrl(action.incident) }, action.incident)],
+        ["Incident", action.incident && el("a", { href: incidentUrl(action.incident) }, summary ?? action.incident)],
         ["Undoes", action.undoes && el("a", { href: address(["actions", action.undoes]) }, action.undoes)],
         ["Id", el("span.mono", action.id)],
       ]),

@@ -7,7 +7,7 @@ import { incidentMark, mark } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { facts, panel, stat } from "../../shell/widgets.js";
-import { actionLink, actionMark, answerButtons } from "../parts/actions.js";
+import { actionLink, actionMark, answerButtons, answers } from "../parts/actions.js";
 import { commands } from "../parts/commands.js";
 import { deviceLabel, deviceLink, kindOf, nameOf } from "../parts/devices.js";
 import { timeline, withCode } from "../parts/timeline.js";
@@ -56,8 +56,7 @@ export async function showIncident(page, id) {
       page.query("run") ? { items: [] } : get("/silences", { run: null, limit: 1000 }),
       found.ticket_delivery && get(`/tickets/${encodeURIComponent(id)}`),
     ]);
-    // A tuner may act before the incident opens, and then can't name it.
-    const meanwhile = beside.items.filter((action) => !action.incident && action.time >= found.since);
+    const meanwhile = beside.items.filter((action) => !action.incident && answers(action, found));
     return { found, revisions, ticket, answers: [...own.items, ...meanwhile], held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
   }
 
@@ -82,10 +81,10 @@ export async function showIncident(page, id) {
     if (isFirst) page.watch(evidence.body, (get) => charts.load(get, chartsOf(incident), rangeAround(incident)), chartEvidence, { seconds: 15 });
   }
 
-  function chartEvidence(answers) {
+  function chartEvidence(loaded) {
     const marks = [{ time: incident.since, text: "onset" }, !incident.open && { time: incident.time, text: "resolved" }].filter(Boolean);
     const isNarrow = ["gpu", "nic", "breaker"].includes(kindOf(incident.culprit));
-    return charts.show(answers, { marks, blamed: isNarrow ? [incident.culprit] : incident.evidence.map((each) => each.device) });
+    return charts.show(loaded, { marks, blamed: isNarrow ? [incident.culprit] : incident.evidence.map((each) => each.device) });
   }
   page.watch(region, load, show);
 }

@@ -23,13 +23,19 @@ const ANSWERS = {
   approve: ["Approve", "racksense then performs it, once.", ["proposed"]],
   applied: ["Mark as applied", "This says that you have made the change by hand. racksense performs nothing.", ["advised"]],
   reject: ["Reject", "Nothing is changed.", ["proposed", "advised"]],
-  undo: ["Undo", "A new action puts the target back to what it was.", ["done", "unknown"]],
+  undo: ["Undo", "A new action puts the target back to what it was before this one, whatever has been set since.", ["done", "unknown"]],
 };
 
 export const actionState = ({ state }) => STATES[state] ?? ["idle", state];
 export const actionMark = (action) => mark(...actionState(action));
 export const actionTitle = ({ summary }) => summary.replace(/^./, (first) => first.toUpperCase());
 export const actionLink = (action) => el("a", { href: address(["actions", action.id]) }, actionTitle(action));
+
+/** A tuner may act before the incident opens, and then can't name it. `sinceTime` is when the action was proposed. */
+export const answers = (action, incident, sinceTime = action.time) =>
+  action.incident
+    ? action.incident === incident.id
+    : action.target === incident.culprit && incident.since <= action.time && (incident.open || sinceTime <= incident.time);
 
 export const actionColumns = {
   time: { title: "Changed", value: (action) => action.time, cell: (action) => moment(action.time) },
@@ -49,7 +55,7 @@ export function answerButtons(action, button) {
         text: [el("strong", actionTitle(action)), el("br"), effect],
         confirm: text,
         request: () => [`/actions/${encodeURIComponent(action.id)}/${verb}`, {}],
-        done: "Your answer is in the control log.",
+        done: "Your answer is recorded. The action shows it in a moment.",
       });
       return button(text, question, { primary: verb === "approve" });
     });
