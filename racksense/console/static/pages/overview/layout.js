@@ -9,12 +9,12 @@ const LABEL_WIDTH = 96;
 const MARGIN = 6;
 const ASPECTS = [0.25, 0.5, 1, 2, 4, 8, 16]; // columns to rows
 
-/** {pitch, labelled, height, blocks, x, y}. A block is {group, slots, columns, left, top, width, height}, where a slot
- *  holds a cell or -1; x and y are the cells' centres. With `byHost`, each host starts a row or a whole part of one, so
+/** {pitch, labelled, height, blocks, x, y}. A block is {group, slots, columns, left, top, width, height}, where `slots`
+ *  are its cells in order; x and y are the cells' centres. With `byHost`, a host starts a row or a whole part of one, so
  *  that the GPUs of one index, and so of one rail, stand in a column. */
 export function layOut(fleet, groups, width, height, byHost, zoom) {
   const units = groups.map((group) => (byHost ? usualHost(fleet, group.cells) : 1));
-  const slots = groups.map((group, at) => (byHost ? padded(group.cells, fleet.hostOf, units[at]) : group.cells));
+  const slots = groups.map((group, at) => (byHost ? wholeHostsFirst(fleet, group.cells, units[at]) : group.cells));
   const sections = groups.map((group, at) => !byHost && at > 0 && group.section !== groups[at - 1].section);
   const fit = (labelled, breaks) =>
     ASPECTS.map((aspect) => largest({ slots, units, aspect, labelled, breaks, width: width - 2 * MARGIN }, height * zoom ** 2 - 2 * MARGIN)).reduce(
@@ -26,13 +26,13 @@ export function layOut(fleet, groups, width, height, byHost, zoom) {
 
   const blocks = [];
   const used = shelve(plan, plan.pitch, (at, block) => blocks.push({ group: groups[at], slots: slots[at], ...block }));
+  if (plan.labelled) lineUp(blocks, plan.width);
   const right = blocks.reduce((most, block) => Math.max(most, block.left + block.width), 0);
   const [x, y] = [new Float32Array(fleet.size), new Float32Array(fleet.size)];
   for (const block of blocks) {
     block.left += (width - right) / 2;
     block.top += Math.max(MARGIN, (height - used) / 2);
     block.slots.forEach((cell, slot) => {
-      if (cell < 0) return;
       const row = Math.floor(slot / block.columns);
       x[cell] = block.left + ((slot % block.columns) + 0.5 + (row % 2) / 2) * plan.pitch;
       y[cell] = block.top + (plan.labelled ? LABEL_HEIGHT : 0) + (row * ROW + 0.58) * plan.pitch;
@@ -46,7 +46,7 @@ export function cellAt({ blocks, pitch, ...centres }, x, y, standsOut) {
   const isNear = (point, start, size) => point >= start - LEAST_RADIUS && point <= start + size + LEAST_RADIUS;
   const cells = blocks.filter((block) => isNear(x, block.left, block.width) && isNear(y, block.top, block.height)).flatMap((block) => block.slots);
   const distance = (cell) => Math.hypot(centres.x[cell] - x, centres.y[cell] - y);
-  return nearest(cells.filter((cell) => cell >= 0 && standsOut(cell)), distance, LEAST_RADIUS) ?? nearest(cells, distance, 0.6 * pitch);
+  return nearest(cells.filter(standsOut), distance, LEAST_RADIUS) ?? nearest(cells, distance, 0.6 * pitch);
 }
 
 /** The next cell from `cell` in the direction (dx, dy), or null at the edge. */
@@ -63,7 +63,7 @@ export function neighbour({ x, y, pitch }, cell, dx, dy) {
 function nearest(cells, distance, within = Infinity) {
   let found = null;
   for (const cell of cells) {
-    const its = cell < 0 ? Infinity : distance(cell);
+    const its = distance(cell);
     if (its < within) [found, within] = [cell, its];
   }
   return found;
@@ -74,13 +74,20 @@ function usualHost(fleet, cells) {
   return Math.min(...[0, cells.length >> 1, cells.length - 1].map((at) => fleet.hosts.cells[fleet.hostOf[cells[at]]]));
 }
 
-function padded(cells, hostOf, unit) {
-  const slots = [];
-  cells.forEach((cell, at) => {
-    if (at && hostOf[cell] !== hostOf[cells[at - 1]]) while (slots.length % unit) slots.push(-1);
-    slots.push(cell);
-  });
-  return slots;
+/** A host that MIG gives an odd number of cells would push those after it out of their columns. */
+function wholeHostsFirst(fleet, cells, unit) {
+  const { true: whole = [], false: odd = [] } = Object.groupBy(cells, (cell) => fleet.hosts.cells[fleet.hostOf[cell]] % unit === 0);
+  return whole.concat(odd);
+}
+
+/** Puts the blocks of all shelves in the same columns, if there is room for that. */
+function lineUp(blocks, width) {
+  const shelves = [...Map.groupBy(blocks, (block) => block.top).values()];
+  const lefts = [0];
+  const step = (shelf, at) => (shelf[at + 1] ? shelf[at + 1].left - shelf[at].left : 0);
+  for (let at = 0; shelves.some((shelf) => shelf[at + 1]); at++) lefts.push(lefts[at] + Math.max(...shelves.map((shelf) => step(shelf, at))));
+  if (shelves.some((shelf) => lefts[shelf.length - 1] + shelf.at(-1).width > width)) return;
+  for (const shelf of shelves) shelf.forEach((block, at) => (block.left = lefts[at]));
 }
 
 /** Among plans with cells of about one size, blocks that are a little wider than tall look best. */

@@ -7,6 +7,7 @@ import { TROUBLE } from "./fleet.js";
 import { LABEL_HEIGHT, LEAST_RADIUS } from "./layout.js";
 
 const HEXAGONS_FROM = 5; // pixels of pitch; below it, squares
+const STRIPS_BELOW = 2.5; // Squares this small can't be told apart, and one strip is much quicker than its many.
 const GLYPHS_FROM = 9;
 const CORNERS = [0, 1, 2, 3, 4, 5].map((corner) => [Math.sin((corner * Math.PI) / 3), Math.cos((corner * Math.PI) / 3)]);
 
@@ -31,14 +32,18 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
   const blocks = layout.blocks.filter((block) => block.top < scrolled + height && block.top + block.height > scrolled);
   const radius = (pitch / Math.sqrt(3)) * (pitch < 12 ? 0.88 : 0.92);
   const fillOf = (cell) => (!scale ? ink[fleet.tone(cell)] : fleet.value(cell) === null ? ink.border : scale.shadeOf(fleet.value(cell)));
+  const isWhole = (cell) => fleet.cells.instance[cell] === null;
+  const adjoin = (cell, next) => y[next] === y[cell] && Math.abs(x[next] - x[cell] - pitch) < 0.01 && isWhole(cell) && isWhole(next);
 
   function fill(cells, colourOf, size) {
     for (const [style, its] of Map.groupBy(cells, colourOf)) {
       pen.fillStyle = style;
-      for (const cell of its) {
-        const reach = size * (fleet.cells.instance[cell] === null ? 1 : 0.72);
+      for (let at = 0; at < its.length; at++) {
+        const cell = its[at];
+        const reach = size * (isWhole(cell) ? 1 : 0.72);
         if (pitch < HEXAGONS_FROM && size <= radius) {
-          pen.fillRect(x[cell] - reach, y[cell] - reach * 0.85, 2 * reach, 1.7 * reach);
+          while (pitch < STRIPS_BELOW && at + 1 < its.length && adjoin(its[at], its[at + 1])) at++;
+          pen.fillRect(x[cell] - reach, y[cell] - reach * 0.85, x[its[at]] - x[cell] + 2 * reach, 1.7 * reach);
         } else {
           pen.beginPath();
           for (const [across, down] of CORNERS) pen.lineTo(x[cell] + across * reach, y[cell] + down * reach);
@@ -76,7 +81,7 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
     for (const cell of cells) {
       const tone = fleet.tone(cell);
       if (!GLYPHS[tone] || (scale && !TROUBLE.includes(tone))) continue;
-      const size = radius * (fleet.cells.instance[cell] === null ? 0.36 : 0.27);
+      const size = radius * (isWhole(cell) ? 0.36 : 0.27);
       glyph(cell, size, scale && fleet.value(cell) === null ? ink[tone] : ink.surface);
     }
   }
@@ -86,7 +91,7 @@ export function paint(canvas, { fleet, layout, scale, unit, picked }, width, hei
   const flagOf = ({ group }) => group.incident?.severity ?? (group.shortfall ? "warning" : null);
   for (const block of blocks.filter(flagOf)) frame(pen, block, ink[flagOf(block)], layout.labelled ? Math.min(7, 2 + pitch / 6) : 1.5);
   for (const block of blocks) {
-    for (const cell of block.slots) if (cell >= 0 && y[cell] > scrolled - pitch && y[cell] < scrolled + height + pitch) inView.push(cell);
+    for (const cell of block.slots) if (y[cell] > scrolled - pitch && y[cell] < scrolled + height + pitch) inView.push(cell);
   }
   if (picked) {
     pen.globalAlpha = 0.16;
