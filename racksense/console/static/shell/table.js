@@ -51,7 +51,7 @@ export function table({ name, columns, key = null, nothing = () => empty("None")
     render(
       node,
       el("table", el("thead", el("tr", onScreen.map(heading))), el("tbody", sorted().slice(0, limit).map(line))),
-      rows.length > limit && el("button.more", { type: "button", onclick: more }, `Show more of ${number(rows.length)}`),
+      rows.length > limit && el("button.more", { type: "button", onclick: more }, `Show more (${number(rows.length - limit)} left)`),
     );
   }
 

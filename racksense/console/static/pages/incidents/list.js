@@ -79,7 +79,7 @@ function section(title, nothing) {
     atOnce: title === "Open" ? 100 : 25,
     nothing,
     columns: [
-      { title: "Priority", value: (each) => each.priority, cell: (each) => (each.open ? incidentMark(each) : mark("ok", `P${each.priority} ${each.severity}`)) },
+      { title: "Priority", value: (each) => each.priority, cell: (each) => (each.open ? incidentMark(each) : mark("ok", `Was P${each.priority}`)) },
       { title: "Incident", wide: true, value: (each) => each.summary, cell: (each) => el("a", { href: incidentUrl(each.id) }, each.summary) },
       ...[text("Id", "id"), text("Severity", "severity"), text("Cause", "cause"), text("Culprit", "culprit"), text("Cluster", "cluster")],
       { title: "GPUs", numeric: true, value: (each) => each.affected_gpus },

@@ -53,7 +53,7 @@ export function showRacks(page) {
       .sort((a, b) => urgency(a) - urgency(b) || byName(a.domain, b.domain));
     render(stats, figures(here));
     // Small racks have a mark without its word, and trays too thin to need a key.
-    const marks = shown.length > MOST_ROOMY ? [...Object.values(RACK_STATES).slice(0, -1), UNFIT] : Object.values(TRAY_STATES);
+    const marks = shown.length > MOST_ROOMY ? [...Object.values(RACK_STATES).slice(0, -1), UNFIT] : [...Object.values(TRAY_STATES), ["switch", "Switch tray, OK"]];
     render(key, marks.map((each) => mark(...each)));
     render(room.body, shown.length ? el(".room", { class: shown.length > MOST_ROOMY && "dense" }, shown.map(miniature)) : nothing());
     list.show(shown);
