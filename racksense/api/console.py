@@ -1,11 +1,16 @@
 """The console's pages and files, behind the same tokens as the API."""
 
 import gzip
+from contextlib import suppress
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from racksense import console
+from racksense.api.backend import Backend, Served
+from racksense.api.queries import InRun
+from racksense.api.roster import roster_at
+from racksense.errors import RacksenseError
 
 # Plotly writes style attributes. With no source but ourselves for anything, they can't send anything away.
 _POLICY = (
@@ -17,9 +22,18 @@ router = APIRouter(tags=["The server"])
 
 
 @router.get("/", response_class=HTMLResponse)
-def show_console(request: Request) -> HTMLResponse:
+def show_console(request: Request, backend: Served, afterwards: BackgroundTasks) -> HTMLResponse:
     """The console. Its other pages have paths of their own."""
+    if request.scope["path"] == "/" and not request.query_params.keys() & {"at", "run"}:
+        afterwards.add_task(_read_ahead, backend)
     return HTMLResponse(console.document(request.scope["path"]), headers={"Content-Security-Policy": _POLICY})
+
+
+def _read_ahead(backend: Backend) -> None:
+    """What the map will ask for, while the browser is still loading its scripts."""
+    with suppress(RacksenseError):  # The map's own request tells of it.
+        roster_at(backend, InRun(), None)
+        backend.inventory()
 
 
 for _page in console.PAGES:
