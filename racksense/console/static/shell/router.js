@@ -1,9 +1,11 @@
 // Real paths, without reloading. The route table is the navigation that the server wrote from console/pages.py.
 
-import { currentRun, withQuery } from "./api.js";
+import { currentRun, get, withQuery } from "./api.js";
 import { el } from "./dom.js";
 import { Page } from "./page.js";
 import { failure } from "./states.js";
+
+const RETRY_MS = 5000;
 
 const main = document.querySelector("main");
 const routes = [...document.querySelectorAll("nav a[data-module]")];
@@ -36,9 +38,20 @@ export async function mount() {
     if (!mounting.signal.aborted) await module.default(mounting);
   } catch (error) {
     if (mounting.signal.aborted) return;
-    root.replaceChildren(failure(error, false, () => location.reload()));
-    if (error.status === undefined) reportError(error);
+    const outage = await whyAway();
+    root.replaceChildren(failure(outage ?? error, false, () => location.reload()));
+    if (outage) reloadOnceBack(mounting.signal);
+    else if (error.status === undefined) reportError(error);
   }
+}
+
+const whyAway = () => get("/whoami", { run: null }).then(() => null, (error) => error);
+
+/** A browser never asks again for a script that it has failed to fetch. */
+async function reloadOnceBack(signal) {
+  do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  while (!signal.aborted && (await whyAway()));
+  if (!signal.aborted) location.reload();
 }
 
 const place = () => `${location.pathname} ${currentRun()}`;
