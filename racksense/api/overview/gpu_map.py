@@ -147,7 +147,5 @@ def _values(backend: Backend, asked: MapFilter, roster: Roster, inventory: Inven
                 if instance is not None:
                     values[place] = of_instance.get((roster.gpus[place], instance))
     # What a GPU read before it fell silent says nothing of it now.
-    return [
-        None if state.startswith("agent_missing") else value
-        for state, value in zip(roster.states, values, strict=True)
-    ]
+    silent = {state for state in set(roster.states) if state.startswith("agent_missing")}
+    return [None if state in silent else value for state, value in zip(roster.states, values, strict=True)]
