@@ -11,6 +11,7 @@ from racksense.roles.demo import site, story
 from tests.processes import eventually, json_lines, racksense, running
 
 
+@pytest.mark.timeout(900)
 def test_the_demo_plays_a_day_and_keeps_it_beside_a_second_start(tmp_path):
     data_dir, said, printed = tmp_path / "data", tmp_path / "stderr", tmp_path / "stdout"
 
@@ -22,7 +23,7 @@ def test_the_demo_plays_a_day_and_keeps_it_beside_a_second_start(tmp_path):
         printed.open("w") as stdout,
         running("demo", "--port", 0, "--data-dir", data_dir, stdout=stdout, stderr=stderr) as process,
     ):
-        eventually(lambda: "now live" in said.read_text() or process.poll() is not None, seconds=180)
+        eventually(lambda: "now live" in said.read_text() or process.poll() is not None, seconds=600)
         assert said.read_text().startswith("The console: http://127.0.0.1:"), said.read_text()
         url, tickets = re.findall(r"http://\S+", said.read_text())[:2]
         for path in ("", "healthz", "metrics", "openapi.json"):

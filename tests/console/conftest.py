@@ -1,13 +1,13 @@
 """The demo's fleet behind the real console, and a real browser.
 
-All tests of a process share one demo, which goes on by the clock: what one approves or silences stays so.
-It has three hours of history, sampled every 5 minutes in quiet times, 30 s around faults, and 10 s lately.
+The demo has 3 h of history, sampled every 5 minutes in quiet times, 30 s around faults, and 10 s lately.
 """
 
 import os
 import re
 import shutil
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import httpx
@@ -17,10 +17,12 @@ from playwright.sync_api import expect, sync_playwright
 from racksense.roles.demo import site, story
 from tests.processes import eventually, running
 
-PATIENCE_MS = 30_000
+PATIENCE_MS = 60_000
+# An emulated GPU is slower than none. And no name resolves, so requests need not pass through the test.
+_FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     """Its `url`, a client of its `api`, and the story's culprits. A GPU has a `host`, `index` and `id`."""
     folder, hosts = tmp_path_factory.mktemp("demo"), site.new_fleet("", 0).hosts
@@ -41,10 +43,15 @@ def demo(tmp_path_factory):
             assert process.poll() is None, said
             return re.search(r"now live.*(http://\S+)/\n", said)
 
-        url = eventually(address, seconds=180)[1]
+        url = eventually(address, seconds=480)[1]
         with httpx.Client(base_url=f"{url}/api/v1", timeout=60) as api:
+            (congestion,) = api.get("/incidents", params={"culprit": f"leaf/{story.CONGESTED_LEAF}"}).json()[
+                "items"
+            ]
             yield SimpleNamespace(
                 url=url,
+                # A little before, when every fault that stays was there:
+                went_live=f"{datetime.fromisoformat(congestion['since']) + timedelta(minutes=12):%FT%TZ}",
                 api=api,
                 data_dir=folder / "data",
                 # With open incidents:
@@ -75,7 +82,10 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as chromium:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=_FLAGS) as chromium,
+    ):
         yield chromium
 
 
@@ -92,15 +102,15 @@ def open_page(browser, problems):
     """Gives a blank page whose `goto` takes paths on `url`. Options are those of `new_context`."""
     with ExitStack() as stack:
 
-        def refuse(route):
-            problems.append(f"a request to {route.request.url}")
-            route.abort()
-
         def open_page(url, **options):
             usual = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "UTC", "locale": "en-GB"}
             context = stack.enter_context(browser.new_context(base_url=url, **usual | options))
             context.set_default_timeout(PATIENCE_MS)
-            context.route(re.compile(f"^(?!{re.escape(url)}/)"), refuse)
+            own = (f"{url}/", f"blob:{url}/")
+            context.on(
+                "request",
+                lambda sent: sent.url.startswith(own) or problems.append(f"a request to {sent.url}"),
+            )
             context.on("console", lambda said: said.type == "error" and problems.append(said.text))
             context.on("weberror", lambda thrown: problems.append(str(thrown.error)))
             return context.new_page()

@@ -1,4 +1,4 @@
-"""A viewer who may only read, on a history in which every device's word is markup."""
+"""A viewer whose token may only read, on a history in which every device's word is markup."""
 
 import re
 
@@ -25,9 +25,10 @@ from racksense.sinks.history import History
 from racksense.times import now_ms
 from tests.api.test_fabric_and_power import step
 from tests.api.test_reading import incident
-from tests.console.test_fabric import region
+from tests.console.regions import region
 
 MARKUP = "<a href='https://example.com'><b class=x>bold</b></a>"
+LOGIN = {"username": "anyone", "password": "w" * 24}
 
 
 def records(time_ms):
@@ -50,13 +51,20 @@ def records(time_ms):
         run="live", incident="i", revision=1, time_ms=time_ms, summary=MARKUP, delivery="rejected",
         number="INC1", url="javascript:alert(1)", error=MARKUP,
     )  # fmt: skip
+    ticket = {"run": "live", "revision": 1, "time_ms": time_ms, "summary": MARKUP}
+    yield TicketState(incident="storm-1", delivery="delivered", number=MARKUP, **ticket)
+    yield TicketState(incident="j", delivery="folded", folded_into="storm-1", **ticket)
     yield replace(step(0, 1, "proposed"), reason=MARKUP, incident="i")
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     """Its one rack was whole when the pipeline stopped, an hour ago."""
-    backend, time_ms = api.Backend(Config(api=ApiConfig(port=0)), Vitals("run")), now_ms()
+    secret = tmp_path_factory.mktemp("token") / "secret"
+    secret.write_text(LOGIN["password"])
+    secret.chmod(0o600)
+    config = Config(api=ApiConfig(port=0, token=[{"name": "wall", "secret": {"file": secret}}]))
+    backend, time_ms = api.Backend(config, Vitals("run")), now_ms()
     trays = [Tray("n1", "compute", 4, "ok", MARKUP, [Firmware("BMC", MARKUP)])]
     rack = Rack("live", time_ms - 3_600_000, 1, "c1", "d1", "r1", "whole", 4, 4, trays=trays)
     backend.racks.racks = lambda: [view(rack, rack.time_ms, time_ms)]
@@ -79,13 +87,14 @@ def url(tmp_path_factory):
             "Acknowledge",
         ),
         ("/fabric?switch=leaf", ("Cabling and BGP against intent", "Switch", "Open incidents"), None),
+        ("/incidents/storm-1", ("Incidents folded into it", "Ticket"), None),
         ("/power", ("Breakers", "Thermal guard"), None),
         ("/racks/d1", ("Firmware",), "Take out for repair"),
         ("/actions", ("Awaiting approval",), "Approve"),
     ],
 )
 def test_device_text_stays_text_and_a_disabled_button_says_why(open_page, url, path, panels, button):
-    page = open_page(url)
+    page = open_page(url, http_credentials=LOGIN)
     page.goto(path)
     for name in panels:
         expect(region(page, name)).to_contain_text(MARKUP)
@@ -95,11 +104,11 @@ def test_device_text_stays_text_and_a_disabled_button_says_why(open_page, url, p
         expect(page.get_by_role("button", name=button)).to_have_accessible_description(
             re.compile("operate role")
         )
-        expect(page.get_by_text("may only read")).to_be_visible()
+        expect(page.get_by_text("You (wall) may only read")).to_be_visible()
 
 
 def test_a_stale_rack_is_not_shown_as_whole(open_page, url):
-    page = open_page(url)
+    page = open_page(url, http_credentials=LOGIN)
     page.goto("/racks")
     region(page, "Trays").get_by_role("link", name=re.compile("d1.*Unknown 0.4 GPUs")).click()
     expect(region(page, "Trays").get_by_role("listitem")).to_contain_text("Unknown")

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +13,7 @@ from racksense.config.api import ApiConfig
 from racksense.monitoring import Vitals
 from racksense.sinks.history import History
 from tests.api.small_fleet import FORMULA, MARKUP, SECONDS, at, ms, records
+from tests.console.regions import region
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +30,6 @@ def url(tmp_path_factory):
 @pytest.fixture
 def page(open_page, url):
     return open_page(url)
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def test_device_text_stays_text_in_tables_tooltips_exports_and_charts(page):
@@ -97,11 +95,28 @@ def test_a_mig_instance_and_a_range_of_ones_own(page):
     expect(region(page, "Status")).to_contain_text("Idle")
     expect(page.locator(".stat", has_text="Idle")).to_contain_text("100 %")
     page.get_by_role("button", name="Other").click()
-    page.get_by_label("From", exact=True).fill("2026-02-01T00:00")
-    page.get_by_label("To", exact=True).fill("2026-02-02T00:00")
+    page.get_by_label("From", exact=True).fill("2026-02-01 00:00")
+    page.get_by_label("To", exact=True).fill("2026-02-02")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile("instance=2&since=2026-02-01T00:00:00Z&until=2026-02-02T00:00:00Z$"))
     expect(region(page, "Utilisation")).to_contain_text("No data in this range")
+
+
+def test_a_moment_is_typed_by_date_or_weekday_on_a_24_hour_clock(open_page, url):
+    page = open_page(url, locale="en-US", timezone_id="Asia/Tokyo")
+    page.goto("/?at=2026-02-01T06:00:00Z")
+    moment = page.get_by_label("Moment")
+    expect(moment).to_have_value("2026-02-01 15:00:00")
+    moment.fill("2026-02-30 02:00")
+    moment.press("Enter")
+    assert "Write a time like" in moment.evaluate("field => field.validationMessage")
+    expect(page).to_have_url("/?at=2026-02-01T06:00:00Z")
+    moment.fill("Saturday 2:00")
+    moment.press("Enter")
+    expect(page).to_have_url(re.compile("T17:00:00Z$"))
+    chosen = datetime.fromisoformat(page.url.partition("at=")[2])
+    assert f"{chosen:%A}" == "Friday"
+    assert timedelta() < datetime.fromisoformat(at(SECONDS)) - chosen < timedelta(days=7)
 
 
 def test_an_outage_is_told_and_updates_leave_focus_alone(page, problems):
@@ -125,6 +140,20 @@ def test_an_outage_is_told_and_updates_leave_focus_alone(page, problems):
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(link).to_be_focused()
     assert problems and all("503" in each for each in problems)
+    problems.clear()
+
+
+def test_a_page_first_opened_in_an_outage_comes_up_after_it(page, problems):
+    page.clock.install()
+    page.goto("/explore")
+    expect(region(page, "Clusters").get_by_role("link")).to_have_count(2)
+    page.context.set_offline(True)
+    page.get_by_role("link", name="Actions").click()
+    expect(page.locator("main")).to_contain_text("does not answer")
+    page.context.set_offline(False)
+    page.clock.fast_forward("00:10")
+    expect(region(page, "Awaiting approval")).to_be_visible()
+    assert problems and all("DISCONNECTED" in each for each in problems)
     problems.clear()
 
 
