@@ -79,7 +79,7 @@ function stats({ curves, ecc_errors: errors }, events) {
     const { label, unit } = METRICS[metric];
     return stat(label, quantity(curves[metric]?.mean, unit), `average; max ${quantity(curves[metric]?.highest, unit)}`);
   };
-  const share = (metric) => stat(METRICS[metric].label, quantity(curves[metric]?.mean, "%"), "of the time");
+  const share = (metric) => stat(METRICS[metric].label, quantity(curves[metric]?.mean, "%"), "of the samples");
   return [
     ...["utilization_percent", "memory_percent", "temperature_celsius", "power_watts"].map(peaked),
     ...["idle_percent", "throttled_percent"].map(share),
