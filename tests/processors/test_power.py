@@ -198,6 +198,11 @@ def test_air_out_of_range_is_a_cooling_incident_on_the_rack_however_many_pdus_se
     assert room.play().causes() == [("cooling", "rack/r2")]
 
 
+def test_a_failed_parts_signal_names_its_kind():
+    outcome = Room().hosts().part("n03", "power_supply", failed=during(300, 10_000, True, False)).play()
+    assert [each.text for each in outcome.incidents[0].evidence] == ["n03 power supply 1: it has failed"]
+
+
 def test_a_failed_fan_explains_its_hosts_heat():
     room = Room()
     room.hosts(values=heating(lambda host, index: host.name == "n02" and index < 2, room.random))

@@ -53,10 +53,16 @@ class Controller(State):
                 part.hear(moment, limits)
                 findings = _check(part, sample, moment, limits) + part.check_custom("part", sample, moment)
                 for finding in findings:
-                    finding.name_after(f"{source} {sample.name}")
+                    finding.name_after(f"{source} {_in_words(sample)}")
                 # No declaration makes a leak wait.
                 heard = replace(moment, pending=False) if sample.kind == "leak_detector" else moment
                 part.judge(node, sample, findings, heard, limits)
+
+
+def _in_words(part: PartSample) -> str:
+    """Many controllers only number their parts, and a host has a fan 1 as well as a power supply 1."""
+    kind = part.kind[:30].replace("_", " ")
+    return part.name if kind in part.name.lower() else f"{kind} {part.name}"
 
 
 def _check(part: Probe, sample: PartSample, moment: Moment, limits: Thresholds) -> list[Finding]:
