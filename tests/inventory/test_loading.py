@@ -131,7 +131,7 @@ REFUSED = [
     ("host\nn[1-999][1-999]\n", "more than 500,000 names"),
     ("host,gpu\nn[1-999],0-999\n", "more than 500,000 GPU slots"),
     ("host,gpu\n" + "n1,x\n" * 99, f"stopped after {MAX_PROBLEMS} problems"),
-    (gzip.compress(SHEET.encode())[:-20], "stops early"),
+    (gzip.compress(SHEET.encode(), mtime=0)[:-20], "stops early"),
     (b"PK\x03\x04", "save the sheet as CSV"),
     ("version = 2", "version"),
     ('include = ["fleet"]', "only spreadsheets"),

@@ -280,7 +280,7 @@ def test_row_numbers_are_not_taken_for_gpus(read, refusal):
         (b"PK\x03\x04...", "save it as CSV"),
         (HEADER + "x\n" * 10_001 + ROWS[0], "none of its first 10,000 rows"),
         (LOG + "x" * (MAX_LINE_CHARACTERS + 1), "line 6 is longer than"),
-        (gzip.compress(LOG.encode() + b"\0" * 2**25), "expands more than 400 times"),
+        (gzip.compress(LOG.encode() + b"\0" * 2**25, mtime=0), "expands more than 400 times"),
         ("time,gpu,temp\n" + "".join(f"1773489600,GPU-{n},50\n" for n in range(1025)), "1,024 GPUs"),
     ],
     ids=lambda value: repr(value[:20]),
