@@ -20,6 +20,9 @@ class Seen(Struct, array_like=True):
 
     spans: dict[int, list[list[int]]] = {}
 
+    def has(self, epoch: int, sequence: int) -> bool:
+        return any(first <= sequence <= last for first, last in self.spans.get(epoch, ()))
+
     def admit(self, epoch: int, sequence: int) -> bool:
         """Note a message. False if it is a repeat."""
         spans = self.spans.pop(epoch, [])
@@ -27,7 +30,7 @@ class Seen(Struct, array_like=True):
         if spans and sequence == spans[-1][1] + 1:
             spans[-1][1] = sequence
             return True
-        if any(first <= sequence <= last for first, last in spans):
+        if self.has(epoch, sequence):
             return False
         joined: list[list[int]] = []
         for first, last in sorted([*spans, [sequence, sequence]]):

@@ -39,8 +39,8 @@ class Screened(NamedTuple):
     """Those messages."""
     others: dict[int, Record]
     """The rest, by position. A DeadLetter stands for one that is unusable."""
-    impossible: int
-    """How many values were nulled."""
+    impossible: dict[int, int]
+    """How many values were nulled, by position."""
 
     def records(self) -> list[Record]:
         """One for each envelope."""
@@ -68,9 +68,9 @@ def screen(codec: Codec, topic: Topic, envelopes: Sequence[Envelope]) -> Screene
             passed = [row for row in range(len(positions)) if row not in suspects]
             positions, columns = [positions[row] for row in passed], columns.take(pa.array(passed, "int64"))
     rest = sorted(set(range(len(envelopes))).difference(positions))
-    records = open_envelopes(codec, topic, [envelopes[position] for position in rest])
-    impossible = sum(intake.scrub_telemetry(each) for each in records if isinstance(each, Telemetry))
-    return Screened(positions, columns, dict(zip(rest, records, strict=True)), impossible)
+    others = dict(zip(rest, open_envelopes(codec, topic, [envelopes[at] for at in rest]), strict=True))
+    impossible = {at: intake.scrub_telemetry(one) for at, one in others.items() if isinstance(one, Telemetry)}
+    return Screened(positions, columns, others, impossible)
 
 
 def _mistimed(columns: Columns, envelopes: list[Envelope]) -> set[int]:

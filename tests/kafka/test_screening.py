@@ -48,7 +48,7 @@ def assert_as_intake(envelopes):
     telemetry = [each for each in expected if isinstance(each, Telemetry)]
     impossible = sum(map(intake.scrub_telemetry, telemetry))
     screened = screen(Codec(), TELEMETRY, envelopes)
-    assert (repr(screened.records()), screened.impossible) == (repr(expected), impossible)
+    assert (repr(screened.records()), sum(screened.impossible.values())) == (repr(expected), impossible)
     halves = screened.split(0, len(envelopes) // 2), screened.split(len(envelopes) // 2, len(envelopes))
     in_columns = [each for _, part in halves if part is not None for each in to_records(part, Telemetry)]
     assert repr(in_columns) == repr(telemetry)
@@ -85,7 +85,7 @@ def test_every_field_at_and_past_every_limit():
                 envelopes.append(envelope(message))
             setattr(record, name, sound)
     screened = assert_as_intake(envelopes)
-    assert screened.positions and screened.impossible
+    assert screened.positions and any(screened.impossible.values())
 
 
 def test_wrong_clocks_and_crowded_readings():

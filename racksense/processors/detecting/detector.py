@@ -100,6 +100,13 @@ class Detector:
             remember_ended(self.state.ended_runs, record.run)
         return turn.records
 
+    def count_impossible(self, telemetry: Telemetry, values: int) -> None:
+        """Call before `process`, which makes any message look like a repeat."""
+        run = self.state.runs.get(telemetry.run)
+        source = run.sources.get(telemetry.source) if run else None
+        if not (source and source.seen.has(telemetry.epoch, telemetry.sequence)):
+            self.counts["impossible_values"] += values
+
     def _report(self, turn: Turn, **content: Any) -> Report:
         return Report(turn.run, self._partition, self._partitions, 0, **content)
 

@@ -36,8 +36,8 @@ class Pipeline:
         outputs: list[Record] = []
         if isinstance(record, Command):
             outputs = self._decider.process(record)
-        elif isinstance(record, Telemetry):
-            self.detector.counts["impossible_values"] += scrub_telemetry(record)
+        elif isinstance(record, Telemetry) and (impossible := scrub_telemetry(record)):
+            self.detector.count_impossible(record, impossible)
         for cause in outputs[:] or [record]:
             for output in self.detector.process(cause):
                 outputs.append(output)

@@ -21,7 +21,7 @@ from racksense.kafka.receiving import Envelope, dead_letter
 from racksense.kafka.screening import screen
 from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
-from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, IMPOSSIBLE_VALUES, LAG, MESSAGES
+from racksense.monitoring.catalogue import CHECKPOINT_AGE, DEAD_LETTERS, LAG, MESSAGES
 from racksense.monitoring.vitals import Series
 from racksense.processors.correlating.correlator import Correlator, CorrelatorState
 from racksense.processors.decider import Decider, DeciderState
@@ -30,6 +30,7 @@ from racksense.processors.state import Processor, UnusableRecordError, dump_stat
 from racksense.schemas import topics
 from racksense.schemas.findings import DeadLetter, Report
 from racksense.schemas.racks import RackCheck
+from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Topic
 from racksense.times import now_ms
 
@@ -146,10 +147,12 @@ class StageRunner:
     def _process(self, envelopes: Sequence[Envelope]) -> None:
         sender = self._sender
         screened = sender.with_registry(lambda: screen(sender.codec, self.stage.topic, envelopes))
-        self._vitals.count(IMPOSSIBLE_VALUES, screened.impossible)
         dead: list[DeadLetter] = []
-        for envelope, record in zip(envelopes, screened.records(), strict=True):
+        for position, (envelope, record) in enumerate(zip(envelopes, screened.records(), strict=True)):
             partition = self._partitions[envelope.partition]
+            if impossible := screened.impossible.get(position):
+                assert isinstance(partition.processor, Detector) and isinstance(record, Telemetry)
+                partition.processor.count_impossible(record, impossible)
             try:
                 outputs = [record] if isinstance(record, DeadLetter) else partition.processor.process(record)
             except UnusableRecordError as error:
