@@ -65,7 +65,7 @@ def main() -> None:
     server.join()
     verdict = "met" if max(times) <= TARGET_SECONDS else "missed"
     print(f"The worst took {max(times):.2f} s, so the target of {TARGET_SECONDS} s is {verdict}.")
-    print("No answer or file was cached. The first also had the server unpack the inventory.")
+    print("No answer or file was cached. The first was also the first request of the server and the browser.")
 
 
 def _navigate(browser: Browser, url: str, gpus: int, screenshot: Path | None) -> float:

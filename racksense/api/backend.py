@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -58,6 +58,7 @@ class Backend:
     def attach(self, history: History) -> None:
         """The role calls this once it has the history open. Until then, queries are refused."""
         self._history = history
+        threading.Thread(target=self._unpack_inventory, name="inventory", daemon=True).start()
 
     def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
@@ -81,6 +82,11 @@ class Backend:
         if not digest:
             return EMPTY
         return self._inventories.get(digest, math.inf, lambda: fleet.inventory_of(archive, period, digest))
+
+    def _unpack_inventory(self) -> None:
+        """A large one takes half a second, which the first visitor is spared."""
+        with suppress(RacksenseError):  # A request that needs it will tell.
+            self.inventory()
 
     @contextmanager
     def _turn(self) -> Iterator[History]:

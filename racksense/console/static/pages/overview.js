@@ -11,11 +11,15 @@ import { mapPanel } from "./overview/map.js";
 import { troublePanel } from "./overview/trouble.js";
 
 const INCIDENTS_LISTED = 50;
+const HEAD_START_MS = 2000;
 const ON = { on: ["at", "cluster"] };
 
 export default function (page) {
   const scope = () => ({ at: page.query("at"), cluster: page.query("cluster") });
-  const map = mapPanel(page, scope);
+  // In a large fleet the other queries would hold up the map, so it gets a head start.
+  const { promise: afterMap, resolve: goOn } = Promise.withResolvers();
+  setTimeout(goOn, HEAD_START_MS);
+  const map = mapPanel(page, scope, () => requestAnimationFrame(() => setTimeout(goOn)));
   const figures = el(".stats");
   const statuses = panel("GPUs by status");
   const incidents = panel("Open incidents", { flush: true });
@@ -24,14 +28,14 @@ export default function (page) {
   page.root.append(
     el("h1.unseen", "Overview"),
     el(".overview-fold", figures, el(".split", el(".stack", map, timeSlider(page)), el(".stack", statuses, incidents))),
-    troublePanel(page, scope),
+    troublePanel(page, scope, afterMap),
   );
   const drawStatuses = () => overview && render(statuses.body, statusRows(page, overview));
   page.follow(drawStatuses, ["status"]);
   page.follow(() => page.title(page.query("at") ? `Overview at ${moment(momentOf(page))}` : "Overview"), ["at"]);
   page.watch(
     [figures, statuses.body],
-    (get) => get("/overview", scope()),
+    (get) => afterMap.then(() => get("/overview", scope())),
     (answer) => {
       overview = answer;
       render(figures, stats(overview));

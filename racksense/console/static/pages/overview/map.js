@@ -18,7 +18,8 @@ const ZOOMS = ["1", "2", "4", "8"];
 const ZOOM_FROM_CELLS = 1000;
 const SLOW_RAILS_NAMED = 3;
 
-export function mapPanel(page, scope) {
+/** `answered` is called with each answer or failure. */
+export function mapPanel(page, scope, answered) {
   let fleet, colouring;
   const chosenColouring = () => COLOURINGS[page.choice("colour", Object.keys(COLOURINGS))];
   const comb = honeycomb(page, { card: (gpu) => card(gpu, colouring), open: (gpu, inNewTab) => open(gpu, page.query("at"), inNewTab) });
@@ -69,7 +70,7 @@ export function mapPanel(page, scope) {
   page.follow(draw, ["group", "status", "zoom"]);
   page.watch(
     node.body,
-    (ask) => ask("/map", { ...scope(), metric: chosenColouring().metric }),
+    (ask) => ask("/map", { ...scope(), metric: chosenColouring().metric }).finally(answered),
     (answer) => {
       [fleet, colouring] = [new Fleet(answer), chosenColouring()];
       draw();

@@ -12,7 +12,7 @@ import { panel } from "../../shell/widgets.js";
 
 const LISTED = 1000;
 
-export function troublePanel(page, scope) {
+export function troublePanel(page, scope, afterMap) {
   const link = (kind, name, text, more) => el("a", { href: exploreUrl(kind, name, { ...hourBefore(page.query("at")), ...more }) }, text);
   const gpus = table({
     name: "gpus-in-trouble",
@@ -33,7 +33,7 @@ export function troublePanel(page, scope) {
   const node = panel("GPUs in trouble", { tools: [gpus.csv], flush: true }, gpus.node);
   page.watch(
     node.body,
-    (get) => get("/trouble", { ...scope(), limit: LISTED }),
+    (get) => afterMap.then(() => get("/trouble", { ...scope(), limit: LISTED })),
     ({ items, total }) => {
       render(node.note, total > items.length ? `the ${number(items.length)} most urgent of ${number(total)}` : "power capping aside");
       gpus.show(items);
