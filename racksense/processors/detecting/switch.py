@@ -44,6 +44,7 @@ _COUNTERS = (
     "pause_frames_received",
     "pause_frames_sent",
 )
+_values_of = attrgetter(*_COUNTERS)
 
 
 def switch_node(inventory: Inventory, name: str) -> str:
@@ -159,7 +160,7 @@ class Switch(State):
                 self.ports[sample.name] = PortWatch()
             if (port := self.ports.get(sample.name)) and port.cadence.is_new(time_ms):
                 port.hear(moment, limits)
-                port.rates.follow(_COUNTERS, attrgetter(*_COUNTERS)(sample), time_ms)
+                port.rates.follow(_COUNTERS, _values_of(sample), time_ms)
                 findings = port.check(sample, pauses, moment, limits) + port.check_custom(
                     "port", sample, moment
                 )
