@@ -1,0 +1,1 @@
+"""Questions in plain language, answered by typed queries on the history."""
