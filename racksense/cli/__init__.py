@@ -1,6 +1,7 @@
 """The `racksense` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import keyword
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from racksense.errors import RacksenseError
 COMMANDS = {
     "demo": "open the console on a simulated fleet, with a day of history and live faults",
     "replay": "run recordings and logs through the rules",
+    "import": "add jobs, system logs, and sheets of parts and technicians to the history",
     "run": "monitor this machine, with no broker",
     "agent": "publish this host's telemetry to Kafka",
     "worker": "run the detectors and the correlator on Kafka",
@@ -70,7 +72,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if arguments[:1] == [name]:
-            module = import_module(f"racksense.cli.{name.replace('-', '_')}")
+            module = import_module(f"racksense.cli.{name.replace('-', '_')}{'_' * keyword.iskeyword(name)}")
             module.add_arguments(subparser)
             subparser.add_argument("--verbose", action="store_true", help="log more")
             subparser.set_defaults(command=module.run)

@@ -1,4 +1,4 @@
-"""Options for reading telemetry files."""
+"""Options for reading files."""
 
 import argparse
 import re
@@ -16,11 +16,17 @@ from racksense.schemas.names import MAX_NAME_CHARACTERS
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, telemetry: bool = True) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--timezone", metavar="ZONE", help="of times without one: Europe/Berlin, +02:00 (default: UTC)")
     add("--host", metavar="NAME", help="the host of files that name none")
     add("--cluster", metavar="NAME", help="the cluster of files that name none")
+    add("--date-order", choices=DATE_ORDERS, help="how to read a date such as 03/06/2026")
+    add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, for numbers such as 1,234")
+    add("--start", metavar="TIME", help="when a log of elapsed times began, such as 2026-03-01T08:00")
+    if not telemetry:
+        parser.set_defaults(map=[], columns=None, gpus=None, from_run=None)
+        return
     add(
         "--map",
         action="append",
@@ -29,9 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what a column or metric is, such as 'Die=temperature:F' or '#3=ignore'; may be repeated",
     )
     add("--columns", metavar="NAME,...", help="the header of a table that has none")
-    add("--date-order", choices=DATE_ORDERS, help="how to read a date such as 03/06/2026")
-    add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, for numbers such as 1,234")
-    add("--start", metavar="TIME", help="when a log of elapsed times began, such as 2026-03-01T08:00")
     add("--gpus", type=int, metavar="N", help="how many GPUs take turns in a log that has no GPU column")
     add("--from-run", metavar="RUN", help="which run to take from a recording that holds several")
 

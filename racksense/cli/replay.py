@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
-from racksense.cli import reading
+from racksense.cli import import_, reading
 from racksense.cli.lines import Printer, printable
 from racksense.cli.options import add_config, config_from, positive_number
 from racksense.cli.progress import progress_bar
@@ -21,6 +22,7 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.coverage import Coverage, remedies
 from racksense.producers.files import open_recording
+from racksense.roles.importing import open_target
 from racksense.roles.replay import Replay, changes, paced
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
@@ -67,13 +69,20 @@ def run(options: argparse.Namespace) -> None:
         )
     if options.deliver and not (options.kafka or config.servicenow.deliver or config.paging.receivers):
         raise InputError("--deliver needs a config with a [[servicenow.deliver]] entry or [paging]")
+    if not options.kafka:  # A config's brokers are for the live run.
+        config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"brokers": []})})
+    read_options = replace(reading.read_options(options), imports=bool(options.data_dir or options.kafka))
     with ExitStack() as stack:
         with progress_bar("Reading") as report:
-            recording = stack.enter_context(
-                open_recording(options.files, reading.read_options(options), report)
-            )
+            recording = stack.enter_context(open_recording(options.files, read_options, report))
         for note in recording.notes:
             print(printable(note), file=sys.stderr)
+        if not recording.reading_count:  # With nothing to judge, this is an import.
+            with open_target(config) as target:
+                import_.add(
+                    recording.imports, target, target.choose_run(options.name), config, options.cluster
+                )
+            return
         replay = Replay(recording, config, options.name, options.deliver)
         inputs = paced(replay.inputs(), options.speed) if options.speed else replay.inputs()
         inputs = _telling_what_is_blind(inputs, config)
@@ -81,6 +90,9 @@ def run(options: argparse.Namespace) -> None:
             _publish(replay, inputs, config)
         else:
             _process(replay, inputs, config, options)
+        if recording.imports.counts:
+            with open_target(config) as target:
+                import_.add(recording.imports, target, replay.run, config, options.cluster)
 
 
 def _telling_what_is_blind(inputs: Inputs, config: Config) -> Iterator[Telemetry | Tick | Decision]:

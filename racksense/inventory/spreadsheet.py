@@ -41,7 +41,7 @@ class _Header:
 
 
 def read(lines: Iterable[str], file: str, draft: Draft) -> None:
-    lines = _within_limits(lines)
+    lines = within_limits(lines)
     top = list(islice(lines, MAX_TITLE_LINES))
     row, header = _find_header(top)
     sheet = _Sheet(header, Place(file, f"row {row}"), draft)
@@ -232,7 +232,7 @@ def _best_in(line: str) -> _Header:
     return max(headers, key=lambda header: header.strength)
 
 
-def _within_limits(lines: Iterable[str]) -> Iterator[str]:
+def within_limits(lines: Iterable[str]) -> Iterator[str]:
     characters = 0
     for count, line in enumerate(lines, 1):
         characters += len(line)

@@ -76,6 +76,8 @@ class Sender:
                 self.send_to(topics.RACK_CHECKS, record, key=record.cluster)
             case DeadLetter():
                 self.send_to(topics.DEAD_LETTERS, record, key=record.topic)
+            case _:
+                self.send_to(topics.IMPORTS, record, key=record.run)
 
     def send_to(self, topic: Topic, record: Record, *, key: str | None = None, partition: int = -1) -> None:
         value = self.with_registry(lambda: self.codec.frame(self._kafka.name(topic), encode(record)))

@@ -25,6 +25,7 @@ from racksense.schemas.topics import (
     ACTIONS,
     DECISIONS,
     EVENTS,
+    IMPORTS,
     INCIDENTS,
     RACKS,
     SIGNALS,
@@ -36,7 +37,7 @@ from racksense.schemas.topics import (
 from racksense.sinks.history import Batch, History, HistoryBusyError, history_handlers
 from racksense.times import now_ms
 
-TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, TICKETS, ACTIONS, RACKS, DECISIONS)
+TOPICS = (TELEMETRY, STATUS, EVENTS, SIGNALS, INCIDENTS, TICKETS, ACTIONS, RACKS, DECISIONS, IMPORTS)
 
 # About 100,000 GPU samples: enough to hide the cost of an insert.
 MAX_BATCH_BYTES = 16 * 2**20

@@ -11,6 +11,11 @@ def gpu_id(host: str, uuid: str | None, index: int | None) -> str:
     return uuid or f"{host}/{index or 0}"
 
 
+def bare_name(name: str) -> str:
+    """What is the same in `Power Supply`, `power_supply` and `PowerSupply`."""
+    return re.sub(r"[\s_\u2010-\u2015-]", "", name.casefold())
+
+
 def pci_address(text: str) -> str | None:
     """NVML's 00000000:9C:00.0 and the kernel's PCI:0000:9c:00 both give 0000:9c:00.0."""
     match = _PCI_ADDRESS.fullmatch(text.strip())

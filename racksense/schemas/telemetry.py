@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSample
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
+from racksense.schemas.logs import LogPattern
 
 LIVE = "live"
 # Begins the name of a demo's run. No replay can have a colon in its name.
@@ -219,6 +220,8 @@ class Reading(Struct, gc=False):
     """What the controller of a host, tray or rack sees. It answers even while its host is down."""
     firmware: list[Firmware] = []
     """What that controller lists; sent at first, on change and every few minutes."""
+    log_patterns: list[LogPattern] = []
+    """What the host logged in minutes that are over. As with events, they are no sign of life."""
 
 
 class Telemetry(Struct, gc=False):

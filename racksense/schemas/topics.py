@@ -1,14 +1,18 @@
 """The topic catalogue. Names here lack the configured prefix, `racksense.` by default."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
+from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
 from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.tickets import TicketState
+
+# What other systems know. It goes straight to the history, and no processor reads it.
+Imported: TypeAlias = HostLog | Replacement | PartStock | Technician
 
 Record: TypeAlias = (
     Telemetry
@@ -24,6 +28,7 @@ Record: TypeAlias = (
     | Rack
     | RackCheck
     | DeadLetter
+    | Imported
 )
 
 # A producer's own clock as it hands a message to Kafka, in decimal milliseconds. Beside the broker's
@@ -60,6 +65,7 @@ RACKS = Topic("racks", (Rack,), "single", None, _COMPACTED | {"min.compaction.la
 RACK_CHECKS = Topic("rack-checks", (RackCheck,), "single", 2)
 COMMANDS = Topic("commands", (Command, Rack), "single", None, _BROKER_TIME)
 DECISIONS = Topic("decisions", (Decision,), "single", None)
+IMPORTS = Topic("imports", get_args(Imported), "single", 30)
 DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), "single", 30)
 DETECTOR_STATE = Topic("state.detectors", (), "detectors", None, _COMPACTED)
 CORRELATOR_STATE = Topic("state.correlators", (), "correlators", None, _COMPACTED)
@@ -77,6 +83,7 @@ RECORD_TOPICS = (
     RACK_CHECKS,
     COMMANDS,
     DECISIONS,
+    IMPORTS,
     DEAD_LETTERS,
 )
 TOPICS = (*RECORD_TOPICS, DETECTOR_STATE, CORRELATOR_STATE, DECIDER_STATE)

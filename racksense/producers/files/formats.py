@@ -5,23 +5,26 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from racksense.errors import InputError
-from racksense.producers.files import avro, dcgm_exporter, gnmi, kernel_log, smi_xml, tables
+from racksense.producers.files import avro, dcgm_exporter, gnmi, kernel_log, parts, smi_xml, tables
 from racksense.producers.files.inputs import Input
 from racksense.producers.files.observations import Observation
+from racksense.schemas.topics import Imported
 
 
 class Format(NamedTuple):
     recognise: Callable[[Input], object]  # looks only at the head
-    read: Callable[
-        [Input], Iterator[Observation]
-    ]  # in any order; InputError's message follows the file's name
+    # In any order. InputError's message follows the file's name.
+    read: Callable[[Input], Iterator[Observation | Imported]]
+    # What `racksense import` calls it, if it has records to import.
+    imported_as: str = ""
+    is_declined: bool = False
 
 
 def _declined(recognise: Callable[[Input], object], reason: str) -> Format:
     def decline(_: Input) -> Iterator[Observation]:
         raise InputError(reason)
 
-    return Format(recognise, decline)
+    return Format(recognise, decline, is_declined=True)
 
 
 def _bytes(*signatures: bytes) -> Callable[[Input], object]:
@@ -46,7 +49,10 @@ FORMATS = [
     Format(gnmi.recognise, gnmi.read),
     Format(dcgm_exporter.recognise_json, dcgm_exporter.read_json),
     Format(dcgm_exporter.recognise_text, dcgm_exporter.read_text),
-    Format(kernel_log.recognise, kernel_log.read),
+    Format(parts.REPLACEMENTS.recognise, parts.read_replacements, "a sheet with date, host and part"),
+    Format(parts.STOCK.recognise, parts.read_stock, "a sheet with part, and stock or lead time"),
+    Format(parts.TECHNICIANS.recognise, parts.read_technicians, "a sheet with technician and skills"),
+    Format(kernel_log.recognise, kernel_log.read, "a kernel log, syslog or the journal"),
     _declined(
         kernel_log.recognise_fabric_manager,
         "it is Fabric Manager's log, which is not read; the kernel log has the NVSwitches' errors",
@@ -57,5 +63,19 @@ FORMATS = [
 ]
 
 
-def read(file: Input) -> Iterator[Observation]:
-    return next(candidate for candidate in FORMATS if candidate.recognise(file)).read(file)
+def read(file: Input) -> Iterator[Observation | Imported]:
+    return _format_of(file).read(file)
+
+
+def read_for_import(file: Input) -> Iterator[Observation | Imported]:
+    found = _format_of(file)
+    if found.imported_as or found.is_declined:
+        return found.read(file)
+    if not file.head_text.strip():
+        raise InputError("it is empty")
+    known = "; ".join(each.imported_as for each in FORMATS if each.imported_as)
+    raise InputError(f"it is none of these: {known}. Telemetry is for `racksense replay`")
+
+
+def _format_of(file: Input) -> Format:
+    return next(candidate for candidate in FORMATS if candidate.recognise(file))

@@ -16,4 +16,5 @@ class ReadOptions:
     decimal: str | None = None  # "." or ","
     start_ms: int | None = None  # what elapsed times count from
     gpus: int | None = None  # how many GPUs take turns in a table that doesn't tell them apart
+    imports: bool = False  # whether records for the history alone are wanted, such as a log's patterns
     from_run: str | None = None  # which run of a recording

@@ -1,8 +1,8 @@
 """Reading every file once, so that all that is wrong with them is known before any of it is replayed."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,8 @@ import msgspec
 from racksense.errors import InputError
 from racksense.producers.files import formats
 from racksense.producers.files.assembly import Assembly
-from racksense.producers.files.identity import File, settle
+from racksense.producers.files.identity import DEFAULT_HOST, File, Place, settle
+from racksense.producers.files.imported import Imports
 from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.observations import FACTS, Kind
 from racksense.producers.files.options import ReadOptions
@@ -36,6 +37,7 @@ class Recording:
         self.last_sample_ms = 0  # of the readings that have more than events
         self.reading_count = 0
         self.notes: list[str] = []
+        self.imports = Imports()  # What the files have besides. It is no part of the digest.
         self._intervals_ms: dict[str, int | None] = {}
         self._hash = hashlib.sha256()
         self._spool = Spool(tuple[Telemetry | None, Decision | None])
@@ -64,6 +66,7 @@ class Recording:
 
     def close(self) -> None:
         self._spool.close()
+        self.imports.close()
 
     def __enter__(self) -> Self:
         return self
@@ -90,14 +93,20 @@ def open_recording(
 
     Progress is in bytes done and in all; a pipe adds to both as it is read.
     """
-    with closing(Sorter()) as sorter:
-        reader = _Reader(sorter, options, _Progress(paths, on_progress))
+    with closing(Sorter()) as sorter, ExitStack() as on_failure:
+        imports = on_failure.enter_context(Imports())
+        reader = _Reader(sorter, imports, options, _Progress(paths, on_progress))
         for path in paths:
             reader.read(path)
-        assembly = Assembly(settle(reader.files, options))
+        places = settle(reader.files, options)
+        assembly = Assembly(places)
         recording = Recording(assembly.records(_snapshots_last(sorter.sorted(), reader.snapshots)))
         recording.set_intervals(assembly.intervals_ms())
-    if not recording.reading_count:
+        imports.hosts = _hosts_of_logs(paths, places.values(), options)
+        recording.imports.close()
+        recording.imports = imports
+        on_failure.pop_all()
+    if not recording.reading_count and not imports.counts:
         recording.close()
         names = listed(str(file.path) for file in reader.files)
         raise InputError(
@@ -106,6 +115,19 @@ def open_recording(
     recording.notes = [f"{file.path}: {note}" for file in reader.files for note in file.notes.all()]
     recording.notes += [f"{reason}; skipped" for reason in reader.skipped]
     return recording
+
+
+def _hosts_of_logs(
+    paths: Sequence[Path], places: Collection[Place], options: ReadOptions
+) -> dict[tuple[Path, str], str]:
+    """A log's patterns are of the host that its events were given to, or else of the only one there is."""
+    sources = {place.source for place in places if place.source}
+    nameless = options.host or (sources.pop() if len(sources) == 1 else DEFAULT_HOST)
+    return {(path, ""): nameless for path in paths} | {
+        (place.file.path, place.device.host or ""): place.source
+        for place in places
+        if place.device.kind is Kind.EVENT
+    }
 
 
 def _snapshots_last(entries: Iterable[Entry], snapshots: Sequence[File]) -> Iterator[Entry]:
@@ -139,11 +161,12 @@ class _Progress:
 
 
 class _Reader:
-    def __init__(self, sorter: Sorter, options: ReadOptions, progress: _Progress) -> None:
+    def __init__(self, sorter: Sorter, imports: Imports, options: ReadOptions, progress: _Progress) -> None:
         self.files: list[File] = []
         self.skipped: list[str] = []
         self.snapshots: list[File] = []  # those with one moment's samples, and no time
         self._sorter = sorter
+        self._imports = imports
         self._options = options
         self._progress = progress
         self._numbers = count()
@@ -160,7 +183,11 @@ class _Reader:
                 file = File(path, content.notes)
                 self._sorter.extend(self._entries(content, file))
         except NoTelemetryError as error:
-            self.skipped.append(f"{path}: {error}")
+            if self._imports.counts[path]:
+                file.notes.say(str(error))
+                self.files.append(file)
+            else:
+                self.skipped.append(f"{path}: {error}")
             return
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -172,8 +199,14 @@ class _Reader:
             self.files.append(file)
 
     def _entries(self, content: Input, file: File) -> Iterator[Entry]:
-        devices, usable, is_snapshot = file.devices, False, True
-        for time_ms, device, values in formats.read(content):
+        devices, usable, is_snapshot, has_imports = file.devices, False, True, False
+        for item in formats.read(content):
+            if not isinstance(item, tuple):
+                has_imports = True
+                if self._options.imports:
+                    self._imports.add(file.path, item)
+                continue
+            time_ms, device, values = item
             number = devices.get(device)
             if number is None:
                 number = devices[device] = next(self._numbers)
@@ -182,6 +215,10 @@ class _Reader:
             usable = usable or any(value is not None and name not in FACTS for name, value in values.items())
             is_snapshot = is_snapshot and time_ms == TIME_RANGE_MS[0] and device.kind is Kind.GPU
             yield time_ms, number, values
+        if has_imports and not devices:
+            if not self._options.imports:
+                raise NoTelemetryError("it has no telemetry, and what it has is kept only with --data-dir")
+            return
         if is_snapshot:
             self.snapshots.append(file)
         if not usable:

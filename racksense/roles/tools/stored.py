@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from racksense import local_socket
@@ -19,28 +20,37 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Sql = Callable[[dict[str, Any]], Any]
+Ask = Callable[[str, dict[str, Any]], Any]  # a handler's name, and the request
 
 # Covers a role that is starting or stopping, and another short command.
 _PATIENCE_SECONDS = 20
 
 
 @contextmanager
-def open_sql(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Iterator[Sql]:
+def open_history(
+    config: Config, patience_seconds: float = _PATIENCE_SECONDS, *, create: bool = False
+) -> Iterator[Ask]:
     """Asks the process that owns the history. If there is none, this one owns it until the block ends."""
-    own: Sql | None = None
+    own: local_socket.Handlers | None = None
 
-    def ask(request: dict[str, Any]) -> Any:
+    def ask(name: str, request: dict[str, Any]) -> Any:
         nonlocal own
         deadline = time.monotonic() + patience_seconds
         while own is None:
             if config.history.url is None:
                 with suppress(local_socket.NobodyListensError):
-                    return local_socket.ask(config.data_dir, "sql", request)
-            own = _take_over(config, stack, deadline)
-        return own(request)
+                    return local_socket.ask(config.data_dir, name, request)
+            own = _take_over(config, stack, deadline, create)
+        return own[name](request)
 
     with ExitStack() as stack:
         yield ask
+
+
+@contextmanager
+def open_sql(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Iterator[Sql]:
+    with open_history(config, patience_seconds) as ask:
+        yield partial(ask, "sql")
 
 
 @contextmanager
@@ -52,17 +62,19 @@ def open_archive(config: Config, patience_seconds: float = _PATIENCE_SECONDS) ->
         yield Archive(sql)
 
 
-def _take_over(config: Config, stack: ExitStack, deadline: float) -> Sql | None:
+def _take_over(
+    config: Config, stack: ExitStack, deadline: float, create: bool
+) -> local_socket.Handlers | None:
     """None while another process has it."""
     from racksense.sinks.history import History, HistoryBusyError, history_handlers
 
     try:
-        history = History.open(config.history, config.data_dir, create=False, wait_seconds=0.2)
+        history = History.open(config.history, config.data_dir, create=create, wait_seconds=0.2)
     except HistoryBusyError as busy:
         if time.monotonic() > deadline:
             raise HistoryBusyError(f"{busy} and takes no queries; try again when it is done") from None
         return None
-    return history_handlers(stack.enter_context(history))["sql"]
+    return history_handlers(stack.enter_context(history))
 
 
 def choose_run(candidates: Sequence[str], wanted: str | None, what: str) -> str:

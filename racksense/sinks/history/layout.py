@@ -16,7 +16,7 @@ from racksense.sinks.history.database import Database
 STORED = "stored_"
 
 _BUCKETS = {"_1m": "toStartOfMinute", "_1h": "toStartOfHour"}
-_BOOKKEEPING = ("stream", "loaded", "loaded_on")
+_BOOKKEEPING = ("stream", "loaded", "loaded_on", "removed")
 _AGGREGATE = re.compile(r"SimpleAggregateFunction\((\w+), (.+)\)")
 
 

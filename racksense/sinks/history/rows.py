@@ -25,6 +25,8 @@ from racksense.schemas.fabric import (
 )
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
+from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
+from racksense.schemas.logs import LogPattern
 from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import (
     DeviceEvent,
@@ -106,9 +108,13 @@ FINDING_TABLES = {
     "action_revisions": Shape(Action),
     # Firmware has a table of its own.
     "rack_revisions": Shape(Rack, renamed={"trays": None}),
+    "log_patterns": Shape(LogPattern, {"run": str, "cluster": str, "host": str}),
+    "replacements": Shape(Replacement),
+    "parts": Shape(PartStock),
+    "technicians": Shape(Technician),
 }
 _TABLE_OF = {shape.record: name for name, shape in (SAMPLE_TABLES | FINDING_TABLES).items()}
-_FINDINGS = {Decision, *(shape.record for shape in FINDING_TABLES.values())} - {Command}
+_FINDINGS = {Decision, HostLog, *(shape.record for shape in FINDING_TABLES.values())} - {Command}
 # What a record hands down to the rows of the records that it holds: column -> field.
 _HANDED_DOWN: dict[type, dict[str, str]] = {
     Telemetry: {name: name for name in ("run", "cluster", "interval_ms", "clock_error_ms")}
@@ -118,6 +124,7 @@ _HANDED_DOWN: dict[type, dict[str, str]] = {
     NicSample: {"nic": "name"},
     PortSample: {"port": "name"},
     Report: {name: name for name in ("run", "partition", "sequence")},
+    HostLog: {name: name for name in ("run", "cluster", "host")},
     Decision: {name: name for name in ("run", "sequence", "refusal")},
 }
 
@@ -133,7 +140,7 @@ class Rows:
 
     def __init__(self, telemetry: dict[str, Columns], findings: Iterable[tuple[str, Record]]) -> None:
         """Each with the name of its stream."""
-        self._levels: dict[str, _Level] = {}
+        self._levels: dict[str, list[_Level]] = {}
         if telemetry:
             streams = np.repeat(np.arange(len(telemetry)), [len(each) for each in telemetry.values()])
             context = {"stream": (pa.array(list(telemetry)), streams)}
@@ -152,20 +159,14 @@ class Rows:
         """None if the table gets no rows."""
         if name not in self._levels:
             return None
-        shape, (records, context) = (SAMPLE_TABLES | FINDING_TABLES)[name], self._levels[name]
-        columns = {
-            column: context[column][0].take(context[column][1]) for column in ("stream", *shape.context)
-        }
-        fields = zip(shape.fields(), records.flatten(), strict=True)
-        columns |= {column: values for (column, _), values in fields if column}
-        columns["loaded"] = pa.repeat(loaded_ms, len(records))
-        return pa.table({column: _as_stored(each, table.columns[column]) for column, each in columns.items()})
+        shape = (SAMPLE_TABLES | FINDING_TABLES)[name]
+        return pa.concat_tables([_arrow(level, shape, table, loaded_ms) for level in self._levels[name]])
 
     def _descend(self, kind: type, level: _Level) -> None:
         if not len(level.records):
             return
         if kind in _TABLE_OF:
-            self._levels[_TABLE_OF[kind]] = level
+            self._levels.setdefault(_TABLE_OF[kind], []).append(level)
         if kind not in _HANDED_DOWN:
             return
         own_rows = np.arange(len(level.records))
@@ -179,6 +180,15 @@ class Rows:
                 positions = np.arange(len(owners)) - np.searchsorted(owners, owners)
                 below["position"] = (pa.array(positions), np.arange(len(owners)))
                 self._descend(inner, _Level(records, below))
+
+
+def _arrow(level: _Level, shape: Shape, table: Table, loaded_ms: int) -> Any:
+    records, context = level
+    columns = {column: context[column][0].take(context[column][1]) for column in ("stream", *shape.context)}
+    fields = zip(shape.fields(), records.flatten(), strict=True)
+    columns |= {column: values for (column, _), values in fields if column}
+    columns["loaded"] = pa.repeat(loaded_ms, len(records))
+    return pa.table({column: _as_stored(each, table.columns[column]) for column, each in columns.items()})
 
 
 def _as_stored(column: Any, column_type: str) -> Any:

@@ -13,8 +13,9 @@ from clickhouse_connect.driver.client import Client
 from racksense.config.history import HistoryConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.local_socket import Handlers
-from racksense.schemas.topics import Record
+from racksense.schemas.topics import Imported, Record
 from racksense.sinks.history.database import Database, HistoryUnavailableError
+from racksense.sinks.history.imports import records_in
 from racksense.sinks.history.layout import migrate
 from racksense.sinks.history.loading import WRITER_SETTINGS, Batch, Loader, Position
 from racksense.sinks.history.snapshot import freeze
@@ -22,6 +23,7 @@ from racksense.sinks.history.snapshot import freeze
 MAX_RESULT_ROWS = 1_000_000
 MAX_RESULT_BYTES = 256 * 2**20
 
+_IMPORTS = "imports"
 # readonly guards against slips. It is no sandbox: a SELECT can still read and write files.
 _READER_SETTINGS = {"session_timezone": "UTC", "readonly": 2}
 _JSON_SETTINGS = {
@@ -145,6 +147,12 @@ class History:
         with self._loading() as loader:
             loader.load(batches)
 
+    def add(self, records: Sequence[Imported]) -> None:
+        """Store records that carry their identity, and so may come twice and need no stream of their own."""
+        with self._loading() as loader:
+            offset = loader.position(_IMPORTS).next_offset
+            loader.load([Batch(_IMPORTS, offset, offset, records)])
+
     def flush(self) -> None:
         """Bring the rollups up to date. A large load leaves that to one up to a minute later."""
         with self._loading() as loader:
@@ -213,4 +221,7 @@ def history_handlers(history: History) -> Handlers:
         with history.frozen(request["folder"]):
             pass
 
-    return {"sql": sql, "snapshot": snapshot}
+    def add(request: dict[str, Any]) -> None:
+        history.add(records_in(request))
+
+    return {"sql": sql, "snapshot": snapshot, "import": add}

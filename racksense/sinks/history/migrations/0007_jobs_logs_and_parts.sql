@@ -28,6 +28,7 @@ ORDER BY (run, cluster, job, submitted)
 TTL toDate(loaded) + INTERVAL 732 DAY
 SETTINGS old_parts_lifetime = 120;
 
+-- Counts of one minute that begin at the same second are of the same lines, seen again or further.
 CREATE TABLE IF NOT EXISTS stored_log_patterns (
     run     LowCardinality(String) CODEC(ZSTD),
     time    DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
@@ -39,10 +40,11 @@ CREATE TABLE IF NOT EXISTS stored_log_patterns (
     lines   Int64 CODEC(ZSTD),
     example String CODEC(ZSTD),
     stream  LowCardinality(String) CODEC(ZSTD),
-    loaded  DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
+    loaded  DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
+    first_second Int64 CODEC(ZSTD)
 )
-ENGINE = ReplacingMergeTree
-ORDER BY (run, time, host, program, pattern)
+ENGINE = ReplacingMergeTree(lines)
+ORDER BY (run, time, host, program, pattern, first_second)
 TTL toDate(loaded) + INTERVAL 732 DAY
 SETTINGS old_parts_lifetime = 120;
 
@@ -57,9 +59,10 @@ CREATE TABLE IF NOT EXISTS stored_replacements (
     technician LowCardinality(String) CODEC(ZSTD),
     reason     String CODEC(ZSTD),
     stream     LowCardinality(String) CODEC(ZSTD),
-    loaded     DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
+    loaded     DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
+    removed    Bool CODEC(ZSTD)
 )
-ENGINE = ReplacingMergeTree(loaded)
+ENGINE = ReplacingMergeTree(loaded, removed)
 ORDER BY (run, id)
 SETTINGS old_parts_lifetime = 120;
 
@@ -72,9 +75,10 @@ CREATE TABLE IF NOT EXISTS stored_parts (
     lead_time_days Nullable(Float64) CODEC(ZSTD),
     supplier       String CODEC(ZSTD),
     stream         LowCardinality(String) CODEC(ZSTD),
-    loaded         DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
+    loaded         DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
+    removed        Bool CODEC(ZSTD)
 )
-ENGINE = ReplacingMergeTree(time)
+ENGINE = ReplacingMergeTree(time, removed)
 ORDER BY (run, part, site)
 SETTINGS old_parts_lifetime = 120;
 
@@ -85,9 +89,10 @@ CREATE TABLE IF NOT EXISTS stored_technicians (
     skills     Array(String) CODEC(ZSTD),
     sites      Array(String) CODEC(ZSTD),
     stream     LowCardinality(String) CODEC(ZSTD),
-    loaded     DateTime64(3, 'UTC') CODEC(Delta, ZSTD)
+    loaded     DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
+    removed    Bool CODEC(ZSTD)
 )
-ENGINE = ReplacingMergeTree(time)
+ENGINE = ReplacingMergeTree(time, removed)
 ORDER BY (run, technician)
 SETTINGS old_parts_lifetime = 120;
 
