@@ -6,6 +6,7 @@ from typing import Literal
 from racksense.config.actions import Actuators, AuditConfig
 from racksense.config.agent import AgentConfig
 from racksense.config.api import ApiConfig
+from racksense.config.assistant import AssistantConfig
 from racksense.config.guard import GuardConfig
 from racksense.config.history import HistoryConfig
 from racksense.config.kafka import KafkaConfig
@@ -31,3 +32,4 @@ class Config(Section):
     audit: AuditConfig = AuditConfig()
     api: ApiConfig = ApiConfig()
     monitoring: MonitoringConfig = MonitoringConfig()
+    assistant: AssistantConfig = AssistantConfig()
