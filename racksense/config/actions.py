@@ -49,6 +49,8 @@ def _known_kinds(by_kind: dict[str, Setting]) -> dict[str, Setting]:
 
 def _known_placeholders(actuators: dict[str, ActuatorConfig]) -> dict[str, ActuatorConfig]:
     for kind, actuator in actuators.items():
+        if not KINDS[kind].has_actuator:
+            raise ValueError(f"{kind} takes no actuator: racksense performs it itself")
         known = ["name", "value", *KINDS[kind].form.groupindex]
         for name in _placeholders([*actuator.command, actuator.gnmi]):
             if name not in known:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from racksense.config.actions import LONGEST_ACTION_SECONDS, Policy
 from racksense.processors.state import NEVER, State
-from racksense.schemas.actions import OUTCOMES, UNFINISHED, VERBS, Action, parts
+from racksense.schemas.actions import OUTCOMES, SUPERVISOR, UNFINISHED, VERBS, Action, lacks_reason, parts
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import DEMO_PREFIX, LIVE
 
@@ -18,7 +18,13 @@ _HOUR_MS = 3_600_000
 _OUTCOME_WAIT_MS = (LONGEST_ACTION_SECONDS + 60) * 1000
 _MAX_NOTE_CHARACTERS = 500
 _FIRST_STATE = {"advise": "advised", "approve": "proposed", "auto": "approved"}
-_STATE_AFTER = {"approve": "approved", "reject": "rejected", "applied": "done", "claim": "started"}
+_STATE_AFTER = {
+    "approve": "approved",
+    "reject": "rejected",
+    "applied": "done",
+    "claim": "started",
+    "withdraw": "withdrawn",
+}
 _DEFAULT_POLICY = Policy()
 
 
@@ -54,8 +60,7 @@ class ActionBook:
         return changes
 
     def mode(self, kind: str) -> str:
-        can_change = self._run == LIVE or self._run.startswith(DEMO_PREFIX)  # A recording is over.
-        return self._policy(kind).mode if can_change else "advise"
+        return self._policy(kind).mode if self._can_change() else "advise"
 
     def under_way(self, target: str) -> Action | None:
         return next((each for each in self._state.unfinished.values() if each.target == target), None)
@@ -71,6 +76,27 @@ class ActionBook:
         mode = self.mode(proposal.kind)
         return self._open(proposal, now_ms, mode, _FIRST_STATE[mode])
 
+    def offer(self, proposal: Proposal, now_ms: int, lasts_ms: int, seen_ms: int) -> None:
+        """The supervisor's proposal waits for a person, whatever the mode of its kind.
+
+        It is dropped if the last one of its kind has changed after `seen_ms`: the supervisor reads the
+        history, which may not have a rejection yet.
+        """
+        self.advance(now_ms)
+        if any(
+            (each.kind, each.target) == (proposal.kind, proposal.target)
+            and (each.state in UNFINISHED or each.time_ms > seen_ms)
+            for each in (*self._state.unfinished.values(), *self._state.ended.values())
+        ):
+            return
+        if self._admit(proposal, now_ms):
+            mode = "approve" if self._can_change() else "advise"
+            self._open(proposal, now_ms, mode, _FIRST_STATE[mode], lasts_ms, changed_by=SUPERVISOR)
+
+    def finish(self, action: Action, note: str, incident: str | None) -> None:
+        """For a kind that has no actuator."""
+        self._revise(replace(action, incident=incident), action.time_ms, "done", note=note)
+
     def withdraw(self, action: Action, why: str, now_ms: int) -> None:
         """Only what still waits for a person: an actuator may already have the rest in hand."""
         if action.state == "proposed":
@@ -82,6 +108,10 @@ class ActionBook:
         kind, _, name = command.target.partition("/")
         action = self._state.unfinished.get(name) or self._state.ended.get(name)
         if kind != "action" or action is None or action.state not in VERBS.get(command.verb, ()):
+            return
+        if lacks_reason(command.verb, action.state, action.changed_by, command.note):
+            return
+        if command.verb == "withdraw" and action.changed_by != SUPERVISOR:
             return
         said = {"changed_by": command.issued_by[:100], "note": command.note[:_MAX_NOTE_CHARACTERS]}
         if command.verb == "undo":
@@ -103,6 +133,9 @@ class ActionBook:
             else:
                 who = "nobody approved" if action.state == "proposed" else "no actuator took"
                 self._revise(action, deadline_ms, "expired", note=f"{who} it in time")
+
+    def _can_change(self) -> bool:
+        return self._run == LIVE or self._run.startswith(DEMO_PREFIX)  # A recording is over.
 
     def _policy(self, kind: str) -> Policy:
         return self.policies.get(kind, _DEFAULT_POLICY)
@@ -136,9 +169,11 @@ class ActionBook:
         )
         # Asking is approving. But what was done by hand is undone by hand.
         mode, state = ("advise", "advised") if action.mode == "advise" else ("approve", "approved")
-        self._open(back, now_ms, mode, state, **said)
+        self._open(back, now_ms, mode, state, None, **said)
 
-    def _open(self, proposal: Proposal, now_ms: int, mode: str, state: str, **said: Any) -> Action:
+    def _open(
+        self, proposal: Proposal, now_ms: int, mode: str, state: str, lasts_ms: int | None = None, **said: Any
+    ) -> Action:
         self._state.count += 1
         seed = repr((self._run, self._cluster, proposal.kind, proposal.target, now_ms, self._state.count))
         action = Action(
@@ -149,7 +184,7 @@ class ActionBook:
             cluster=self._cluster,
             mode=mode,
             state=state,
-            expires_ms=now_ms + int(self._policy(proposal.kind).expiry_seconds * 1000),
+            expires_ms=now_ms + (lasts_ms or int(self._policy(proposal.kind).expiry_seconds * 1000)),
             **proposal._asdict() | said,
         )
         self._keep(action)

@@ -14,7 +14,7 @@ from racksense.processors.correlating.holds import MAX_SILENCE_DAYS, parse_silen
 from racksense.processors.detecting.custom import CAUSE_PREFIX
 from racksense.processors.racks.reservations import NotGrantedError, Reservations
 from racksense.processors.state import State
-from racksense.schemas.actions import VERBS
+from racksense.schemas.actions import VERBS, parse_offer
 from racksense.schemas.control import LIFECYCLES, SCOPES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.racks import RACK_VERBS, Rack
@@ -32,6 +32,7 @@ _TARGET_KINDS = {
     "silence": SCOPES,
     "unsilence": SCOPES,
     "acknowledge": ("incident",),
+    "propose": ("host",),
     "rules": (),
     "inventory": (),
     "deliver": (),
@@ -108,6 +109,8 @@ class Decider:
             return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
         if command.verb == "lifecycle" and command.value not in LIFECYCLES:
             return f"the state must be one of {', '.join(LIFECYCLES)}"
+        if command.verb == "propose" and parse_offer(command.target, command.value) is None:
+            return "a proposal is a ticket or a drain of that one host, with a cluster, reason and lasts_ms"
         if command.verb == "silence":
             if (silence := parse_silence(command.value)) is None:
                 return f"a silence needs an id, start_ms and until_ms, and may last {MAX_SILENCE_DAYS} days"

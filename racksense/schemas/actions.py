@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 
@@ -21,7 +22,13 @@ VERBS = {
     "undo": ("done", "unknown"),
     "claim": ("approved",),
     "outcome": ("approved", "started", "unknown", "expired"),
+    "withdraw": ("proposed",),
 }
+
+# The `changed_by` of a first revision that a `propose` command has brought about.
+SUPERVISOR = "supervisor"
+MAX_REASON_CHARACTERS = 1000
+LONGEST_OFFER_MS = 30 * 86_400_000
 
 
 class Action(Struct):
@@ -64,6 +71,18 @@ class Action(Struct):
     """The action that it takes back."""
 
 
+class Offer(Struct, forbid_unknown_fields=True):
+    """The value of a `propose` command, as JSON. Its target is host/NAME."""
+
+    kind: Literal["ticket", "drain"]
+    cluster: Annotated[str, Meta(max_length=MAX_NAME_CHARACTERS)]
+    value: str
+    reason: Annotated[str, Meta(max_length=MAX_REASON_CHARACTERS)]
+    lasts_ms: Annotated[int, Meta(gt=0, le=LONGEST_OFFER_MS)]
+    # The last change that the proposer knows of among the host's proposals of this kind.
+    seen_ms: Annotated[int, Meta(ge=0, le=2**62)] = 0
+
+
 class Kind(NamedTuple):
     title: str
     targets: tuple[str, ...]
@@ -73,6 +92,9 @@ class Kind(NamedTuple):
     possible: Callable[..., bool] = lambda **_: True
     # For a kind that is no setting: how to say it, from its {name} and {value}.
     words: str = ""
+    value_words: str = ""  # follows `words`, unless the value is empty
+    # False for one that the correlator performs itself.
+    has_actuator: bool = True
 
 
 _HOSTS = r"\w[\w.-]*(?:,\w[\w.-]*)*"
@@ -99,6 +121,15 @@ KINDS = {
     "failover": Kind(
         "list of hosts", ("breaker",), re.compile(f"(?:{_HOSTS})?"), "", words="fail over from {name}"
     ),
+    "ticket": Kind(
+        "technician",
+        ("host",),
+        re.compile(r"[^\x00-\x1f]{0,100}"),
+        "",
+        words="open a ticket on {name}",
+        value_words=" for {value}",
+        has_actuator=False,
+    ),
 }
 
 
@@ -114,6 +145,28 @@ def parts(kind: str, target: str, value: str) -> dict[str, int | str]:
         if known.possible(**found):
             return {"name": name, **found}
     raise ValueError(f"the value is not a possible {known.title}")
+
+
+def can_offer(kind: str, target: str, value: str) -> bool:
+    """A drain is of its one host, so a name that a hook would read as several is refused."""
+    try:
+        name = str(parts(kind, target, value)["name"])
+    except ValueError:
+        return False
+    return target.startswith("host/") and (kind != "drain" or (value == name and "," not in name))
+
+
+def parse_offer(target: str, text: str) -> Offer | None:
+    try:
+        offer = msgspec.json.decode(text, type=Offer)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return offer if can_offer(offer.kind, target, offer.value) else None
+
+
+def lacks_reason(verb: str, state: str, changed_by: str, note: str) -> bool:
+    """The supervisor learns from a rejection, and so does whoever reads its feedback."""
+    return (verb, state, changed_by) == ("reject", "proposed", SUPERVISOR) and not note.strip()
 
 
 def objection(verb: str, state: str, previous: str | None, under_way: str | None) -> str | None:
@@ -137,7 +190,8 @@ class Change(Protocol):
 def in_words(action: Change) -> str:
     """Such as: ECN window of leaf1-3 from 55-90 to 30-65 %."""
     if (kind := KINDS.get(action.kind)) and kind.words:
-        return kind.words.format(name=action.target.partition("/")[2], value=action.value)
+        words = kind.words + (kind.value_words if action.value else "")
+        return words.format(name=action.target.partition("/")[2], value=action.value)
     title, unit = (kind.title, kind.unit) if kind else (action.kind, "")
     before = "" if action.previous is None else f" from {action.previous}"
     return f"{title} of {action.target.partition('/')[2]}{before} to {action.value} {unit}".rstrip()

@@ -5,10 +5,11 @@ from msgspec import field
 from racksense.processors.actions import ActionBook, BookState
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
+from racksense.processors.correlating.proposals import Proposals
 from racksense.processors.state import State
 from racksense.processors.tuning import Tuners, TunersState
 from racksense.processors.tuning.summaries import median_traffic
-from racksense.schemas.actions import Action, in_words
+from racksense.schemas.actions import OUTCOMES, Action, in_words
 from racksense.schemas.control import Command
 from racksense.schemas.findings import LeafTraffic
 
@@ -41,6 +42,7 @@ class ClusterActions:
         self._config = sitting.rulebook.rules.tuning
         self._book = ActionBook(state.book, sitting.run, name, sitting.rulebook.rules.actions)
         self._tuners = Tuners(state.tuners, self._config, self._book)
+        self._proposals = Proposals(name, self._book, incidents)
 
     def advance(self, time_ms: int) -> list[Action]:
         self._book.advance(time_ms)
@@ -48,6 +50,7 @@ class ClusterActions:
 
     def obey(self, command: Command) -> list[Action]:
         self._book.obey(command, command.time_ms)
+        self._proposals.obey(command)
         return self._settle()
 
     def take_traffic(self, parts: list[LeafTraffic]) -> list[Action]:
@@ -69,11 +72,21 @@ class ClusterActions:
         changes = self._book.take_changes()
         for action in changes:
             self._tuners.learn(action)
-            if action.state != "started" and (action.state != "approved" or action.changed_by):
+            if action.target.startswith("host/"):
+                self._follow_proposal(action)
+            elif action.state != "started" and (action.state != "approved" or action.changed_by):
                 untold = self._state.untold
                 untold[action.target] = [*untold.get(action.target, ()), action][-_UNTOLD_KEPT:]
                 self._tell(action.target, action.time_ms)
-        return changes
+        return changes + self._book.take_changes()
+
+    def _follow_proposal(self, action: Action) -> None:
+        """No ticket hears of the supervisor's proposal before a person has approved it."""
+        if (action.kind, action.state) == ("ticket", "approved"):
+            self._proposals.open_ticket(action)
+        is_outcome = action.kind == "drain" and action.state in OUTCOMES
+        if is_outcome and (case := self._proposals.case_of(action.target)):
+            self._incidents.add_note(case, ticket_note(action))
 
     def _tell(self, target: str, now_ms: int) -> None:
         for action in self._state.untold.pop(target, ()):

@@ -12,6 +12,9 @@ class Cause(NamedTuple):
     explains: tuple[str, ...] = ()
 
 
+# Raised by no rule, but by a person's approval of the supervisor's `ticket`.
+AT_RISK = "at_risk"
+
 CAUSES = {
     "gpu_overheat": Cause(
         "GPU overheating",
@@ -101,6 +104,7 @@ CAUSES = {
         explains=("gpu_fault",),
     ),
     "firmware_mismatch": Cause("Firmware differs", "Bring the odd component to the version of its peers."),
+    AT_RISK: Cause("Host at risk", "Inspect the host before it fails again."),
 }
 
 
@@ -175,7 +179,9 @@ SHAREABLE = frozenset(sharing.symptom for sharing in SHARINGS)
 # But by the time that these are raised, any peers have shown their onsets.
 GRADUAL = frozenset(["gpu_overheat"])
 # These wait for nothing, not even for slower partitions.
-URGENT = frozenset(["breaker_trip", "leak", "nvlink_domain"])
+URGENT = frozenset(["breaker_trip", "leak", "nvlink_domain", AT_RISK])
+# These say nothing of a host's own hardware.
+NO_WEAR = frozenset(["congestion", "load_balancing", "miscabling", "firmware_mismatch", "telemetry_lost"])
 # Rules by which a device inflicts trouble on its peers, each with the rule by which it would suffer the same.
 INFLICTING = {"sending_pauses": "paused"}
 # These take a tray out of its NVLink domain.

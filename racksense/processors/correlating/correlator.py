@@ -78,7 +78,7 @@ class _Run:
             if ordering.ended:
                 cluster.finish()
         for name in self._state.acting:
-            self._actions += self._actions_of(name).advance(ordering.watermark_ms)
+            self._keep(self._actions_of(name).advance(ordering.watermark_ms))
         racks = self._racks.take_records()
         actions, self._actions = self._actions, []
         incidents, self._sitting.incidents = self._sitting.incidents, []
@@ -96,7 +96,7 @@ class _Run:
             self._racks[item.signal.cluster].take_signal(item.signal)
         elif item.traffic:
             self._cluster(item.traffic[0].cluster, time_ms)
-            self._actions += self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic)
+            self._keep(self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic))
         elif item.load:
             self._cluster(item.load.cluster, time_ms).take_load(item.load)
         elif item.decision:
@@ -110,9 +110,6 @@ class _Run:
         if command.verb == "rules":
             state.rules, sitting.rulebook = command.value, rulebook(command.value)
             self._acting.clear()
-        elif command.verb in VERBS:
-            for name in state.acting:
-                self._actions += self._actions_of(name).obey(command)
         elif command.verb == "deliver":
             state.deliver = True
         elif command.verb == "inventory" and state.shipment.take(command.value):
@@ -125,6 +122,15 @@ class _Run:
                 cluster.review_holds()
         for cluster in self._clusters.values():
             cluster.obey(command)
+        if command.verb in (*VERBS, "propose", "clear", "retire"):
+            for name in self._clusters if command.verb == "propose" else state.acting:
+                self._keep(self._actions_of(name).obey(command))
+
+    def _keep(self, actions: list[Action]) -> None:
+        self._actions += actions
+        for action in actions:
+            if action.kind == "drain":
+                self._racks[action.cluster].take_drain(action)
 
     def _actions_of(self, name: str) -> ClusterActions:
         if name not in self._acting:

@@ -108,8 +108,21 @@ class ClusterRacks:
                 {name} if kind == "domain" else self._domains.in_rack(name) if kind == "rack" else set()
             )
 
+    def take_drain(self, action: Action) -> None:
+        """One that the supervisor proposed. Until it takes effect it holds up no incident's drain."""
+        host, responses = action.target.removeprefix("host/"), self._state.responses
+        if action.state in ("done", "unknown"):
+            responses.kept_out = sorted({*responses.kept_out, host})
+            self._drains.learn(action)
+            self._marked.add(action.target)
+            self.mark(self._domains.around(host))
+
     def obey(self, command: Command) -> None:
         name, now_ms = command.target.partition("/")[2], self._state.now_ms
+        kept_out = self._state.responses.kept_out
+        if command.verb in ("clear", "retire") and command.target == f"host/{name}" and name in kept_out:
+            kept_out.remove(name)
+            self._marked.add(command.target)
         if command.verb in VERBS:
             self._book.obey(command, now_ms)
             self._learn()
@@ -223,6 +236,8 @@ class ClusterRacks:
             incident, why = next(iter(calls.items()))
             cap = self._sitting.rulebook.rules.drains.max_hosts
             return self._drains.drain(target, [host], why, state.now_ms, cap, incident)
+        if host in state.responses.kept_out:
+            return self._drains.keep_out(target, state.now_ms)
         if with_rack and self._is_drained(host):
             del state.drains[target]  # It comes back with its rack.
             self.mark(self._domains.around(host))

@@ -11,6 +11,8 @@ class Responses(State):
     # The open incidents that keep a host drained: host -> incident -> why.
     calls_to_drain: dict[str, dict[str, str]] = {}
     failed_over: list[str] = []  # open incidents
+    # Hosts drained on the supervisor's proposal. No data can show them mended, so a person has to.
+    kept_out: list[str] = []
 
     def follow_for_drains(self, incident: Incident, rules: Rules) -> list[str]:
         """The hosts that it changes anything for. One that widens or is merged still holds its hosts."""

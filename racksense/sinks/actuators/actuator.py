@@ -14,7 +14,7 @@ from pathlib import Path
 from racksense.audit import AuditLog, Entry
 from racksense.config.actions import AuditConfig
 from racksense.errors import InputError
-from racksense.schemas.actions import Action, in_words
+from racksense.schemas.actions import KINDS, Action, in_words
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.actuators.performing import Outcome
@@ -112,7 +112,8 @@ class Actuator:
                 self._outcomes[action.id] = Outcome(state, entry.detail)
             case "revision":
                 self._actions[action.id] = action
-                if action.state == "approved":
+                kind = KINDS.get(action.kind)
+                if action.state == "approved" and (kind is None or kind.has_actuator):
                     self._to_do[action.id] = None
                 elif (outcome := self._outcomes.get(action.id)) and action.state == outcome.state:
                     self._to_do.pop(action.id, None)  # The report has arrived.

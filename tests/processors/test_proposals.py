@@ -1,0 +1,124 @@
+"""The supervisor's proposals, from the control log to incidents and drains."""
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from racksense.schemas.actions import Offer
+from racksense.schemas.control import Command
+from racksense.schemas.findings import Incident
+from tests.racks import Live, plan
+from tests.timeline import ms
+
+HOST = "r1-t01"
+TARGET = f"host/{HOST}"
+AUTO = {kind: {"mode": "auto"} for kind in ("drain", "resume", "ticket")}
+DAY_MS = 86_400_000
+
+
+@pytest.fixture
+def live():
+    return Live(plan("r1", size=2), actions=AUTO, drains={"causes": ["gpu_*"]}, recovery_seconds=30)
+
+
+def offer(kind, value, **terms):
+    return msgspec.json.encode(replace(Offer(kind, "c1", value, "3 Xids", DAY_MS), **terms)).decode()
+
+
+def propose(live, kind, **terms):
+    value = HOST if kind == "drain" else "tech-01"
+    assert live.ask("propose", TARGET, offer(kind, value, **terms)).refusal is None
+    return live.wait(2).actions(kind)[-1]
+
+
+def answer(live, verb, action, note=""):
+    live.feed(Command(f"{verb} {live.at}", ms(live.at), "user-01", verb, f"action/{action.id}", note=note))
+    return next(each for each in live.wait(2).actions(action.kind) if each.id == action.id)
+
+
+def test_a_proposal_waits_for_a_person_even_where_its_kind_is_automatic(live):
+    proposals = [propose(live, "ticket"), propose(live, "drain")]
+    live.wait(400)  # past the default expiry of other actions
+    assert live.actions("ticket") + live.actions("drain") == proposals
+    assert [(each.state, each.expires_ms - each.time_ms) for each in proposals] == [("proposed", DAY_MS)] * 2
+    assert (live.incidents(), live.rack().state) == ([], "whole")
+
+
+def test_an_approved_ticket_opens_one_incident_until_the_host_is_cleared(live):
+    proposal = propose(live, "ticket")
+    live.restart()
+    done = answer(live, "approve", proposal, "seen it too")
+    (incident,) = live.wait(60).incidents()
+    assert (done.state, done.incident) == ("done", incident.id)
+    assert (incident.cause, incident.culprit, incident.priority) == ("at_risk", TARGET, 4)
+    assert "tech-01. Approved by user-01: seen it too" in incident.advice
+    assert (incident.evidence[0].text, live.rack().state) == ("3 Xids", "whole")
+
+    again = answer(live, "approve", propose(live, "ticket", seen_ms=done.time_ms))
+    assert (again.id != done.id, again.incident, len(live.incidents())) == (True, incident.id, 1)
+    live.restart()
+    live.ask("clear", TARGET)
+    assert [each.resolution for each in live.wait(2).incidents()] == ["dismissed"]
+
+
+def test_an_open_incident_of_the_host_gets_a_note_and_no_second_ticket(live):
+    live.odd[HOST] = {"lost": 1}
+    (lost,) = live.until(40).incidents()
+    proposal = propose(live, "ticket")
+    assert live.incidents() == [lost]
+    assert answer(live, "approve", proposal).incident == lost.id
+    (told,) = live.incidents()
+    assert "Best-suited technician: tech-01" in told.change
+
+
+def test_a_silence_holds_an_approved_ticket_back_and_does_not_lose_it(live):
+    live.ask("lifecycle", TARGET, "stopped")
+    done = answer(live, "approve", propose(live, "ticket"))
+    assert (done.incident, "opens once" in done.note, live.incidents()) == (None, True, [])
+    live.ask("lifecycle", TARGET, "running")
+    assert [each.cause for each in live.wait(3).incidents()] == ["at_risk"]
+
+
+def test_a_rejection_needs_a_reason_and_outlasts_a_supervisor_that_has_not_heard_of_it(live):
+    proposal = propose(live, "drain")
+    assert answer(live, "reject", proposal, " ").state == "proposed"
+    rejected = answer(live, "reject", proposal, "a test rig")
+    live.restart()
+    assert propose(live, "drain", seen_ms=proposal.time_ms) == rejected
+    assert propose(live, "drain", seen_ms=rejected.time_ms).state == "proposed"
+
+
+def test_a_drained_host_stays_out_until_it_is_cleared(live):
+    answer(live, "approve", propose(live, "drain"))
+    live.finish("drain").restart()
+    assert (live.wait(120).actions("resume"), live.rack().usable_gpus) == ([], 4)
+    live.ask("clear", TARGET)
+    assert [each.value for each in live.wait(2).finish("resume").actions("resume")] == [HOST]
+    assert live.rack().state == "whole"
+
+
+def test_a_waiting_drain_does_not_hold_up_an_incidents_own(live):
+    proposal = propose(live, "drain")
+    live.odd[HOST] = {"lost": 1}
+    waiting, own = live.until(40).actions("drain")
+    assert (waiting, own.state) == (proposal, "approved")
+    assert answer(live, "withdraw", proposal).state == "withdrawn"
+    assert not any("3 Xids" in each.change for each in live.records if isinstance(each, Incident))
+
+
+@pytest.mark.parametrize(
+    ("target", "value"),
+    [
+        (TARGET, offer("drain", f"{HOST},r1-t02")),
+        ("host/a,b", offer("drain", "a,b")),
+        ("host/a; reboot", offer("drain", "a; reboot")),
+        ("domain/r1", offer("drain", "r1")),
+        (TARGET, offer("resume", HOST)),
+        (TARGET, offer("ticket", "two\nlines")),
+        (TARGET, offer("ticket", "", lasts_ms=400 * DAY_MS)),
+        (TARGET, "[" * 5000),
+    ],
+    ids=range(8),
+)
+def test_only_a_ticket_or_a_drain_of_one_host_can_be_proposed(live, target, value):
+    assert live.ask("propose", target, value).refusal
