@@ -22,19 +22,14 @@ from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.history import History, fleet
 from racksense.sinks.history.recordings import Archive, Selection
+from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS
 from racksense.times import now_ms, to_ms
 
 Row: TypeAlias = dict[str, Any]
 
 # The same process loads the history, and readers must not starve that.
 QUERIES_AT_ONCE = 4
-QUERY_SECONDS = 20
 SHARED_SECONDS = 2
-
-# Compiling a query's expressions, which ClickHouse does at their third use, takes longer than these queries.
-_SETTINGS = f"""
-SETTINGS max_execution_time = {QUERY_SECONDS},
-    compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0"""
 
 
 @dataclass
@@ -63,12 +58,12 @@ class Backend:
     def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
         with self._turn() as history:
-            return history.query_rows(sql + _SETTINGS, parameters)
+            return history.query_rows(sql + BOUNDS, parameters)
 
     def columns(self, sql: str, parameters: Mapping[str, object]) -> list[list[Any]]:
         """As `select`, for long answers."""
         with self._turn() as history:
-            return history.query_columns(sql + _SETTINGS, parameters)
+            return history.query_columns(sql + BOUNDS, parameters)
 
     def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
         """One answer for all who ask the same within `seconds`. They must not change it."""

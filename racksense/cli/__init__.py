@@ -36,6 +36,7 @@ COMMANDS = {
     "rack": "show, reserve and repair whole racks",
     "actions": "list, approve, reject or undo actions",
     "audit": "check that the audit log is as it was written",
+    "ask": "answer a question in plain language from the history",
     "sql": "query the history",
     "backup": "write a data directory to one file, while its roles run",
     "restore": "put a backup into a data directory",

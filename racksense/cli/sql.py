@@ -23,11 +23,11 @@ def run(options: argparse.Namespace) -> None:
         for row in answer["rows"]:
             print(json.dumps(dict(zip(answer["columns"], row, strict=True)), separators=(",", ":")))
     elif answer["columns"]:
-        for line in _table(answer["columns"], answer["rows"]):
+        for line in table(answer["columns"], answer["rows"]):
             print(line)
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
     shown = []
     for place, name in enumerate(columns):
         cells = [_cell(name), *(_cell(row[place]) for row in rows)]

@@ -22,6 +22,13 @@ from racksense.sinks.history.snapshot import freeze
 
 MAX_RESULT_ROWS = 1_000_000
 MAX_RESULT_BYTES = 256 * 2**20
+QUERY_SECONDS = 20
+
+# What follows a query that someone waits for. Compiling its expressions, which ClickHouse does at their
+# third use, takes longer than these queries.
+BOUNDS = f"""
+SETTINGS max_execution_time = {QUERY_SECONDS}, max_memory_usage = {4 * 2**30},
+    compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0"""
 
 _IMPORTS = "imports"
 # readonly guards against slips. It is no sandbox: a SELECT can still read and write files.
@@ -215,6 +222,8 @@ def history_handlers(history: History) -> Handlers:
     """What the owner of an embedded history answers on its local socket."""
 
     def sql(request: dict[str, Any]) -> object:
+        if "parameters" in request:  # One of our own, whose columns are all text and numbers.
+            return history.query_rows(request["query"] + BOUNDS, request["parameters"])
         return history.free_sql(str(request.get("query", "")), write=bool(request.get("write")))._asdict()
 
     def snapshot(request: dict[str, Any]) -> None:

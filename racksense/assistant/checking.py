@@ -1,0 +1,144 @@
+"""Whether a query can be answered at this site, and what exactly it then asks."""
+
+import difflib
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from racksense.assistant.measures import MEASURES, Measure
+from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
+from racksense.assistant.site import JOB_STATES, RACK_STATES, Site
+from racksense.assistant.sources import Source
+from racksense.text.quoting import listed, quoted
+
+# A question reads samples up to so many, reckoned at one a GPU every 10 s, and else their hourly rollups.
+MAX_SAMPLES = 20_000_000
+# One that names no range goes back only as far as so many hourly rows.
+MAX_UNASKED_HOURS = 20_000_000
+
+_HOUR = timedelta(hours=1)
+_SAMPLES_KEPT = timedelta(days=30)
+# The history is searched for these, since they are too many to list.
+_UNLISTED: tuple[Dimension, ...] = ("job", "code", "incident", "pattern", "text", "port")
+_STATES = {"incidents": ("open", "resolved"), "power": RACK_STATES}
+
+_ABSENT = {
+    "jobs": "no jobs: import the output of sacct, or let an agent poll it",
+    "log_patterns": "no system logs",
+    "replacements": "no part replacements: import their spreadsheet",
+    "parts": "no stock or lead times: import their spreadsheet",
+    "technicians": "no technicians: import their spreadsheet",
+    "ticket_revisions": "no tickets",
+    "rack_revisions": "no NVLink racks",
+    "statuses": "no GPUs",
+}
+
+
+class Checked(NamedTuple):
+    query: Query  # with the site's spelling of each name, and its statistic
+    measure: Measure
+    source: Source
+    start: datetime
+    end: datetime
+    hourly: bool = False
+
+
+def check(query: Query, site: Site) -> Checked:
+    """Raises DeclinedError for a query that would give no answer, or a misleading one."""
+    if (measure := MEASURES.get(query.measure)) is None:
+        raise DeclinedError("unanswerable", f"There is no measure {quoted(query.measure)}.")
+    if query.statistic and query.statistic not in measure.statistics:
+        raise DeclinedError("unanswerable", f"I can't give the {query.statistic} of {measure.title}.")
+    source = choose_source(query, measure)
+    if source.needs and source.needs not in site.tables:
+        raise DeclinedError("no_data", f"The history holds {_ABSENT[source.needs]}.")
+    if "rack" in (*query.keys, *query.filters) and not site.names.get("rack"):
+        raise DeclinedError("no_data", "No inventory says which rack anything is in.")
+    if query.count and not (measure.adds_up or query.bounds):
+        raise DeclinedError("ambiguous", f"Above or below what {measure.title} should I count them?")
+
+    filters = {
+        dimension: list(dict.fromkeys(_spelling(dimension, value, measure, site) for value in values))
+        for dimension, values in query.filters.items()
+    }
+    statistic = query.statistic or next(iter(measure.statistics), None)
+    query = query.model_copy(update={"filters": filters, "statistic": statistic})
+    start, end = _range(query, measure, source, site)
+    if not source.device:
+        return Checked(query, measure, source, start, end)
+    return _with_grain(Checked(query, measure, source, start, end), site)
+
+
+def choose_source(query: Query, measure: Measure) -> Source:
+    wanted = {*query.keys, *query.filters}
+    if measure.kind == "report" and (query.keys or query.bounds):
+        raise DeclinedError("unanswerable", f"I can't break down or bound {measure.title}.")
+    for source in measure.sources:
+        if wanted <= {*source.keys, *(PERIODS if source.time else ())}:
+            return source
+    lacking = sorted(wanted - set(measure.dimensions)) or sorted(wanted)
+    raise DeclinedError(
+        "unanswerable", f"The history doesn't tell {measure.title} by {' and '.join(lacking)}."
+    )
+
+
+def _spelling(dimension: Dimension, value: str, measure: Measure, site: Site) -> str:
+    """A name that nothing has would give a confident zero."""
+    if dimension in _UNLISTED:
+        return value
+    known = site.names.get(dimension, [])
+    name = site.meanings.get(value.casefold(), {}).get(dimension)
+    if dimension == "state":
+        others = {state for states in _STATES.values() for state in states} - set(JOB_STATES)
+        known = list(_STATES.get(measure.analyst) or sorted(set(known) - others))
+    if name in known and name is not None:
+        return name
+    near = difflib.get_close_matches(value, known[:5000], 3) if len(known) > 12 else known
+    hint = f" I know {listed(map(quoted, near))}." if near else ""
+    raise DeclinedError("unanswerable", f"I know no {dimension} {quoted(value)}.{hint}")
+
+
+def _range(query: Query, measure: Measure, source: Source, site: Site) -> tuple[datetime, datetime]:
+    start, end = (
+        moment and (moment if moment.tzinfo else moment.replace(tzinfo=site.zone)).astimezone(UTC)
+        for moment in (query.start, query.end)
+    )
+    if start and end and start >= end:
+        raise DeclinedError("ambiguous", "The range ends before it starts.")
+    if start and start >= site.now:
+        raise DeclinedError(
+            "no_data", f"The history ends on {day_of(site.now, site)}, and I make no forecasts."
+        )
+    if end and end <= site.first:
+        raise DeclinedError("no_data", f"The history only begins on {day_of(site.first, site)}.")
+    if source.time is None and "{end_ms" not in source.table and end and end < site.now:
+        raise DeclinedError("unanswerable", f"Of {measure.title}, the history knows only the present.")
+    end = min(end or site.now, site.now)
+    if start is None and source.device:
+        start = end - _HOUR * max(24, MAX_UNASKED_HOURS // _gpus(site))
+    return max(start or site.first, site.first), end
+
+
+def _with_grain(checked: Checked, site: Site) -> Checked:
+    """Samples give exact edges and counters' first rises. Rollups are cheap, and are kept for longer."""
+    start, end = checked.start, checked.end
+    first_hour = start.replace(minute=0, second=0, microsecond=0)
+    last_hour = (end - timedelta(microseconds=1)).replace(minute=0, second=0, microsecond=0) + _HOUR
+    is_whole_hours = (start in (first_hour, site.first)) and (end in (last_hour, site.now))
+    if is_whole_hours and checked.measure.kind not in ("rise", "energy") and not _splits_hours(site):
+        return checked._replace(hourly=True)
+    age = datetime.now(UTC) - site.loaded if site.loaded else site.now - start
+    if age < _SAMPLES_KEPT and (end - start).total_seconds() / 10 * _gpus(site) <= MAX_SAMPLES:
+        return checked
+    return checked._replace(start=max(first_hour, site.first), end=min(last_hour, site.now), hourly=True)
+
+
+def _splits_hours(site: Site) -> bool:
+    return bool((site.now.astimezone(site.zone).utcoffset() or _HOUR) % _HOUR)
+
+
+def _gpus(site: Site) -> int:
+    return max(len(site.slot_of), 8)
+
+
+def day_of(moment: datetime, site: Site) -> str:
+    return moment.astimezone(site.zone).date().isoformat()

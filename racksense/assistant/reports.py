@@ -1,0 +1,176 @@
+"""The measures that explain, where the others count: one job, a bad month, and the risk to spare parts."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from racksense.assistant.checking import Checked
+from racksense.assistant.compiling import END, IN_RUN, START, Statement, bind, conditions
+from racksense.assistant.query import MAX_ROWS, DeclinedError
+from racksense.assistant.site import Row, Site
+from racksense.assistant.sources import FAILED_JOBS
+from racksense.assistant.wording import SPOKEN_ROWS, name, number, period, scope
+
+Run = Callable[[Statement], list[Row]]
+
+_EFFECTS = {"failed": "It failed in", "slowed": "It was slowed by"}
+
+
+def _local(column: str) -> str:
+    return f"formatDateTime({column}, '%F %R', {{zone:String}})"
+
+
+def job_story(checked: Checked, site: Site, run: Run) -> str:
+    if len(checked.query.filters.get("job", ())) != 1:
+        raise DeclinedError("ambiguous", "Which job? Give one job's id.")
+    job = name(checked.query.filters["job"][0])
+    where = " AND ".join([IN_RUN, *conditions(checked)])
+    during = f"ifNull(started, submitted) < {END} AND (ended IS NULL OR ended >= {START})"
+    attempts = run(
+        bind(
+            f"""SELECT cluster, job, name, state, {_local("started")} AS began, {_local("ended")} AS finished,
+                length(hosts) AS host_count, toBool({during}) AS in_range
+            FROM jobs WHERE {where} ORDER BY in_range DESC, submitted DESC LIMIT {SPOKEN_ROWS}""",
+            checked,
+            site,
+        )
+    )
+    if not attempts:
+        raise DeclinedError("no_data", f"The history has no job {job}.")
+    if len(clusters := sorted({row["cluster"] for row in attempts if row["in_range"]})) > 1:
+        raise DeclinedError("ambiguous", f"Job {job} of which cluster: {' or '.join(map(name, clusters))}?")
+    last = attempts[0]
+    ran = (
+        f"ran from {last['began']} to {last['finished'] or 'now'} {site.zone}"
+        if last["began"]
+        else "never ran"
+    )
+    if not last["in_range"]:
+        raise DeclinedError("no_data", f"Job {job} did not run {period(checked, site)}. It {ran}.")
+
+    incidents = run(
+        bind(
+            f"""SELECT incident, effect, cause, culprit, {_local("since")} AS began,
+                {_local("resolved")} AS finished, round(slowdown_percent, 1) AS slowdown_percent
+            FROM incident_jobs WHERE {where} AND since < {END} AND (resolved IS NULL OR resolved >= {START})
+                AND cluster = {{its_cluster:String}}
+            ORDER BY effect, since LIMIT {MAX_ROWS}""",
+            checked,
+            site,
+            its_cluster=last["cluster"],
+        )
+    )
+    told = [f"Job {job} {ran}, and its state is {last['state']}.", *map(_effect, incidents[:SPOKEN_ROWS])]
+    if not any(row["effect"] in _EFFECTS for row in incidents):
+        when = f" {period(checked, site)}" if checked.query.start or checked.query.end else ""
+        told.append(f"No incident is known to have slowed or failed it{when}, so the data can't say more.")
+    return " ".join(told)
+
+
+def _effect(row: Row) -> str:
+    until = f"to {row['finished']}" if row["finished"] else "and still open"
+    incident = f"the {name(row['cause'])} incident at {name(row['culprit'])}, from {row['began']} {until}"
+    if row["effect"] not in _EFFECTS:
+        return f"It also ran during {incident}, with unknown effect."
+    pace = (
+        f", which cost {number(row['slowdown_percent'], '%')} of the pace" if row["slowdown_percent"] else ""
+    )
+    return f"{_EFFECTS[row['effect']]} {incident}{pace}."
+
+
+def worst_month(checked: Checked, site: Site, run: Run) -> str:
+    first, last = (
+        moment.astimezone(site.zone).strftime("%Y-%m")
+        for moment in (checked.start, checked.end - timedelta(milliseconds=1))
+    )
+    if first == last:  # One month is asked about, and all the others are what it is compared with.
+        checked = checked._replace(start=site.first, end=site.now)
+    month = "formatDateTime(ended, '%Y-%m', {zone:String})"
+    where = " AND ".join([IN_RUN, f"ended >= {START} AND ended < {END}", *conditions(checked)])
+    months = run(
+        bind(
+            f"""SELECT {month} AS month, countIf(failed) AS value, count() AS ended_jobs
+            FROM jobs WHERE {where} GROUP BY month ORDER BY month LIMIT {MAX_ROWS}""",
+            checked,
+            site,
+        )
+    )
+    asked = [row for row in months if first != last or row["month"] == first]
+    if len(months) < 2 or not asked:
+        raise DeclinedError("no_data", "The history has too few months of jobs to compare that.")
+    chosen, worst = (max(rows, key=lambda row: row["value"]) for rows in (asked, months))
+    cause = FAILED_JOBS.keys["cause"]
+    causes = run(
+        bind(
+            f"""SELECT {{month:String}} AS month_asked, {cause.sql} AS cause,
+                countIf({month} = {{month:String}}) AS failed_jobs,
+                round((count() - failed_jobs) / {{others:UInt32}}, 1) AS usual
+            FROM jobs AS source {cause.join} WHERE {where} AND failed
+            GROUP BY cause ORDER BY failed_jobs - usual DESC, cause LIMIT {MAX_ROWS}""",
+            checked,
+            site,
+            month=chosen["month"],
+            others=len(months) - 1,
+        )
+    )
+    trend = "; ".join(f"{row['month']}: {number(row['value'])}" for row in months[-24:])
+    verdict = f"{worst['month']} had the most."
+    if chosen["value"] < worst["value"]:
+        verdict = f"{chosen['month']} was not the worst: {verdict}"
+    rises = [
+        f"{'no incident' if row['cause'] == 'no_incident' else name(row['cause'])}: "
+        f"{number(row['failed_jobs'])} against {number(row['usual'])}"
+        for row in causes[:3]
+        if row["failed_jobs"] > row["usual"]
+    ]
+    why = (
+        f"In {chosen['month']} these causes rose most above the other months' mean: {'; '.join(rises)}."
+        if rises
+        else f"In {chosen['month']} no cause rose above the other months' mean."
+    )
+    return f"Failed jobs by month ({scope(checked, site)}): {trend}. {verdict} {why}"
+
+
+def supply_risk(checked: Checked, site: Site, run: Run) -> str:
+    if "parts" not in site.tables:
+        raise DeclinedError("no_data", "The history holds no stock or lead times: import their spreadsheet.")
+    where = " AND ".join([IN_RUN, f"time >= {START} AND time < {END}", *conditions(checked)])
+    most = "LIMIT {limit:UInt32} WITH TIES" if checked.query.limit else ""
+    # Without a range, the rate is over the time that the spreadsheet covers.
+    since = START if checked.query.start else f"(SELECT min(time) FROM replacements WHERE {IN_RUN})"
+    rows = run(
+        bind(
+            f"""SELECT part, replaced, in_stock AS stock, lead_days AS lead_time_days, round(need, 1) AS needed,
+                round(need / if(in_stock = 0, 0.5, in_stock), 2) AS value
+            FROM (SELECT *, replaced * lead_days * 86400 / greatest(dateDiff('second', {since}, {END}), 86400) AS need
+                FROM (SELECT toString(part) AS part, sum(quantity) AS replaced FROM replacements WHERE {where}
+                    GROUP BY part ORDER BY replaced DESC {most}) AS used
+                LEFT JOIN (SELECT part, sum(stock) AS in_stock, max(lead_time_days) AS lead_days
+                    FROM parts WHERE {IN_RUN} GROUP BY part) AS held USING part)
+            ORDER BY isNull(stock), value DESC, part LIMIT {MAX_ROWS}""",
+            checked,
+            site,
+        )
+    )
+    known = [row for row in rows if row["value"] is not None]
+    if not known:
+        raise DeclinedError("no_data", "No part that was replaced then has a known stock and lead time.")
+    top, *others = known[:SPOKEN_ROWS]
+    among = "Of the most replaced parts" if checked.query.limit else "Of the replaced parts"
+    told = [
+        f"{among} ({scope(checked, site)}), {name(top['part'])} has the greatest supply risk, "
+        f"{number(top['value'])}: {number(top['replaced'])} were replaced, so {number(top['needed'])} are "
+        f"needed during its lead time of {number(top['lead_time_days'], 'days')}, and {number(top['stock'])} "
+        "are in stock. Risk is need over stock."
+    ]
+    if others:
+        told.append(
+            f"Next: {'; '.join(f'''{name(row['part'])}: {number(row['value'])}''' for row in others)}."
+        )
+    if unknown := [name(row["part"]) for row in rows if row["value"] is None][:SPOKEN_ROWS]:
+        told.append(
+            f"The stock or lead time of {', '.join(unknown)} is not known, so its risk may be greater."
+        )
+    return " ".join(told)
+
+
+REPORTS = {"job_story": job_story, "worst_month": worst_month, "supply_risk": supply_risk}

@@ -1,0 +1,197 @@
+"""What one run's history knows: the names of things, which tables have rows, and when it begins and ends."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from racksense.assistant.measures import CAUSES
+from racksense.assistant.query import Dimension
+from racksense.assistant.sources import slot
+from racksense.config.rules import Rules
+from racksense.inventory import Inventory
+from racksense.schemas.telemetry import LIVE
+
+Row: TypeAlias = dict[str, Any]
+# Runs our SQL with its parameters bound, read-only and within a time limit.
+Select: TypeAlias = Callable[[str, Mapping[str, object]], list[Row]]
+
+MAX_NAMES = 200_000
+
+JOB_STATES = (
+    *("pending", "running", "completed", "failed", "cancelled", "timeout"),
+    *("node_fail", "out_of_memory", "boot_fail", "preempted"),
+)
+RACK_STATES = ("whole", "degraded", "draining", "down", "unknown")
+
+_FIXED_NAMES: dict[Dimension, tuple[str, ...]] = {
+    "status": ("idle", "active", "warning", "critical", "agent_missing", "pending"),
+    "severity": ("warning", "critical"),
+    "priority": ("1", "2", "3", "4"),
+    "effect": ("failed", "slowed", "unknown"),
+    "level": ("error", "warning", "info"),
+    "state": ("open", "resolved", *JOB_STATES, *RACK_STATES),
+    "cause": (*(cause for causes in CAUSES.values() for cause in causes), "no_incident"),
+}
+
+# The small tables, each with its time and the names in it. Rollups stand in for samples.
+_TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
+    "statuses": ("time", {}),
+    "events": ("time", {"host": "host"}),
+    "incident_revisions": ("time", {"cluster": "cluster", "cause": "cause"}),
+    "ticket_revisions": ("time", {}),
+    "rack_revisions": ("time", {"rack": "if(rack = '', domain, rack)"}),
+    "gpu_info": ("time", {"model": "model"}),
+    "nic_info": ("time", {"nic": "concat(host, '/', nic)"}),
+    "gpu_samples_1h": ("time", {}),
+    "nic_samples_1h": ("time", {"cluster": "cluster", "host": "host"}),
+    "port_samples_1h": ("time", {"switch": "switch"}),
+    "pdu_samples_1h": ("time", {"pdu": "pdu"}),
+    "bank_samples_1h": ("time", {"pdu": "pdu", "breaker": "concat(pdu, '/', bank)"}),
+    "jobs": (
+        "arrayJoin([submitted, coalesce(ended, started, submitted)])",
+        {"cluster": "cluster", "host": "arrayJoin(hosts)", "user": "user", "account": "account"}
+        | {"partition": "`partition`", "state": "state"},
+    ),
+    "log_patterns": ("time", {"cluster": "cluster", "host": "host", "program": "program"}),
+    "replacements": (
+        "time",
+        {"cluster": "cluster", "host": "host", "part": "part", "technician": "technician"},
+    ),
+    "parts": ("", {"part": "part", "supplier": "supplier"}),
+    "technicians": ("", {"technician": "technician", "skill": "arrayJoin(skills)"}),
+}
+_IN_RUN = "WHERE run = {run:String}"
+
+
+@dataclass(frozen=True)
+class Site:
+    run: str
+    first: datetime
+    now: datetime  # of a recording: its end
+    loaded: datetime | None = None  # of a recording, from when its retention counts
+    zone: tzinfo = UTC
+    names: Mapping[Dimension, list[str]] = field(default_factory=dict)
+    tables: frozenset[str] = frozenset()
+    cluster_of: Mapping[str, str] = field(default_factory=dict)  # by host
+    rack_of: Mapping[str, str] = field(default_factory=dict)  # by host, PDU, domain or rack
+    slot_of: Mapping[str, str] = field(default_factory=dict)  # by UUID
+    warning_celsius: float = Rules().temperature_warning_celsius
+
+    @cached_property
+    def meanings(self) -> dict[str, dict[Dimension, str]]:
+        """What each name can stand for, by the name in lower case."""
+        meanings: defaultdict[str, dict[Dimension, str]] = defaultdict(dict)
+        for dimension, names in self.names.items():
+            for name in names:
+                meanings[name.casefold()][dimension] = name
+        for uuid, name in self.slot_of.items():
+            meanings[uuid.casefold()]["gpu"] = name
+        return dict(meanings)
+
+
+def runs(select: Select) -> list[str]:
+    """The live run, if there is one; then the last to be loaded."""
+    each = " UNION ALL ".join(
+        f"SELECT run, max(loaded) AS last FROM stored_{t} GROUP BY run" for t in _TABLES
+    )
+    sql = f"SELECT run FROM ({each}) GROUP BY run ORDER BY run = {{live:String}} DESC, max(last) DESC"
+    return [row["run"] for row in select(sql, {"live": LIVE})]
+
+
+def survey(select: Select, run: str, inventory: Inventory, now: datetime | None) -> Site:
+    """`now` is None for a recording, whose present is its end."""
+    spans = select(" UNION ALL ".join(map(_span, _TABLES)), {"run": run})
+    times = [_moment(row[end]) for row in spans for end in ("first_ms", "last_ms") if row[end]]
+    loaded = None if now else max((_moment(row["loaded_ms"]) for row in spans), default=None)
+    if now is None:
+        now = max([*times, *_last_samples(select, run, spans)], default=datetime.now(UTC))
+        now = now.replace(microsecond=0) + timedelta(seconds=1)
+
+    gpus = select(
+        f"""SELECT gpu, argMax({slot()}, time) AS name, argMax(host, time) AS its_host,
+            argMax(cluster, time) AS its_cluster
+        FROM stored_statuses {_IN_RUN} GROUP BY gpu LIMIT {MAX_NAMES}""",
+        {"run": run},
+    )
+    cluster_of = {host.name: host.cluster for host in inventory.plan.hosts if host.cluster}
+    cluster_of |= {row["its_host"]: row["its_cluster"] for row in gpus}
+    slot_of = {row["gpu"]: row["name"] for row in gpus}
+    rack_of = _racks(inventory)
+
+    names: defaultdict[Dimension, set[str]] = defaultdict(set, {k: set(v) for k, v in _FIXED_NAMES.items()})
+    for row in select(_names(), {"run": run}):
+        names[row["dimension"]].update(row["names"])
+    names["cluster"].update(cluster_of.values())
+    names["host"].update(cluster_of, inventory.hosts)
+    names["gpu"].update(slot_of.values())
+    names["rack"].update(rack_of.values())
+    names["nic"].update(f"{host}/{nic}" for host, nic in inventory.nics)
+    names["switch"].update(inventory.nics_on_leaf, inventory.links_of_leaf, inventory.links_of_spine)
+    names["pdu"].update(inventory.hosts_on_pdu)
+    names["breaker"].update(inventory.hosts_on_feed)
+    return Site(
+        run=run,
+        first=min([*times, now]),
+        now=now,
+        loaded=loaded,
+        names={dimension: sorted(found - {""}) for dimension, found in names.items()},
+        tables=frozenset(row["name"] for row in spans),
+        cluster_of=cluster_of,
+        rack_of=rack_of,
+        slot_of=slot_of,
+        warning_celsius=_rules(select, run).temperature_warning_celsius,
+    )
+
+
+def _span(table: str) -> str:
+    time = f"toUnixTimestamp64Milli(toDateTime64({_TABLES[table][0] or 0}, 3))"
+    return f"""SELECT '{table}' AS name, min({time} AS ms) AS first_ms, max(ms) AS last_ms,
+        toUnixTimestamp64Milli(max(loaded)) AS loaded_ms FROM stored_{table} {_IN_RUN} HAVING count() > 0"""
+
+
+def _last_samples(select: Select, run: str, spans: list[Row]) -> list[datetime]:
+    """A rollup knows only the hour."""
+    lasts = [
+        f"""SELECT toUnixTimestamp64Milli(max(time)) AS last_ms FROM stored_{row["name"].removesuffix("_1h")}
+        {_IN_RUN} AND time >= fromUnixTimestamp64Milli(toInt64({int(row["last_ms"])}))"""
+        for row in spans
+        if row["name"].endswith("_1h")
+    ]
+    return (
+        [_moment(row["last_ms"]) for row in select(" UNION ALL ".join(lasts), {"run": run})] if lasts else []
+    )
+
+
+def _names() -> str:
+    return " UNION ALL ".join(
+        f"""SELECT '{dimension}' AS dimension, groupUniqArray({MAX_NAMES})(toString({column})) AS names
+        FROM stored_{table} {_IN_RUN}"""
+        for table, (_, columns) in _TABLES.items()
+        for dimension, column in columns.items()
+    )
+
+
+def _racks(inventory: Inventory) -> dict[str, str]:
+    rack_of = {rack: rack for rack in inventory.hosts_in_rack}
+    rack_of |= {host.name: host.rack for host in inventory.plan.hosts if host.rack}
+    rack_of |= {tray.name: tray.rack for tray in inventory.plan.switch_trays}
+    for name, hosts in (inventory.hosts_on_pdu | inventory.hosts_in_domain).items():
+        if len(racks := {host.rack for host in hosts}) == 1 and (rack := racks.pop()):
+            rack_of[name] = rack
+    return rack_of
+
+
+def _rules(select: Select, run: str) -> Rules:
+    rows = select(
+        f"SELECT value FROM decisions {_IN_RUN} AND verb = 'rules' AND refusal IS NULL"
+        " ORDER BY sequence DESC LIMIT 1",
+        {"run": run},
+    )
+    return Rules.model_validate_json(rows[0]["value"]) if rows else Rules()
+
+
+def _moment(time_ms: int) -> datetime:
+    return datetime.fromtimestamp(time_ms / 1000, UTC)
