@@ -1,11 +1,11 @@
 """[assistant]: how questions are understood."""
 
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from racksense.config.section import FilePath, Section
+from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
 
 
 def _known_zone(name: str) -> str:
@@ -17,7 +17,26 @@ def _known_zone(name: str) -> str:
 
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 
+# The orchestrator, and each analyst.
+ModelRole: TypeAlias = Literal[
+    "orchestrator", "gpus", "fabric", "power", "incidents", "jobs", "logs", "parts"
+]
+
+
+class EndpointConfig(Section):
+    """A server of OpenAI-compatible chat completions."""
+
+    url: HttpUrl  # what comes before /chat/completions
+    model: Name
+    models: dict[ModelRole, Name] = {}  # for the roles that don't use `model`
+    api_key: Secret | None = None
+    ca_file: FilePath | None = None
+    timeout_seconds: float = Field(default=60, gt=0, le=600)  # for a question, with all its steps
+    max_tokens: int = Field(default=2048, ge=64, le=32_768)  # of one reply, a model's reasoning included
+    tool_choice: Literal["required", "auto"] = "required"
+
 
 class AssistantConfig(Section):
     timezone: ZoneName = "UTC"  # what "Saturday night" is in
     embedding_folder: FilePath | None = None  # None: download the model from the hub, once
+    endpoint: EndpointConfig | None = None  # None: the local model reads the questions
