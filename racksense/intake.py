@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from racksense.schemas.logs import MINUTE_MS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.plausible import TIME_RANGE_MS, scrub
 from racksense.schemas.telemetry import LIVE, Telemetry
@@ -63,6 +64,8 @@ def restamp(telemetry: Telemetry, arrived_ms: int, sent_ms: int | None) -> None:
         telemetry.clock_error_ms = error_ms
         for reading in telemetry.readings:
             reading.time_ms -= error_ms
+            for pattern in reading.log_patterns:
+                pattern.time_ms -= round(error_ms / MINUTE_MS) * MINUTE_MS
 
 
 def objection(telemetry: Telemetry) -> str | None:

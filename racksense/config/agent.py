@@ -12,6 +12,7 @@ from racksense.config.section import FilePath, HttpUrl, Name, Section
 from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
 MAX_EXPORTERS = 1000
+MAX_LOG_FILES = 32
 
 
 class ExporterConfig(Section):
@@ -46,6 +47,9 @@ class AgentConfig(Section):
     host_metrics: bool = True
     kernel_log: bool = True
     kernel_log_path: FilePath = Path("/dev/kmsg")
+    log_patterns: bool = True  # of the kernel log; the next two are read for nothing else
+    journal: bool = False
+    log_files: Annotated[list[FilePath], Field(max_length=MAX_LOG_FILES)] = []
     nics: bool | None = None  # None: if nvml or host_metrics is on
     sysfs_path: FilePath = Path("/sys")
     dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
@@ -63,8 +67,18 @@ class AgentConfig(Section):
         return (self.nvml or self.host_metrics) if self.nics is None else self.nics
 
     @property
+    def other_log_files(self) -> list[Path]:
+        """Each once, and without the one that is followed as the kernel log."""
+        followed = self.kernel_log_path if self.kernel_log and self.log_patterns else None
+        return [path for path in dict.fromkeys(self.log_files) if path != followed]
+
+    @property
+    def reads_system_logs(self) -> bool:
+        return self.journal or bool(self.other_log_files)
+
+    @property
     def reports_itself(self) -> bool:
-        return self.nvml or self.host_metrics or self.kernel_log or self.reads_nics
+        return self.nvml or self.host_metrics or self.kernel_log or self.reads_nics or self.reads_system_logs
 
     def host_behind(self, exporter: ExporterConfig) -> str | None:
         """None leaves it to the exporter's labels."""

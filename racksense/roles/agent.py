@@ -16,7 +16,7 @@ from racksense.kafka.clients import connection_settings
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIMIT, SPOOLED
 from racksense.producers.host import HostCollector
-from racksense.producers.kernel_log.collector import KernelLogCollector
+from racksense.producers.kernel_log.collector import LogCollector
 from racksense.producers.nic.collector import NicCollector
 from racksense.producers.nvml import NvmlCollector
 from racksense.producers.publisher import Publisher
@@ -36,7 +36,6 @@ log = logging.getLogger(__name__)
 # Without persistence mode, NVML takes a second or more for each GPU to start.
 _ONCE_START_SECONDS = 20
 _ONCE_SCRAPES_AT_A_TIME = 32
-_KERNEL_LOG_CURSOR_FILE = "kernel-log.json"
 
 
 def open_sampler(config: Config) -> Sampler:
@@ -49,8 +48,9 @@ def open_sampler(config: Config) -> Sampler:
 
         collectors.append(TrapListener(agent.traps, pdus))
     if agent.kernel_log:
-        cursor_path = config.data_dir / _KERNEL_LOG_CURSOR_FILE
-        collectors.append(KernelLogCollector(agent.host_name, agent.kernel_log_path, cursor_path))
+        collectors.append(LogCollector(agent, config.data_dir, of_kernel=True))
+    if agent.reads_system_logs:
+        collectors.append(LogCollector(agent, config.data_dir, of_kernel=False))
     if agent.nvml:
         return GuardedSampler(collectors, config)
     if config.guard.acts:

@@ -21,6 +21,7 @@ from racksense.producers.files.notes import Notes
 from racksense.producers.files.observations import Device, Kind, Observation, observations_of
 from racksense.schemas.control import Decision
 from racksense.schemas.framing import to_plain
+from racksense.schemas.imports import HostLog
 from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
 from racksense.schemas.versions import NAMESPACE, RECORD_TYPES, all_versions, newest
@@ -85,7 +86,7 @@ def recognise(file: Input) -> bool:
     return file.head.startswith(_MAGIC)
 
 
-def read(file: Input) -> Iterator[Observation]:
+def read(file: Input) -> Iterator[Observation | HostLog]:
     notes, wanted = file.notes, file.options.from_run
     notes.say("read as an Avro recording")
     seen: defaultdict[str, Seen] = defaultdict(Seen)
@@ -105,6 +106,8 @@ def read(file: Input) -> Iterator[Observation]:
         elif seen[record.source].admit(record.epoch, record.sequence):
             for reading in record.readings:
                 yield from observations_of(reading, record.source, record.cluster, record.interval_ms)
+                if reading.log_patterns:
+                    yield HostLog("", record.cluster, record.source, reading.log_patterns)
         else:
             notes.count("repeated messages dropped")
     names = listed(map(quoted, runs))

@@ -1,4 +1,4 @@
-"""Kernel logs, as dmesg, syslog and the journal print them."""
+"""System logs, as dmesg, syslog and the journal print them: the kernel's events, and all lines' patterns."""
 
 import re
 from collections import defaultdict
@@ -13,12 +13,16 @@ from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.observations import Device, Kind, Observation
 from racksense.producers.files.timestamps import Clock
 from racksense.producers.kernel_log.events import Messages, Repeats, may_tell
-from racksense.producers.kernel_log.lines import Line, parse_line
+from racksense.producers.kernel_log.lines import DMESG_ISO, KERNEL, Line, parse_line
+from racksense.producers.kernel_log.patterns import Tally
+from racksense.schemas.imports import HostLog
+from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.text.quoting import quoted
 from racksense.times import iso, now_ms
 
 MAX_HOSTS = 100_000
+MAX_PATTERNS_HELD = 100_000
 REPEATS_PER_SECOND = 100
 
 _DAY_MS = 86_400_000
@@ -27,9 +31,7 @@ _DISORDER_MS = 60_000
 _HEAD_LINES = 200
 
 _CTIME = re.compile(r"\S+ (\w{3} [ \d]?\d \d\d:\d\d:\d\d \d{4})")
-_DMESG_ISO = re.compile(r"[-\d]{10}T[:\d]{8},\d{6}[-+].*")
 _YEARLESS = re.compile(r"(\w{3} [ \d]?\d) ([\d:.,]+)")
-_OTHER_PROGRAM = re.compile(r"[\w.-]++ [\w./()@-]++(?:\[\d++\])?: ")
 _MENTION = re.compile(r"Xid \((?:PCI:|[0-9a-f]{4}:)|NVRM: GPU .{0,40} fallen off the bus")
 _WHOLE = re.compile(r"\): \d{1,6},|fallen off the bus")
 _FABRIC_MANAGER = re.compile(r"^\[\w{3} \d\d \d{4} [\d:]{8}\] \[[A-Z]+\] \[tid \d+\]", re.M)
@@ -37,11 +39,14 @@ _FABRIC_MANAGER = re.compile(r"^\[\w{3} \d\d \d{4} [\d:]{8}\] \[[A-Z]+\] \[tid \
 
 def recognise(file: Input) -> bool:
     lines = [parse_line(text) for text in file.head_text.split("\n") if text.strip()]
-    if any(line.tagged or may_tell(line.message) for line in lines):
+    if any(line.program == KERNEL or may_tell(line.kernel_message) for line in lines):
         return True
     if lines and _MENTION.search(lines[0].message):  # behind a prefix that is not known
         return True
-    return 2 * sum(map(_looks_logged, lines[:_HEAD_LINES])) > len(lines[:_HEAD_LINES])
+    lines = [
+        line for line in lines[:_HEAD_LINES] if not line.message.startswith("-- ")
+    ]  # journalctl's remarks
+    return 2 * sum(map(_looks_logged, lines)) > len(lines)
 
 
 def recognise_fabric_manager(file: Input) -> bool:
@@ -51,35 +56,42 @@ def recognise_fabric_manager(file: Input) -> bool:
 def _looks_logged(line: Line) -> bool:
     if line.time is None:
         return line.uptime_ms is not None
-    return bool(_by_dmesg(line.time) or _OTHER_PROGRAM.match(line.message))
+    return bool(_by_dmesg(line.time) or line.program)
 
 
 def _by_dmesg(time: str) -> bool:
-    return bool(_CTIME.fullmatch(time) or _DMESG_ISO.fullmatch(time))
+    return bool(_CTIME.fullmatch(time) or DMESG_ISO.fullmatch(time))
 
 
-def _is_unread(message: str) -> bool:
+def _is_unread(line: Line) -> bool:
     """Of a message that gave no event: it is torn or behind an unknown prefix, not a twin or a detail."""
-    return bool(_MENTION.search(message)) and not (may_tell(message) and _WHOLE.search(message))
+    is_whole = may_tell(line.kernel_message) and _WHOLE.search(line.message)
+    return bool(_MENTION.search(line.message)) and not is_whole
 
 
-def read(file: Input) -> Iterator[Observation]:
+def read(file: Input) -> Iterator[Observation | HostLog]:
     notes, dates = file.notes, _Dates(file)
-    notes.say("read as a kernel log")
+    notes.say("read as a kernel or system log")
+    patterns = _Patterns(file, dates) if file.options.imports else None
     hosts: defaultdict[str | None, _Host] = defaultdict(_Host)
     last, from_kernel, kinds = parse_line(""), False, set()
     for text in file.lines():
         line = parse_line(text)
-        if line.time is None and line.uptime_ms is None:  # A further line of the message above.
-            line = last._replace(message=line.message, host=line.host or last.host, tagged=line.tagged)
+        is_further = not (line.is_dated or line.program) and last.is_dated
+        if not line.is_dated:  # It has the time of the message above.
+            program = line.program or last.program
+            line = last._replace(message=line.message, host=line.host or last.host, program=program)
         last = line
-        from_kernel = from_kernel or line.tagged or line.time is None or _by_dmesg(line.time)
+        by_kernel = line.program == KERNEL if line.program else line.time is None or _by_dmesg(line.time)
+        from_kernel = from_kernel or by_kernel
         host = hosts[line.host]
         if len(hosts) > MAX_HOSTS:
             raise InputError(f"it names more than {MAX_HOSTS:,} hosts")
         elapsed_ms = host.elapsed_ms(line)
         event = None
-        if may_tell(line.message):
+        if patterns and not is_further and not text.startswith("-- "):
+            yield from patterns.add(line, elapsed_ms, host.boots)
+        if may_tell(line.kernel_message):
             try:
                 time_ms = dates.of(line, elapsed_ms, host.boots)
             except ValueError as error:
@@ -87,7 +99,7 @@ def read(file: Input) -> Iterator[Observation]:
                 continue
             event = host.messages.read(time_ms, line.message)
         if event is None:
-            if ("Xid" in text or "fallen" in text) and _is_unread(line.message):
+            if ("Xid" in text or "fallen" in text) and _is_unread(line):
                 notes.bad_line(f"{quoted(text)} tells of an Xid, but not in a known form")
         elif host.repeats.admit(time_ms, event):
             kinds.add(event.kind)
@@ -98,6 +110,8 @@ def read(file: Input) -> Iterator[Observation]:
             )
         else:
             notes.count(f"repeats of an event past {REPEATS_PER_SECOND} in a second skipped")
+    if patterns:
+        yield from patterns.rest()
     if notes.problems or kinds - {"boot"}:
         return
     if kinds:
@@ -110,6 +124,28 @@ def read(file: Input) -> Iterator[Observation]:
         raise NoTelemetryError("it is a system log with no lines of the kernel's; try journalctl -k")
 
 
+class _Patterns:
+    def __init__(self, file: Input, dates: "_Dates") -> None:
+        self._notes, self._dates = file.notes, dates
+        self._tally = Tally(MAX_PATTERNS_HELD)
+        self._host = ""
+
+    def add(self, line: Line, elapsed_ms: int, boots: int) -> Iterator[HostLog]:
+        host = self._host = line.host or self._host
+        try:
+            if len(host) > MAX_NAME_CHARACTERS or not host.isprintable():
+                raise ValueError(f"{quoted(host)} is not a host's name")
+            if line.message.strip():
+                self._tally.add(host, self._dates.of(line, elapsed_ms, boots), line)
+        except ValueError as error:
+            if not may_tell(line.kernel_message):  # Those are counted as events that were skipped.
+                self._notes.bad_line(str(error))
+        return (HostLog("", "", *counts) for counts in self._tally.overflow())
+
+    def rest(self) -> Iterator[HostLog]:
+        return (HostLog("", "", *counts) for counts in self._tally.take())
+
+
 class _Host:
     def __init__(self) -> None:
         self.messages = Messages()
@@ -120,7 +156,7 @@ class _Host:
     def elapsed_ms(self, line: Line) -> int:
         """Since the first boot in the file, as if each began where the one before ends."""
         if line.uptime_ms is None:
-            self._uptime_ms += may_tell(line.message)  # Without any time, order is all there is.
+            self._uptime_ms += may_tell(line.kernel_message)  # Without any time, order is all there is.
             return self._booted_ms + self._uptime_ms
         slack_ms = 0 if line.message.startswith("Linux version ") else _DISORDER_MS
         if line.uptime_ms < self._uptime_ms - slack_ms:

@@ -1,1 +1,1 @@
-"""The kernel log: its lines, the GPU events in them, and following it as it grows."""
+"""The kernel log and other system logs: their lines, GPU events and patterns, and following them."""

@@ -1,4 +1,4 @@
-"""How far the kernel log has been read, kept for the next start."""
+"""How far a log has been read, kept for the next start."""
 
 import logging
 from pathlib import Path
@@ -17,6 +17,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     inode: int = 0  # of a file, with the next two
     offset: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
     checksum: int = 0  # of the bytes before the offset, which shows that they are still the same ones
+    journal: str = ""  # of the journal: its own cursor
 
 
 class CursorFile:
@@ -31,7 +32,7 @@ class CursorFile:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, msgspec.DecodeError) as error:
-            log.warning("can't use %s (%s), so the kernel log is read from now on", self._path, error)
+            log.warning("can't use %s (%s), so its log is read from now on", self._path, error)
         return self._saved
 
     def save(self, cursor: Cursor) -> None:

@@ -29,8 +29,8 @@ _BOOT = re.compile(r"Linux version \d")
 _PROCESS = re.compile(r"pid=[^,]*, (?:name=.{0,15}, )?")
 _FATALITY = re.compile(r"\b(non-? ?)?fatal\b", re.I)
 _NEW_ACTION = re.compile(r"recovery action changed from .{0,80} to 0x([0-9a-f]{1,2})\b")
-# How /dev/kmsg and rsyslog write the line ends inside a message.
-_LINE_END = re.compile(r"(?:\\x0a|#012)\s*(?:NVRM: )?")
+# How /dev/kmsg, rsyslog and the journal write the line ends inside a message.
+_LINE_END = re.compile(r"(?:\\x0a|#012|\n)\s*(?:NVRM: )?")
 
 
 def may_tell(message: str) -> bool:

@@ -17,8 +17,8 @@ from racksense.producers.kernel_log.lines import Line, parse_line
 log = logging.getLogger(__name__)
 
 MAX_LINE_BYTES = 2**13  # The kernel's own limit for a record. The rest of a longer line is dropped.
+CHUNK_BYTES = 2**16
 
-_CHUNK_BYTES = 2**16
 _CHECKED_BYTES = 256
 
 
@@ -49,15 +49,19 @@ def _open(path: Path) -> int:
     return os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
 
 
-class _Splitter:
-    def __init__(self) -> None:
+class Splitter:
+    def __init__(self, max_bytes: int = MAX_LINE_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._unfinished = b""
 
     def lines(self, chunk: bytes) -> list[Line]:
+        return list(map(parse_line, self.texts(chunk)))
+
+    def texts(self, chunk: bytes) -> list[str]:
         *lines, rest = (self._unfinished + chunk).split(b"\n")
         # A file that was truncated under its writer starts with NULs.
-        self._unfinished = rest.lstrip(b"\0")[:MAX_LINE_BYTES]
-        return [parse_line(line.lstrip(b"\0")[:MAX_LINE_BYTES].decode(errors="replace")) for line in lines]
+        self._unfinished = rest.lstrip(b"\0")[: self._max_bytes]
+        return [line.lstrip(b"\0")[: self._max_bytes].decode(errors="replace") for line in lines]
 
 
 class _Device:
@@ -66,7 +70,7 @@ class _Device:
     def __init__(self, path: Path, cursor: Cursor, *, at_end: bool) -> None:
         self.cursor = cursor
         self._descriptor = _open(path)
-        self._splitter = _Splitter()
+        self._splitter = Splitter()
         self._skipping = at_end
         self._is_new = True
         self._has_overflowed = False
@@ -88,7 +92,7 @@ class _Device:
     def _read(self) -> bytes:
         while True:
             try:
-                return os.read(self._descriptor, _CHUNK_BYTES)
+                return os.read(self._descriptor, CHUNK_BYTES)
             except BlockingIOError:
                 return b""
             except BrokenPipeError:  # The next read gives the oldest record that is left.
@@ -105,7 +109,7 @@ class _File:
         self.cursor = cursor
         self._path = path
         self._descriptor = _open(_renamed(path, cursor))
-        self._splitter = _Splitter()
+        self._splitter = Splitter()
         self._offset = 0
         status = os.fstat(self._descriptor)
         if at_end:
@@ -130,7 +134,7 @@ class _File:
         os.close(self._descriptor)
 
     def _rest(self) -> Iterator[tuple[Line, bool]]:
-        while chunk := os.pread(self._descriptor, _CHUNK_BYTES, self._offset):
+        while chunk := os.pread(self._descriptor, CHUNK_BYTES, self._offset):
             for line in self._splitter.lines(chunk):
                 yield line, True
             if b"\n" in chunk:
@@ -149,7 +153,7 @@ class _File:
         return self._checksum(self.cursor.offset) == self.cursor.checksum
 
     def _restart(self, offset: int) -> None:
-        self._splitter, self._offset = _Splitter(), offset
+        self._splitter, self._offset = Splitter(), offset
         self._mark(offset)
 
     def _mark(self, offset: int) -> None:

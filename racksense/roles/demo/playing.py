@@ -15,7 +15,9 @@ from racksense.monitoring import Vitals
 from racksense.processors.runners.in_process import Input
 from racksense.roles.demo import site
 from racksense.roles.demo.guarding import Guards
+from racksense.roles.demo.logs import Logs
 from racksense.roles.demo.sampling import QUIET_SECONDS, intervals
+from racksense.roles.demo.sheets import sheets
 from racksense.roles.demo.story import MENDED_LEAF, OPERATOR, Story
 from racksense.roles.machine import Machine, open_machine
 from racksense.schemas.actions import Action
@@ -44,6 +46,7 @@ class Player:
         self._reached_ms = story.start_ms
         self._fleet = site.new_fleet(self.run, story.start_ms)
         self._fleet.interval_ms = QUIET_SECONDS * 1000
+        self._logs = Logs(self._fleet)
         self._intervals = intervals(story.spells, story.present_seconds)
         self._injections = story.injections()
         self._commands = deque(story.commands())
@@ -65,6 +68,7 @@ class Player:
 
         def take(history: History) -> None:
             self._history = history
+            history.add(list(sheets(self.run, self._fleet.start_ms)))
             share(history)
 
         config = config.model_copy(update={"rules": site.RULES})
@@ -116,6 +120,7 @@ class Player:
             due.append(self._commands.popleft())
         messages = list(fleet.step())
         self._guards.step(messages)
+        self._logs.step(messages, fleet.injections)
         self._feed([*due, *messages])
         self._tick(time_ms + 1)  # The correlator takes what lies before a tick.
         fleet.injections = [each for each in fleet.injections if each.end_seconds > elapsed]
