@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import computed_field
 
+from racksense.api.access import Admitted
 from racksense.api.backend import Backend, Served
 from racksense.api.commands import Accepted, Issuer, Issuing, Noted
+from racksense.api.passkeys import Challenge, Credential, keeper, proven_name
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
-from racksense.schemas.actions import UNDER_WAY, in_words, objection
+from racksense.schemas.actions import UNDER_WAY, in_words, lacks_reason, objection
 
 router = APIRouter(prefix="/actions", tags=["Actions"])
 
@@ -62,6 +64,15 @@ class ActionFilter(Paged):
     """As things stood then. Default: now."""
 
 
+class Answer(Noted):
+    passkey: Credential | None = None
+    """The assertion that answers `/challenge`."""
+
+
+class Intent(Noted):
+    verb: Literal["approve", "reject", "applied", "undo"]
+
+
 @router.get("")
 def list_actions(backend: Served, asked: Annotated[ActionFilter, Query()]) -> Page[Action]:
     """The latest revision of each action, the last to change first."""
@@ -83,38 +94,49 @@ def list_action_revisions(backend: Served, id: Text, asked: Annotated[InRun, Que
     return Page(items=_revisions(backend, id, asked), next=None)
 
 
+@router.post("/{id}/challenge")
+def begin_answer(backend: Served, caller: Admitted, id: Text, request: Intent) -> Challenge:
+    """What a passkey signs. It is good only for this caller, action, verb and note."""
+    _revisions(backend, id, InRun())
+    return Challenge(options=keeper(backend).begin_proof(caller.name, (id, request.verb, request.note)))
+
+
 @router.post("/{id}/approve", status_code=202)
-def approve_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+def approve_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
     """Let a proposed action happen. Its next revision says whether this came in time."""
-    return _answer(issuer, "approve", id, request.note)
+    return _answer(issuer, "approve", id, request)
 
 
 @router.post("/{id}/reject", status_code=202)
-def reject_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+def reject_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
     """Turn down a proposed or advised action. Its next revision says whether this came in time."""
-    return _answer(issuer, "reject", id, request.note)
+    return _answer(issuer, "reject", id, request)
 
 
 @router.post("/{id}/applied", status_code=202)
-def mark_action_applied(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+def mark_action_applied(issuer: Issuing, id: Text, request: Answer) -> Accepted:
     """Say that an advised change has been made by hand."""
-    return _answer(issuer, "applied", id, request.note)
+    return _answer(issuer, "applied", id, request)
 
 
 @router.post("/{id}/undo", status_code=202)
-def undo_action(issuer: Issuing, id: Text, request: Noted) -> Accepted:
+def undo_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
     """Put the target back to what it was. That is a new action, whose `undoes` names this one."""
-    return _answer(issuer, "undo", id, request.note)
+    return _answer(issuer, "undo", id, request)
 
 
-def _answer(issuer: Issuer, verb: str, id: str, note: str) -> Accepted:
+def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
     action = _revisions(issuer.backend, id, InRun())[-1]
     beside = Filter(issuer.backend, InRun()).equal(target=action.target)
     others = (each.id for each in beside.rows(Action, "actions") if each.state in UNDER_WAY)
     why = objection(verb, action.state, action.previous, next(others, None))
     if why and not issuer.is_repeat():
         raise HTTPException(409, f"the action {why}")
-    return issuer.issue(verb, f"action/{id}", note=note)
+    if lacks_reason(verb, action.state, action.changed_by, request.note):
+        raise HTTPException(422, "note: rejecting the supervisor's proposal takes a reason")
+    # A repeat is checked too: the control log forgets old keys, and would take it for a new command.
+    name = proven_name(issuer.backend, issuer.caller.name, (id, verb, request.note), request.passkey)
+    return issuer.issue(verb, f"action/{id}", note=request.note, issued_by=name)
 
 
 def _revisions(backend: Backend, id: str, asked: InRun) -> list[Action]:

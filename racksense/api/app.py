@@ -20,11 +20,13 @@ from racksense.api import (
     gpus,
     incidents,
     overview,
+    passkeys,
     power,
     racks,
     search,
     silences,
     summary,
+    supervisor,
     tickets,
     traces,
 )
@@ -35,6 +37,7 @@ from racksense.api.queries import Model
 from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
 from racksense.roles.racks import RefusedError, UnknownRackError
+from racksense.supervisor.passkeys import NotProvenError
 
 _ROUTERS = (
     summary,
@@ -47,6 +50,8 @@ _ROUTERS = (
     tickets,
     silences,
     actions,
+    supervisor,
+    passkeys,
     commands,
     fabric,
     racks,
@@ -118,6 +123,8 @@ async def _explain(_: Request, error: Exception) -> Response:
             status, text = 404, str(error)
         case RefusedError():
             status, text = 409, str(error)
+        case NotProvenError():
+            status, text = 403, str(error)
         case InputError():
             status, text = 422, str(error)
         case RacksenseError():

@@ -18,11 +18,13 @@ from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
 from racksense.monitoring import Vitals
 from racksense.roles.racks import Follower
+from racksense.roles.supervisor import Supervisor
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.history import History, fleet
 from racksense.sinks.history.recordings import Archive, Selection
 from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS
+from racksense.supervisor.passkeys import Passkeys
 from racksense.times import now_ms, to_ms
 
 Row: TypeAlias = dict[str, Any]
@@ -49,6 +51,15 @@ class Backend:
     @cached_property
     def racks(self) -> Follower:
         return Follower(self.config)
+
+    @cached_property
+    def supervisor(self) -> Supervisor:
+        return Supervisor(self.config, self.select, self.run, self.clock_ms)
+
+    @cached_property
+    def passkeys(self) -> Passkeys | None:
+        origin = self.config.passkeys.origin
+        return Passkeys(self.config.data_dir, origin) if origin else None
 
     def attach(self, history: History) -> None:
         """The role calls this once it has the history open. Until then, queries are refused."""

@@ -83,8 +83,9 @@ class Issuer:
         query = Filter(self.backend, InRun()).equal(key=self.key)
         return bool(query.select(f"SELECT 1 FROM decisions WHERE {query.take()} LIMIT 1"))
 
-    def issue(self, verb: str, target: str, value: str = "", note: str = "") -> Accepted:
-        command = Command(self.key, self.backend.clock_ms(), self.caller.name, verb, target, value, note)
+    def issue(self, verb: str, target: str, value: str = "", note: str = "", issued_by: str = "") -> Accepted:
+        name = issued_by or self.caller.name
+        command = Command(self.key, self.backend.clock_ms(), name, verb, target, value, note)
         (decision,) = decide(self.backend.config, [command], DECISION_SECONDS)
         if decision.refusal:
             raise HTTPException(409, f"refused: {decision.refusal}")

@@ -35,6 +35,7 @@ COMMANDS = {
     "retire": "forget a GPU or host that is gone for good",
     "rack": "show, reserve and repair whole racks",
     "actions": "list, approve, reject or undo actions",
+    "supervisor": "show the reliability goal and the hosts at risk, and answer proposals",
     "audit": "check that the audit log is as it was written",
     "ask": "answer a question in plain language from the history",
     "sql": "query the history",

@@ -12,7 +12,7 @@ from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.roles.actuator import live_actions
 from racksense.roles.commands import decide, new_command
-from racksense.schemas.actions import UNDER_WAY, UNFINISHED, Action, objection
+from racksense.schemas.actions import UNDER_WAY, UNFINISHED, Action, lacks_reason, objection
 from racksense.sinks.actuators import junos_lines
 from racksense.times import now_ms
 
@@ -37,20 +37,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     junos.add_argument("--drop-profile", metavar="NAME", help="the profile of the queue that carries RoCE")
     add_config(junos, kafka=True, data_dir=True)
     for verb, summary in _ANSWERS.items():
-        answer = verbs.add_parser(verb, help=summary, description=summary)
-        answer.add_argument("id", metavar="ID", help="the action's id, or its start")
-        commanding.add_arguments(answer)
+        asking = verbs.add_parser(verb, help=summary, description=summary)
+        asking.add_argument("id", metavar="ID", help="the action's id, or its start")
+        commanding.add_arguments(asking)
 
 
 def run(options: argparse.Namespace) -> None:
     config = config_from(options)
-    actions = live_actions(config)
     if options.verb == "list":
-        _list(actions, options)
+        _list(live_actions(config), options)
     elif options.verb == "junos":
-        _print_junos(_find(actions, options.id), options.drop_profile)
+        _print_junos(_find(live_actions(config), options.id), options.drop_profile)
     else:
-        print(printable(action_text(_answer(config, actions, options))))
+        print(printable(action_text(answer(config, options))))
 
 
 def _list(actions: list[Action], options: argparse.Namespace) -> None:
@@ -79,12 +78,15 @@ def _print_junos(action: Action, drop_profile: str | None) -> None:
     print("\n".join(lines))
 
 
-def _answer(config: Config, actions: list[Action], options: argparse.Namespace) -> Action:
+def answer(config: Config, options: argparse.Namespace) -> Action:
     """The correlator has the last word, so this waits for the revision that shows it."""
+    actions = live_actions(config)
     verb, action = options.verb, _find(actions, options.id)
     others = (each.id for each in actions if each.target == action.target and each.state in UNDER_WAY)
     if why := objection(verb, action.state, action.previous, next(others, None)):
         raise InputError(printable(f"action {action.id} {why}"))
+    if lacks_reason(verb, action.state, action.changed_by, options.note):
+        raise InputError("rejecting the supervisor's proposal takes a reason: give --note")
     command = new_command(verb, f"action/{action.id}", note=options.note, key=options.key)
     if refusal := decide(config, [command], options.timeout)[0].refusal:
         raise InputError(f"refused: {refusal}")

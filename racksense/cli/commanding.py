@@ -8,9 +8,9 @@ from racksense.errors import InputError
 from racksense.roles.commands import decide, new_command
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *other_names_of_note: str) -> None:
     add_config(parser, kafka=True, data_dir=True)
-    parser.add_argument("--note", default="", help="why; kept with the command")
+    parser.add_argument("--note", *other_names_of_note, default="", help="why; kept with the command")
     parser.add_argument("--key", help="an idempotency key: with the same key, a second try changes nothing")
     parser.add_argument(
         "--timeout",

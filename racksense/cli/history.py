@@ -21,5 +21,5 @@ def run(options: argparse.Namespace) -> None:
 
     with monitor(config.monitoring, "history", options.metrics_port) as vitals:
         backend = api.Backend(config, vitals)
-        with api.serve(backend):
+        with api.serve(backend), backend.supervisor.running():
             keep_history(config, stop, vitals, backend.attach)

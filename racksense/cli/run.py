@@ -41,6 +41,7 @@ def run(options: argparse.Namespace) -> None:
         stack.enter_context(api.serve(backend))
         show = Printer(options.json).show
         machine = stack.enter_context(open_machine(config, stop, show, LIVE, vitals, backend.attach))
+        stack.enter_context(backend.supervisor.running())
         mode = "tickets go to ServiceNow" if config.servicenow.deliver else "tickets are in shadow mode"
         log.info("monitoring; state and history are in %s; %s", config.data_dir, mode)
         with open_sampler(config) as sampler:

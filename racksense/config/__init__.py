@@ -15,6 +15,7 @@ from racksense.config.paging import PagingConfig
 from racksense.config.rules import Rules
 from racksense.config.section import FilePath, Section
 from racksense.config.servicenow import ServiceNowConfig
+from racksense.config.supervisor import PasskeysConfig, SupervisorConfig
 
 
 class Config(Section):
@@ -30,6 +31,8 @@ class Config(Section):
     paging: PagingConfig = PagingConfig()
     actuators: Actuators = {}
     audit: AuditConfig = AuditConfig()
+    supervisor: SupervisorConfig = SupervisorConfig()
+    passkeys: PasskeysConfig = PasskeysConfig()
     api: ApiConfig = ApiConfig()
     monitoring: MonitoringConfig = MonitoringConfig()
     assistant: AssistantConfig = AssistantConfig()

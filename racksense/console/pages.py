@@ -17,4 +17,5 @@ PAGES = (
     Page("/power", "Power", "power"),
     Page("/incidents", "Incidents", "incidents"),
     Page("/actions", "Actions", "actions"),
+    Page("/supervisor", "Supervisor", "supervisor"),
 )

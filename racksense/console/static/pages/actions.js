@@ -1,13 +1,12 @@
 // Actions: those that wait for a person and those that have passed, at /actions, and one at /actions/ID.
 
-import { clock } from "../shell/clock.js";
 import { el, render } from "../shell/dom.js";
-import { moment, number, span, toMs } from "../shell/format.js";
+import { moment, number } from "../shell/format.js";
 import { address, incidentUrl } from "../shell/links.js";
 import { empty } from "../shell/states.js";
 import { table } from "../shell/table.js";
 import { dropdown, facts, panel } from "../shell/widgets.js";
-import { actionColumns, actionLink, actionState, actionTitle, actionMark, answerButtons, answers } from "./parts/actions.js";
+import { actionColumns, actionLink, actionState, actionTitle, actionMark, answerButtons, answers, expiry } from "./parts/actions.js";
 import { commands } from "./parts/commands.js";
 import { deviceLink } from "./parts/devices.js";
 import { timeline } from "./parts/timeline.js";
@@ -21,6 +20,7 @@ const KINDS = {
   resume: "Resume",
   notify_customer: "Notice",
   failover: "Failover",
+  ticket: "Ticket",
 };
 
 export default async function (page) {
@@ -36,7 +36,7 @@ function showActions(page, button, obstacle) {
     name: "actions",
     key: (action) => action.id,
     atOnce: 25,
-    nothing: () => empty("No actions yet", "Tuners, rack policies and drains propose them. By default they only advise."),
+    nothing: () => empty("No actions yet", "Tuners, rack policies, drains and the supervisor propose them. By default they only advise."),
     columns: [
       ...Object.values(actionColumns),
       { title: "Id", only: "csv", value: (action) => action.id },
@@ -80,8 +80,6 @@ const withIncident = (action, incidents, sinceTime) => ({
   ...action,
   incident: action.incident ?? incidents.find((incident) => answers(action, incident, sinceTime))?.id,
 });
-
-const expiry = ({ expires }) => (toMs(expires) > clock.now() ? `Expires in ${span(toMs(expires) - clock.now())}` : "Expiring");
 
 const context = ({ target, cluster, time, incident }) => [
   deviceLink(target),

@@ -1,9 +1,11 @@
 // An action's state, and the answers that a person can give to it.
 
+import { clock } from "../../shell/clock.js";
 import { el } from "../../shell/dom.js";
-import { moment } from "../../shell/format.js";
+import { moment, span, toMs } from "../../shell/format.js";
 import { address } from "../../shell/links.js";
 import { mark } from "../../shell/marks.js";
+import { signAnswer } from "./passkeys.js";
 
 const STATES = {
   proposed: ["warning", "Awaits approval"],
@@ -26,10 +28,13 @@ const ANSWERS = {
   undo: ["Undo", "A new action puts the target back to what it was before this one, whatever has been set since.", ["done", "unknown"]],
 };
 
+const REASON = { label: "Reason", required: true, placeholder: "Kept as feedback for the supervisor" };
+
 export const actionState = ({ state }) => STATES[state] ?? ["idle", state];
 export const actionMark = (action) => mark(...actionState(action));
 export const actionTitle = ({ summary }) => summary.replace(/^./, (first) => first.toUpperCase());
 export const actionLink = (action) => el("a", { href: address(["actions", action.id]) }, actionTitle(action));
+export const expiry = ({ expires }) => (toMs(expires) > clock.now() ? `Expires in ${span(toMs(expires) - clock.now())}` : "Expiring");
 
 /** A tuner may act before the incident opens, and then can't name it. `sinceTime` is when the action was proposed. */
 export const answers = (action, incident, sinceTime = action.time) =>
@@ -54,6 +59,8 @@ export function answerButtons(action, button) {
         title: `${text}?`,
         text: [el("strong", actionTitle(action)), el("br"), effect],
         confirm: text,
+        ...(verb === "reject" && action.state === "proposed" && action.changed_by === "supervisor" && { note: REASON }),
+        sign: ({ note }) => signAnswer(action.id, verb, note),
         request: () => [`/actions/${encodeURIComponent(action.id)}/${verb}`, {}],
         done: "Your answer is recorded. The action shows it in a moment.",
       });

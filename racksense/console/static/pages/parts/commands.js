@@ -3,6 +3,8 @@
 import { currentRun, newKey, post, whoami } from "../../shell/api.js";
 import { el, render } from "../../shell/dom.js";
 
+const NOTE = { label: "Note", required: false, placeholder: "Optional. Kept with your name" };
+
 /** Resolves to {button, obstacle}. `obstacle` says why this viewer's buttons are disabled, or is null. */
 export async function commands(page) {
   const why = await whyNot();
@@ -25,8 +27,9 @@ async function whyNot() {
   return role === "operate" ? null : `You (${name}) may only read. Changes take a token with the operate role.`;
 }
 
-/** `request(values)` gives the path and the body, from the values of `fields` by their names. */
-function ask(page, { title, text, fields = [], confirm, request, done }) {
+/** `request(values)` gives the path and the body, from the values of `fields` by their names. `sign(values)` resolves
+ *  to more of the body, anew for each try. A null `note` asks for none. */
+function ask(page, { title, text, fields = [], note = NOTE, confirm, request, sign = null, done }) {
   const problem = el("p.asking-problem", { role: "alert" });
   const submit = el("button.primary", confirm);
   // A second try after a lost answer must be the same command, down to a time that it took from the clock.
@@ -39,7 +42,7 @@ function ask(page, { title, text, fields = [], confirm, request, done }) {
     const [path, body] = attempt.sent;
     submit.disabled = true;
     try {
-      await post(path, { ...body, note: values.note }, attempt.key);
+      await post(path, { ...body, note: values.note, ...(await sign?.(values)) }, attempt.key);
       dialog.close();
       announce(done);
       // The history is up to 3 s behind the command.
@@ -60,7 +63,7 @@ function ask(page, { title, text, fields = [], confirm, request, done }) {
       el("h2", title),
       el("p", text),
       fields,
-      field("Note", el("input", { name: "note", maxlength: 500, autocomplete: "off", placeholder: "Optional. Kept with your name" })),
+      note && field(note.label, el("input", { name: "note", maxlength: 500, autocomplete: "off", required: note.required, placeholder: note.placeholder })),
       problem,
       el(".controls", el("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), submit),
     ),

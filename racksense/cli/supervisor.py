@@ -1,0 +1,201 @@
+"""racksense supervisor: the goal, ranks and proposals; answers to those, and the passkeys that may give them."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+from racksense.cli import actions, commanding, stored
+from racksense.cli.lines import action_text, clock, printable
+from racksense.cli.options import add_config, config_from
+from racksense.cli.sql import table
+from racksense.config import Config
+from racksense.errors import InputError
+from racksense.roles.supervisor import Supervisor
+from racksense.roles.tools.stored import choose_run, open_sql
+from racksense.schemas.actions import UNFINISHED
+from racksense.supervisor.goal import Loss
+from racksense.supervisor.observe import runs
+from racksense.supervisor.orient import explain
+from racksense.supervisor.passkeys import INVITATION_MS, PasskeyFile
+from racksense.supervisor.report import Report, feedback, feedback_csv, fields
+from racksense.times import iso, now_ms, span
+
+_READINGS = {
+    "show": "the goal, the ranks and what waits for you",
+    "goal": "healthy GPU-hours against the goal, and what cost the most",
+    "ranks": "clusters and hosts by risk, with the reasons",
+    "proposals": "what waits for a person",
+    "feedback": "export every approval and rejection, as JSON lines",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+
+    def add(verb: str, summary: str) -> argparse.ArgumentParser:
+        return verbs.add_parser(verb, help=summary, description=summary)
+
+    for verb, summary in _READINGS.items():
+        reading = add(verb, summary)
+        add_config(reading, data_dir=True)
+        stored.add_run(reading)
+        form = reading.add_mutually_exclusive_group()
+        form.add_argument("--json", action="store_true", help="one object a line")
+        if verb == "feedback":
+            form.add_argument("--csv", action="store_true", help="for a spreadsheet")
+        elif verb != "goal":
+            reading.add_argument("--all", action="store_true", help="every ranked host, and ended proposals")
+    for verb, summary in (("approve", "let a proposal happen"), ("reject", "turn one down, and say why")):
+        answer = add(verb, summary)
+        answer.add_argument("id", metavar="ID", help="the proposal's id, or its start")
+        commanding.add_arguments(answer, "--reason")
+    invite = add("invite", "print a code with which one passkey can be registered")
+    invite.add_argument("token", metavar="TOKEN", help="the name of the API token that it is for")
+    revoke = add("revoke", "remove a passkey")
+    revoke.add_argument("id", metavar="ID")
+    for each in (invite, revoke, add("passkeys", "list the passkeys")):
+        add_config(each, data_dir=True)
+
+
+def run(options: argparse.Namespace) -> None:
+    config = config_from(options)
+    if options.verb in ("approve", "reject"):
+        if options.verb == "reject" and not options.note.strip():
+            raise InputError("a rejection needs a reason: give --reason")
+        print(printable(action_text(actions.answer(config, options))))
+    elif options.verb not in _READINGS:
+        _manage_passkeys(config, options)
+    elif options.verb == "feedback":
+        rows = feedback(_read(config, options.run).record)
+        sys.stdout.write(feedback_csv(rows) if options.csv else "".join(f"{json.dumps(r)}\n" for r in rows))
+    else:
+        _print(_read(config, options.run), config, options)
+
+
+def _read(config: Config, wanted: str | None) -> Report:
+    with open_sql(config) as sql:
+
+        def select(query: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
+            rows: list[dict[str, Any]] = sql({"query": query, "parameters": dict(parameters)})
+            return rows
+
+        return Supervisor(config, select, choose_run(runs(select), wanted, "GPUs"), None).report()
+
+
+def _print(report: Report, config: Config, options: argparse.Namespace) -> None:
+    parts = {"goal": _goal, "ranks": _ranks, "proposals": _proposals}
+    for number, part in enumerate(parts.values() if options.verb == "show" else [parts[options.verb]]):
+        objects, lines = part(report, config, getattr(options, "all", False))
+        if options.json:
+            sys.stdout.writelines(f"{json.dumps(each)}\n" for each in objects)
+        else:
+            print("\n" * bool(number) + "\n".join(map(printable, lines)))
+
+
+_Part = tuple[list[dict[str, Any]], Iterator[str]]
+_HOSTS_SHOWN = 20
+
+
+def _goal(report: Report, config: Config, _: bool) -> _Part:
+    def named(losses: list[Loss]) -> str:
+        return ", ".join(f"{each.name} {each.gpu_hours:,.1f}" for each in losses[:3])
+
+    def lines() -> Iterator[str]:
+        period = span(config.supervisor.goal_days * 86_400)
+        yield f"Healthy GPU-hours in the {period} up to {clock(report.seen.time_ms)} UTC"
+        yield from table(
+            ["cluster", "healthy %", "goal %", "", "healthy", "lost", "budget", "lost to", "lost on"],
+            [
+                [
+                    goal.cluster or "(all)",
+                    "" if goal.healthy_percent is None else round(goal.healthy_percent, 3),
+                    goal.goal_percent,
+                    {True: "met", False: "missed", None: "no data"}[goal.met],
+                    *(
+                        round(n, 1)
+                        for n in (goal.healthy_gpu_hours, goal.lost_gpu_hours, goal.budget_gpu_hours)
+                    ),
+                    named(goal.lost_to),
+                    named(goal.costliest_hosts),
+                ]
+                for goal in report.goals
+            ],
+        )
+
+    when = {"time": iso(report.seen.time_ms), "goal_days": config.supervisor.goal_days}
+    return [{"type": "goal"} | when | fields(goal) for goal in report.goals], lines()
+
+
+def _ranks(report: Report, config: Config, everything: bool) -> _Part:
+    def lines() -> Iterator[str]:
+        if not report.hosts:
+            yield "No host has any evidence of risk."
+            return
+        yield from table(
+            ["rank", "cluster", "points per host", "why"],
+            [
+                [each.rank, each.cluster, round(each.points_per_host, 3), explain(each.contributions, 3)]
+                for each in report.clusters
+            ],
+        )
+        yield ""
+        rows = []
+        for each in report.hosts if everything else report.hosts[:_HOSTS_SHOWN]:
+            choice = report.plan.choices.get(each.host)
+            who = (choice.technician or f"(needs {choice.skill})") if choice else ""
+            rows.append(
+                [each.rank, each.host, each.cluster, round(each.points, 1), who, explain(each.contributions)]
+            )
+        yield from table(["rank", "host", "cluster", "points", "technician", "why"], rows)
+        if more := len(report.hosts) - len(rows):
+            yield f"and {more:,} more; --all shows them."
+        if report.seen.cut_short:
+            yield "There is too much evidence, so the oldest is left out."
+
+    objects = [{"type": "cluster"} | fields(each) for each in report.clusters]
+    return objects + [{"type": "host"} | report.host_fields(each) for each in report.hosts], lines()
+
+
+def _proposals(report: Report, _: Config, everything: bool) -> _Part:
+    rows = [each for each in report.proposals() if everything or each["state"] in (*UNFINISHED, "suggested")]
+
+    def lines() -> Iterator[str]:
+        for each in rows:
+            yield f"{each['id'] or '-':16}  {each['state']}: {each['summary']}"
+            yield f"    {each['reason']}"
+            if each["verdict"]:
+                yield f"    {each['verdict']} by {each['answered_by']}: {each['answer']}".rstrip(": ")
+        if any(each["state"] == "suggested" for each in rows):
+            yield "What is only suggested can be answered once a running supervisor has proposed it."
+        if any(each["state"] == "proposed" for each in rows):
+            yield "Answer with `racksense supervisor approve ID`, or `reject ID --reason WHY`."
+        if not rows:
+            yield "No proposal waits."
+
+    return [{"type": "proposal"} | each for each in rows], lines()
+
+
+def _manage_passkeys(config: Config, options: argparse.Namespace) -> None:
+    if config.passkeys.origin is None:
+        raise InputError("passkeys are off: give the --config that has [passkeys] and its origin")
+    if not config.data_dir.is_dir():
+        raise InputError(f"there is no data directory {config.data_dir}; name that of the API's process")
+    operators = [token.name for token in config.api.token if token.role == "operate"]
+    operators += ["anonymous"] * (config.api.anonymous_role == "operate")
+    with closing(PasskeyFile(config.data_dir)) as file, file.transaction():
+        if options.verb == "passkeys":
+            rows = [[each.id, each.owner, each.site, clock(each.registered_ms)] for each in file.all()]
+            print("\n".join(table(["id", "token", "site", "registered"], rows)) if rows else "No passkeys.")
+        elif options.verb == "revoke":
+            if not file.revoke(options.id):
+                raise InputError(f"no passkey has the id {options.id!r}; see `racksense supervisor passkeys`")
+            print(f"{options.id}: revoked")
+        elif options.token in operators:
+            print(file.invite(options.token, now_ms()))
+            where = f"{config.passkeys.origin}/supervisor"
+            print(f"Enter it at {where} within {span(INVITATION_MS / 1000)}.", file=sys.stderr)
+        else:
+            raise InputError(f"the config has no [[api.token]] {options.token!r} with the operate role")

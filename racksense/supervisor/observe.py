@@ -1,0 +1,88 @@
+"""Observe: what the history says of each host. Every value is bound, and every answer has a limit."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from racksense.config.rules import Rules
+from racksense.processors.correlating.causes import AT_RISK, NO_WEAR
+from racksense.processors.detecting.xids import classify
+from racksense.schemas.telemetry import DeviceEvent
+from racksense.supervisor import sql
+from racksense.supervisor.facts import (
+    DAY_MS,
+    Evidence,
+    Hours,
+    Observation,
+    Proposal,
+    Record,
+    Technician,
+)
+from racksense.supervisor.orient import WINDOW_DAYS
+
+Select: TypeAlias = Callable[[str, Mapping[str, object]], list[dict[str, Any]]]
+
+MAX_EVIDENCE_ROWS = 50_000  # of each source
+MAX_ROWS = 500_000
+
+_HARDWARE_CLASSES = ("reset", "reboot", "nvlink")
+_MEMORY_NOTICES = (63, 92, 94)  # They ask for nothing, but a kernel log has no other sign of wear.
+
+
+def observe(select: Select, run: str, now_ms: int, goal_days: float, rules: Rules) -> Observation:
+    values = {
+        "run": run,
+        "since_ms": now_ms - WINDOW_DAYS * DAY_MS,
+        "until_ms": now_ms,
+        "codes": hardware_xids(rules),
+        "no_wear": sorted({*NO_WEAR, AT_RISK}),
+    }
+    clusters = dict(_rows(select, sql.FLEET, values))
+    newest = "SELECT * FROM ({}) ORDER BY time_ms DESC, host"
+    sources = [
+        _rows(select, newest.format(query), values, MAX_EVIDENCE_ROWS)
+        for query in (sql.XIDS, sql.INCIDENTS, sql.GROWTH, sql.JOBS)
+    ]
+    spent = _rows(select, sql.HOURS, values | {"since_ms": now_ms - round(goal_days * DAY_MS)})
+    return Observation(
+        now_ms,
+        {host: cluster for host, cluster in clusters.items() if cluster},
+        [Evidence(*row) for rows in sources for row in rows if clusters.get(row[0])],
+        [Hours(clusters.get(row[0]) or "(retired)", *row) for row in spent],
+        [Technician(*row) for row in _rows(select, sql.TECHNICIANS, values)],
+        any(len(rows) == MAX_EVIDENCE_ROWS for rows in sources),
+    )
+
+
+def recall(select: Select, run: str, now_ms: int) -> Record:
+    """Quick, so that an answer shows at once."""
+    values = {"run": run, "since_ms": now_ms - WINDOW_DAYS * DAY_MS, "until_ms": 2**42}
+    proposals = [Proposal(*row) for row in reversed(_rows(select, sql.PROPOSALS, values))]
+    return Record(
+        proposals,
+        dict(_rows(select, sql.CLEARED, values)),
+        frozenset(host for (host,) in _rows(select, sql.DRAINED, values)),
+        frozenset(id for (id,) in _rows(select, sql.STILL_OPEN, values)),
+    )
+
+
+def runs(select: Select) -> list[str]:
+    return [run for (run,) in _rows(select, sql.RUNS, {"run": ""})]
+
+
+def last_heard_ms(select: Select, run: str) -> int:
+    """The present of a run that is not going on: the time of its last GPU sample or finding."""
+    return int(_rows(select, sql.LAST_HEARD, {"run": run})[0][0])
+
+
+def hardware_xids(rules: Rules) -> list[int]:
+    """As the rules class them, so that a site's own [rules.xid] counts here too."""
+    classes = {code: classify(DeviceEvent("xid", "", code), rules)[0] for code in {*range(256), *rules.xid}}
+    return sorted(
+        code
+        for code, kind in classes.items()
+        if kind in _HARDWARE_CLASSES or (code in _MEMORY_NOTICES and kind == "informational")
+    )
+
+
+def _rows(select: Select, query: str, values: Mapping[str, object], limit: int = MAX_ROWS) -> list[Any]:
+    return [tuple(row.values()) for row in select(f"SELECT * FROM ({query}) LIMIT {limit}", values)]
