@@ -18,7 +18,7 @@ STATUS_CHANGES = 10
 HOSTS_IN_RACK, HOSTS_IN_STRIPE = 4, 64
 
 # As host_name and gpu_id have them, and the index.
-_GPU = """
+GPU_COLUMNS = """
     concat('n', leftPad(toString(intDiv(n, 8)), 5, '0')),
     concat('GPU-', leftPad(toString(n), 36, '0')),
     n % 8"""
@@ -67,7 +67,7 @@ def add_samples(client: Any, stream: str, gpus: int, steps: int, start_seconds: 
             ecc_dbe_volatile, stream, loaded)
         WITH intDiv(number, {hour}) % {gpus} AS n,
             intDiv(number, {hour * gpus}) * {hour} + number % {hour} AS step
-        SELECT 'live', toDateTime({start_seconds} + step * 10), '{CLUSTER}', {_GPU}, 58 + rand(1) % 8,
+        SELECT 'live', toDateTime({start_seconds} + step * 10), '{CLUSTER}', {GPU_COLUMNS}, 58 + rand(1) % 8,
             80 + rand(2) % 21, 440 + rand(3) % 240000 / 1000, 75000000000, 85000000000,
             if(n % 100 = 3, intDiv(step, 4), 0), 0, '{stream}', toDateTime({start_seconds})
         FROM numbers({gpus * steps})""")
@@ -82,7 +82,7 @@ def add_statuses(client: Any, gpus: int, start_seconds: int) -> None:
             (run, time, cluster, host, gpu, `index`, status, reasons, revision, loaded)
         WITH number % {gpus} AS n, intDiv(number, {gpus}) AS change,
             change = {STATUS_CHANGES - 1} AND cityHash64(n) % 500 = 0 AS hot
-        SELECT 'live', toDateTime({start_seconds} + change), '{CLUSTER}', {_GPU},
+        SELECT 'live', toDateTime({start_seconds} + change), '{CLUSTER}', {GPU_COLUMNS},
             multiIf(hot, 'critical', (intDiv(n, 800) + change) % 8 = 0, 'idle', 'active'),
             if(hot, ['temperature'], []), change * 8 + n % 8, now()
         FROM numbers({gpus * STATUS_CHANGES})""")
