@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from racksense.schemas.jobs import MAX_HOLDERS_PER_GPU, MAX_HOST_BYTES, Job
 from racksense.schemas.logs import MINUTE_MS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.plausible import TIME_RANGE_MS, scrub
@@ -78,6 +79,10 @@ def objection(telemetry: Telemetry) -> str | None:
             return f"a reading has {len(reading.gpus)} GPUs; the limit is {MAX_GPUS_PER_READING}"
         for gpu in reading.gpus:
             names.append(gpu.id)
+            if len(gpu.holders or ()) > MAX_HOLDERS_PER_GPU:
+                return f"a GPU is held by more than {MAX_HOLDERS_PER_GPU} jobs"
+            for holder in gpu.holders or ():
+                names += (holder.scheduler, holder.job, holder.container or holder.job)
             if gpu.info:
                 names += filter(None, (gpu.info.model, gpu.info.serial, gpu.info.pci_address))
         for devices in (reading.nics, reading.ports, reading.bgp_sessions, reading.banks, reading.parts):
@@ -87,12 +92,26 @@ def objection(telemetry: Telemetry) -> str | None:
                 )
         for named in (reading.nics, reading.ports, reading.banks, reading.parts):
             names += [device.name for device in named]
+        if reason := next(filter(None, map(job_objection, reading.jobs)), None):
+            return reason
         for event in reading.events:
             names += filter(None, (event.kind, event.gpu, event.pci_address))
     if not 0 <= (telemetry.interval_ms or 0) <= TIME_RANGE_MS[1]:
         return f"interval_ms {telemetry.interval_ms} is not a possible interval"
     if not all(names) or max(map(len, names)) > MAX_NAME_CHARACTERS:
         return f"a name or id is empty or longer than {MAX_NAME_CHARACTERS} characters"
+    return None
+
+
+def job_objection(job: Job) -> str | None:
+    times = (job.time_ms, job.submitted_ms, job.started_ms, job.ended_ms, job.known_until_ms)
+    if not all(time_ms is None or TIME_RANGE_MS[0] <= time_ms < TIME_RANGE_MS[1] for time_ms in times):
+        return "a job has a time that is not between the years 2000 and 2100"
+    texts = (job.cluster, job.scheduler, job.job, job.state, job.name, job.user, job.account, job.partition)
+    if not job.job or max(map(len, (*texts, job.raw_id, job.seen_on, *job.hosts))) > MAX_NAME_CHARACTERS:
+        return f"a job has no id, or a name that is longer than {MAX_NAME_CHARACTERS} characters"
+    if sum(map(len, (*job.hosts, *job.gpus))) > 2 * MAX_HOST_BYTES:
+        return "a job has too many hosts"
     return None
 
 

@@ -7,7 +7,9 @@ import msgspec
 
 from racksense.schemas.telemetry import Reading
 
-PARTS = [name for name in Reading.__struct_fields__ if name not in ("time_ms", "gpus", "host", "events")]
+PARTS = [
+    name for name in Reading.__struct_fields__ if name not in ("time_ms", "gpus", "host", "events", "jobs")
+]
 
 
 def reading_of_every_device(time_ms):

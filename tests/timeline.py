@@ -92,6 +92,7 @@ class Timeline:
             first_ms=min(times),
             last_ms=max(times),
             last_sample_ms=max(times),
+            last_device_ms=max(times),
             records=self.records,
         )
         return Replay(recording, self.config, "test")

@@ -11,11 +11,11 @@ from racksense.api.backend import Served
 from racksense.api.commands import Accepted, Issuing, Noted
 from racksense.api.queries import Filter, InRun, Listed, Model, Moment, Page, Text, Time, moment_of, page_of
 from racksense.errors import InputError
-from racksense.processors.correlating.holds import MAX_SILENCE_DAYS, parse_silence
+from racksense.processors.correlating.holds import parse_silence
 from racksense.schemas import control
 from racksense.times import to_ms
 
-_LONGEST_MS = MAX_SILENCE_DAYS * 86_400_000
+_LONGEST_MS = control.MAX_SILENCE_DAYS * 86_400_000
 
 router = APIRouter(prefix="/silences", tags=["Silences"])
 
@@ -83,7 +83,7 @@ def create_silence(issuer: Issuing, request: SilenceRequest) -> Silence:
     """Faults within the scope open no incident meanwhile. Those that are open stay so."""
     now_ms, until_ms = issuer.backend.clock_ms(), to_ms(request.until)
     if not 0 < until_ms - (to_ms(request.start) if request.start else now_ms) <= _LONGEST_MS:
-        raise InputError(f"until: must follow the start, by at most {MAX_SILENCE_DAYS} days")
+        raise InputError(f"until: must follow the start, by at most {control.MAX_SILENCE_DAYS} days")
     # Nothing in it may come from the clock or from chance, or a second try would be another command.
     start_ms = to_ms(request.start) if request.start else until_ms - _LONGEST_MS
     id = hashlib.sha256(issuer.key.encode()).hexdigest()[:12]

@@ -17,6 +17,7 @@ from racksense.kafka.receiving import Envelope, open_envelopes, sent_ms
 from racksense.schemas.batches import decode_telemetry
 from racksense.schemas.columns import Columns, Places, members, structs_within, to_columns, to_records
 from racksense.schemas.framing import Codec
+from racksense.schemas.jobs import Job
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.plausible import RANGES, SENTINELS, TIME_RANGE_MS
 from racksense.schemas.telemetry import Reading, Telemetry
@@ -87,6 +88,8 @@ def _suspects(records: Columns, struct: type) -> set[int]:
     """Rows with an impossible number, an empty or long text or a long list, however deep."""
     fields = dict(zip(structs_within(struct), records.flatten(), strict=True))
     present = {name: column for name, column in fields.items() if column.null_count < len(column)}
+    if struct is Job:  # There are few, and `intake` asks more of them than columns show.
+        return set(range(len(records)))
     rows = set(_out_of_range(present, struct).tolist()) if struct in _RANGES else set()
     for name, inner in _texts_and_records(struct):
         if (column := present.get(name)) is None:

@@ -55,6 +55,8 @@ class Sender:
                     self.send_to(topics.DECISIONS, record, key=record.command.key)
             case Report() if items := record.signals or record.loads or record.rosters or record.traffic:
                 self.send_to(topics.SIGNALS, record, key=items[0].cluster)
+            case Report() if record.jobs and record.jobs[0].seen_on:
+                self.send_to(topics.SIGNALS, record, key=record.jobs[0].cluster)
             case Report():
                 self._broadcast(topics.SIGNALS, record)
             case Status():

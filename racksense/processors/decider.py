@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from racksense.config.rules import Rules
 from racksense.inventory.packing import Shipment
 from racksense.processors.correlating.causes import CAUSES
-from racksense.processors.correlating.holds import MAX_SILENCE_DAYS, parse_silence
+from racksense.processors.correlating.holds import parse_silence
 from racksense.processors.detecting.custom import CAUSE_PREFIX
 from racksense.processors.racks.reservations import NotGrantedError, Reservations
 from racksense.processors.state import State
 from racksense.schemas.actions import VERBS, parse_offer
-from racksense.schemas.control import LIFECYCLES, SCOPES, Command, Decision
+from racksense.schemas.control import LIFECYCLES, MAX_SILENCE_DAYS, SCOPES, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.racks import RACK_VERBS, Rack
 from racksense.schemas.telemetry import LIVE

@@ -137,8 +137,10 @@ class Sampler:
         outbox.sent_at, outbox.due_at = time.monotonic(), math.inf
         messages = []
         interval_ms = round(self._interval_seconds * 1000)
-        for first in range(0, len(readings), MAX_READINGS_PER_MESSAGE):
-            part = readings[first : first + MAX_READINGS_PER_MESSAGE]
+        # A reading of jobs is as large as a message may be.
+        size = 1 if any(reading.jobs for reading in readings) else MAX_READINGS_PER_MESSAGE
+        for first in range(0, len(readings), size):
+            part = readings[first : first + size]
             message = Telemetry(LIVE, self._cluster, source, self._epoch, outbox.sequence, part, interval_ms)
             messages.append(message)
             outbox.sequence += 1

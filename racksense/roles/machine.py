@@ -84,7 +84,7 @@ class Machine:
             outputs = [output for record in inputs for output in self._pipeline.feed(record)]
             kept: list[Record] = [record for record in inputs if isinstance(record, Telemetry)]
             news = (record for record in outputs if not isinstance(record, RackCheck))
-            kept += [record for record in news if not isinstance(record, Report) or record.signals]
+            kept += [record for record in news if not isinstance(record, Report) or record.has_history]
             try:
                 if kept:
                     self._journal.append(kept, self._pipeline.state)

@@ -15,7 +15,7 @@ from racksense.inventory.packing import Shipment
 from racksense.processors.runners.in_process import Pipeline
 from racksense.roles.commands import policy
 from racksense.schemas.actions import Action
-from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
+from racksense.schemas.control import END_OF_DEVICES, END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import Event, Incident, Report, Status
 from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import Telemetry, Tick
@@ -34,6 +34,7 @@ class Replayable(Protocol):
     first_ms: int  # of the readings; decisions may be older
     last_ms: int
     last_sample_ms: int  # only events, as from a kernel log, come after it
+    last_device_ms: int  # only jobs come after it
     reading_count: int
     digest: str
 
@@ -74,15 +75,17 @@ class Replay:
             number = next(sequence)
             yield Decision(self.run, number, Command(f"replay {number}", now_ms, "replay", verb, value=value))
         yield Tick(self.run, now_ms)
-        has_samples = 0 < self.recording.last_sample_ms < self.recording.last_ms
+        ends = [
+            (self.recording.last_sample_ms, END_OF_SAMPLES),
+            (self.recording.last_device_ms, END_OF_DEVICES),
+        ]
+        ends = [end for end in ends if 0 < end[0] < self.recording.last_ms]
         for record in self.recording.records(self.run):
             time_ms = record.command.time_ms if isinstance(record, Decision) else record.readings[0].time_ms
-            if has_samples and time_ms > self.recording.last_sample_ms:
-                has_samples, now_ms = False, self.recording.last_sample_ms
+            while ends and time_ms > ends[0][0]:
+                now_ms, verb = ends.pop(0)
                 yield Tick(self.run, now_ms)
-                yield Decision(
-                    self.run, next(sequence), Command("replay end", now_ms, "replay", END_OF_SAMPLES)
-                )
+                yield Decision(self.run, next(sequence), Command(f"replay {verb}", now_ms, "replay", verb))
             if time_ms - now_ms >= _TICK_MS:
                 for tick_ms in range(now_ms + _TICK_MS, time_ms, _TICK_MS)[:_TICKS_INTO_A_GAP]:
                     yield Tick(self.run, tick_ms)
@@ -142,7 +145,7 @@ class _Loader:
         self._batches = count()
 
     def add(self, record: Telemetry | Tick | Decision, outputs: list[Record]) -> None:
-        self._records += [output for output in outputs if not isinstance(output, Report) or output.signals]
+        self._records += [each for each in outputs if not isinstance(each, Report) or each.has_history]
         if not isinstance(record, Tick):
             self._records.append(record)
             self._samples += 1 + (len(record.readings[0].gpus) if isinstance(record, Telemetry) else 0)

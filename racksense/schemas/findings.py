@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from racksense.schemas.control import Decision
 from racksense.schemas.facility import Firmware
+from racksense.schemas.jobs import AffectedHost, AffectedJob, Job, Period
 
 
 class Status(Struct, gc=False):
@@ -211,6 +212,12 @@ class Report(Struct):
     """For the power rules that compare banks."""
     traffic: list[LeafTraffic] = []
     """For the tuners."""
+    jobs: list[Job] = []
+    """Jobs that have changed. A scheduler's go to every correlator, since their hosts may be anywhere."""
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.signals or self.jobs)
 
 
 class Evidence(Struct, gc=False):
@@ -281,6 +288,14 @@ class Incident(Struct):
     """The median loss of pace among its devices, where that can be told."""
     acknowledged_by: str | None = None
     """Who has said that they are on it, since it last opened."""
+    affected_jobs: int = 0
+    """How many jobs have run where and while it lasted."""
+    jobs: list[AffectedJob] = []
+    """The first 50 of them: the failed, then the slowed, then the rest."""
+    affected_hosts: list[AffectedHost] = []
+    """All the hosts that it touches."""
+    periods: list[Period] = []
+    """When it lasted, and when its devices were slow."""
 
 
 class DeadLetter(Struct):

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSample
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
+from racksense.schemas.jobs import Holder, Job
 from racksense.schemas.logs import LogPattern
 
 LIVE = "live"
@@ -142,6 +143,8 @@ class GpuSample(Struct, gc=False):
     """Its MIG instances; null when MIG is off."""
     info: GpuInfo | None = None
     """Sent at first, on change and every few minutes; null in between."""
+    holders: list[Holder] | None = None
+    """The jobs that hold it. Sent on change and every five minutes; null in between."""
 
 
 class HostSample(Struct, gc=False):
@@ -222,6 +225,8 @@ class Reading(Struct, gc=False):
     """What that controller lists; sent at first, on change and every few minutes."""
     log_patterns: list[LogPattern] = []
     """What the host logged in minutes that are over. As with events, they are no sign of life."""
+    jobs: list[Job] = []
+    """A scheduler's jobs that have changed."""
 
 
 class Telemetry(Struct, gc=False):

@@ -7,12 +7,13 @@ from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import DeadLetter, Event, Incident, Report, Status
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
+from racksense.schemas.jobs import Job
 from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import Telemetry, Tick
 from racksense.schemas.tickets import TicketState
 
 # What other systems know. It goes straight to the history, and no processor reads it.
-Imported: TypeAlias = HostLog | Replacement | PartStock | Technician
+Imported: TypeAlias = HostLog | Replacement | PartStock | Technician | Job
 
 Record: TypeAlias = (
     Telemetry

@@ -115,7 +115,7 @@ def test_every_field_is_read_in_its_unit(nvml, read):
     assert read()[1] == expected
     # So that a field added to the schema can't be forgotten here.
     fields = asdict(expected) | asdict(expected.info)
-    assert {name for name, value in fields.items() if value is None} == {"unreadable", "instances"}
+    assert {name for name, value in fields.items() if value is None} == {"unreadable", "instances", "holders"}
 
 
 def test_unsupported_is_null_and_asked_once(nvml, read):

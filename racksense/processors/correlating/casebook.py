@@ -10,10 +10,12 @@ from racksense.processors.correlating.causes import INFLICTING
 from racksense.processors.correlating.faults import AT_ONCE_MS, Explanation, Fault
 from racksense.processors.correlating.feeds import Bank
 from racksense.processors.correlating.holds import Holds
+from racksense.processors.correlating.jobs import JobBook
 from racksense.processors.correlating.topology import Topology
 from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
 from racksense.schemas.findings import Incident, Roster, Signal
+from racksense.schemas.jobs import Job
 
 _EARLIER_KEPT = 5
 _NEWS_SHOWN = 5
@@ -41,6 +43,7 @@ class Sitting:
     rulebook: Rulebook
     inventory: Inventory
     holds: Holds
+    jobs: JobBook
     incidents: list[Incident] = field(default_factory=list)
 
 
@@ -119,9 +122,30 @@ class Casebook:
 
     def tell(self, case: Case, headline: str = "") -> None:
         if case.news:
-            more = len(case.news) - _NEWS_SHOWN
-            news = "; ".join(case.news[:_NEWS_SHOWN]) + (f"; and {more} more" if more > 0 else "")
-            self.publish(case, "update", f"{headline}New evidence: {news}.")
+            self.publish(case, "update", headline + self._new_evidence(case))
+
+    def take_job(self, case: Case, job: Job) -> None:
+        """Many jobs' news makes one update, and a long incident has ever fewer."""
+        exposure = case.exposure
+        if not exposure.is_due and any(host in exposure.hosts for host in job.hosts):
+            exposure.is_due = True
+            pause_seconds = (exposure.noted_ms + exposure.pause_ms - self._state.now_ms) / 1000
+            self._state.start_timer(max(pause_seconds, self._wait_seconds()), "tell of jobs", case.id)
+
+    def tell_of_jobs(self, case: Case) -> None:
+        exposure = case.exposure
+        exposure.is_due = False
+        if case.resolved_ms is None and exposure.news(exposure.review(self._sitting.jobs, case.cause)):
+            exposure.pause(self._state.now_ms)
+            self.publish(case, "update", self._new_evidence(case))
+
+    def tell_last_of_jobs(self, case: Case) -> None:
+        """At the end of a recording, also what was not worth an update."""
+        jobs = self._sitting.jobs
+        if jobs.state.blind_from_ms is not None:
+            self.publish(case, "update", "The telemetry ends before the jobs do; later jobs are not counted.")
+        elif case.exposure.differs(case.exposure.review(jobs, case.cause)):
+            self.publish(case, "update", "The list of jobs is brought up to date.")
 
     def resolve(self, case: Case, resolution: str, change: str) -> None:
         case.resolved_ms, case.resolution, case.faults = self._state.now_ms, resolution, {}
@@ -143,7 +167,14 @@ class Casebook:
         if (origin := _origin(case)) and origin.device != case.at:
             incident.culprit, incident.host = origin.device, origin.source
             incident.summary += f", caused by {self._topology.place(origin.device, origin.source)}"
+        case.exposure.publish(incident, self._sitting.jobs)
         self._sitting.incidents.append(incident)
+
+    @staticmethod
+    def _new_evidence(case: Case) -> str:
+        more = len(case.news) - _NEWS_SHOWN
+        news = "; ".join(case.news[:_NEWS_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+        return f"New evidence: {news}." if news else ""
 
     def _unlist(self, case: Case) -> None:
         if self._latest.get(case.explanation) is case:

@@ -4,7 +4,10 @@ import hashlib
 from itertools import islice
 from statistics import median
 
+from msgspec import field
+
 from racksense.processors.correlating.causes import describe, kind_of, priority
+from racksense.processors.correlating.exposure import Exposure
 from racksense.processors.correlating.faults import Explanation, Fault
 from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
@@ -47,6 +50,7 @@ class Case(State):
     resolved_ms: int | None = None
     resolution: str | None = None
     duplicate_of: str | None = None
+    exposure: Exposure = field(default_factory=Exposure)
 
     @property
     def explanation(self) -> Explanation:
@@ -72,6 +76,9 @@ class Case(State):
         if signal.state not in ("raised", "cleared") and known is None:
             return None
         self.signals[key] = signal
+        if signal.slowdown_percent is not None or (known and known.slowdown_percent is not None):
+            since_ms = signal.time_ms if known else signal.onset_ms
+            self.exposure.take_pace(self.slowdown_percent, since_ms, signal.time_ms)
         if signal.severity == "critical":
             self.severity = "critical"
         if known is None or (signal.state == "raised" and known.advice != signal.advice):
@@ -106,6 +113,8 @@ class Case(State):
             # The topology has forgotten the part, but its ticket must keep the slot and the serial number.
             summary, gpus = self.told.summary, self.told.gpus
         self.told = Told(summary, gpus) if host else None
+        named = (device.removeprefix("host/") for device, _ in devices if kind_of(device) == "host")
+        self.exposure.reach(gpus, filter(None, (host, *named)))
         return Incident(
             run=run,
             id=self.id,

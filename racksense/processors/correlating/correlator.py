@@ -6,6 +6,7 @@ from racksense.inventory.packing import Shipment
 from racksense.processors.correlating.acting import ActingState, ClusterActions
 from racksense.processors.correlating.holds import Holds
 from racksense.processors.correlating.incidents import ClusterIncidents, ClusterState, Sitting
+from racksense.processors.correlating.jobs import JobBook, JobsState
 from racksense.processors.correlating.ordering import Ordering, Waiting
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.racks.run import RunRacks, RunRacksState
@@ -13,7 +14,7 @@ from racksense.processors.rulebook import rulebook
 from racksense.processors.state import State, remember_ended
 from racksense.processors.troubles import NO_CAUSE
 from racksense.schemas.actions import VERBS, Action
-from racksense.schemas.control import Command
+from racksense.schemas.control import END_OF_DEVICES, Command
 from racksense.schemas.findings import Report
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Record
@@ -25,6 +26,7 @@ class RunState(State):
     shipment: Shipment = field(default_factory=Shipment)
     holds: Holds = field(default_factory=Holds)
     ordering: Ordering = field(default_factory=Ordering)
+    jobs: JobsState = field(default_factory=JobsState)
     clusters: dict[str, ClusterState] = {}
     acting: dict[str, ActingState] = {}  # by cluster
     racks: RunRacksState = field(default_factory=RunRacksState)
@@ -56,7 +58,9 @@ class Correlator:
 class _Run:
     def __init__(self, name: str, state: RunState) -> None:
         self._state = state
-        self._sitting = Sitting(name, rulebook(state.rules), state.shipment.inventory, state.holds)
+        self._sitting = Sitting(
+            name, rulebook(state.rules), state.shipment.inventory, state.holds, JobBook(state.jobs)
+        )
         self._clusters = {
             cluster: ClusterIncidents(cluster, stored, self._sitting)
             for cluster, stored in state.clusters.items()
@@ -99,6 +103,10 @@ class _Run:
             self._keep(self._actions_of(item.traffic[0].cluster).take_traffic(item.traffic))
         elif item.load:
             self._cluster(item.load.cluster, time_ms).take_load(item.load)
+        elif item.job:
+            clusters = [self._cluster(name, time_ms) for name in self._clusters]
+            for cluster in clusters if self._sitting.jobs.take(item.job) else ():
+                cluster.take_job(item.job)
         elif item.decision:
             for name in self._clusters:
                 self._cluster(name, time_ms)
@@ -110,6 +118,8 @@ class _Run:
         if command.verb == "rules":
             state.rules, sitting.rulebook = command.value, rulebook(command.value)
             self._acting.clear()
+        elif command.verb == END_OF_DEVICES:
+            state.jobs.blind_from_ms = command.time_ms
         elif command.verb == "deliver":
             state.deliver = True
         elif command.verb == "inventory" and state.shipment.take(command.value):

@@ -4,10 +4,8 @@ import msgspec
 
 from racksense.processors.correlating.faults import Fault
 from racksense.processors.state import State
-from racksense.schemas.control import Command, Silence
+from racksense.schemas.control import MAX_SILENCE_DAYS, Command, Silence
 from racksense.schemas.plausible import TIME_RANGE_MS
-
-MAX_SILENCE_DAYS = 90
 
 _DECLARED = "declared"
 

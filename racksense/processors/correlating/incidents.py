@@ -12,6 +12,7 @@ from racksense.processors.correlating.feeds import Feeds
 from racksense.processors.correlating.topology import Topology
 from racksense.schemas.control import Command
 from racksense.schemas.findings import BankLoad, Roster, Signal
+from racksense.schemas.jobs import Job
 
 __all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
 
@@ -46,6 +47,7 @@ class ClusterIncidents:
             self._fire(self._state.now_ms, task, subject)
         for case in self.open_cases():
             self._book.tell(case)
+            self._book.tell_last_of_jobs(case)
 
     def open_cases(self) -> list[Case]:
         return [case for case in self._state.cases.values() if case.resolved_ms is None]
@@ -77,6 +79,10 @@ class ClusterIncidents:
             fault = self.faults.by_key.get(fault_key("gpu_fault", f"gpu/{roster.host}/{slot.pci_address}"))
             if fault and fault.device != f"gpu/{slot.id}":
                 self._move(fault, f"gpu/{slot.id}")
+
+    def take_job(self, job: Job) -> None:
+        for case in self.open_cases():
+            self._book.take_job(case, job)
 
     def take_load(self, load: BankLoad) -> None:
         self._take_all(self._feeds().take_load(load, self._state.now_ms))
@@ -182,6 +188,8 @@ class ClusterIncidents:
             self._assign(fault)
         elif task == "tell" and case:
             self._book.tell(case)
+        elif task == "tell of jobs" and case:
+            self._book.tell_of_jobs(case)
         elif task == "forget" and case:
             self._book.forget(case)
         elif task == "a hold changes":

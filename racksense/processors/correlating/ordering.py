@@ -7,6 +7,7 @@ from racksense.processors.correlating.causes import DEGRADING, URGENT
 from racksense.processors.state import State
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
+from racksense.schemas.jobs import Job
 from racksense.schemas.telemetry import LIVE
 
 # A live partition is no longer waited for once another has sent this many marks since its last.
@@ -18,13 +19,14 @@ _HURRIED = URGENT | DEGRADING - {"host_silent"}
 
 
 class Waiting(State, order=True):
-    # Time, then decisions before rosters before signals before traffic, then source, then arrival.
+    # Time, then decisions before rosters and jobs before signals before traffic, then source, then arrival.
     place: tuple[int, int, str, int]
     decision: Decision | None = None
     roster: Roster | None = None
     signal: Signal | None = None
     load: BankLoad | None = None
     traffic: list[LeafTraffic] = []  # of one leaf, from every partition
+    job: Job | None = None
 
 
 class Origin(State):
@@ -61,6 +63,8 @@ class Ordering(State):
             )
         for roster in report.rosters:
             self._hold(Waiting((roster.time_ms, 1, roster.host, self.arrivals), roster=roster))
+        for job in report.jobs:
+            self._hold(Waiting((job.time_ms, 1, f"{job.job} {job.seen_on}", self.arrivals), job=job))
         for signal in report.signals:
             self._hold(Waiting((signal.time_ms, 2, signal.source, self.arrivals), signal=signal))
         for part in report.traffic:

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
 from racksense.inventory.packing import Shipment
 from racksense.processors.detecting.source import Source
@@ -14,6 +15,7 @@ from racksense.processors.state import NEVER, State, UnusableRecordError, rememb
 from racksense.processors.tuning.summaries import Summariser
 from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
+from racksense.schemas.jobs import Job, in_batches
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.schemas.topics import Record, partition_of
 
@@ -91,6 +93,8 @@ class Detector:
             if items
             for part in _by_cluster(items)
         ]
+        if turn.jobs:
+            reports += [self._report(turn, jobs=batch) for batch in in_batches(turn.jobs)]
         for report in [*reports, for_all] if for_all else reports:
             # Tied to the clock so that it goes on rising even if this state is ever lost.
             report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)
@@ -125,6 +129,8 @@ class Detector:
             if cluster != source.outbox.cluster and (reading.gpus or source.host is None):
                 source.move(cluster, source.at(reading.time_ms, turn))
             source.follow(telemetry, reading, turn)
+            for job in reading.jobs:
+                turn.jobs.append(_placed(job, reading.time_ms, cluster, turn))
 
     def _obey(self, command: Command, run: RunState, turn: Turn) -> None:
         time_ms = max(command.time_ms, run.now_ms)
@@ -171,6 +177,12 @@ def _by_cluster(items: list[Item]) -> list[list[Item]]:
     return [
         group[start : start + size] for group in clusters.values() for start in range(0, len(group), size)
     ]
+
+
+def _placed(job: Job, time_ms: int, cluster: str, turn: Turn) -> Job:
+    """On the broker's clock, and in the cluster that the inventory gives its first host."""
+    planned = next(filter(None, map(turn.inventory.cluster_of, job.hosts)), None)
+    return replace(job, run=turn.run, time_ms=time_ms, cluster=planned or job.cluster or cluster, seen_on="")
 
 
 def _take_policy(command: Command, run: RunState) -> bool:

@@ -6,6 +6,7 @@ from racksense.processors.detecting.gpu import GpuWatch, XidWatch
 from racksense.processors.detecting.gpu_rules import OVERHEAT
 from racksense.processors.detecting.nics import Nics
 from racksense.processors.detecting.slots import Slots
+from racksense.processors.detecting.tenants import Tenants
 from racksense.processors.detecting.turn import Moment, Turn
 from racksense.processors.detecting.watch import Watch
 from racksense.processors.detecting.xids import Xids, classify
@@ -36,6 +37,7 @@ class HostWatch(XidWatch, kw_only=True):
     device: str
     slots: Slots = field(default_factory=Slots)
     nics: Nics = field(default_factory=Nics)
+    tenants: Tenants | None = None
     quiet: int = 0  # _OVERDUE after half its limit, then _SILENT
     # A GPU can be called lost only if the host has reported without it for long enough since this time.
     returned_ms: int = 0
@@ -56,9 +58,15 @@ class HostWatch(XidWatch, kw_only=True):
             is_new = self.cadence.is_new(moment.time_ms)
             if is_new:
                 self._hear(moment)
+            labelled = []
             for gpu, sample in zip(gpus, reading.gpus, strict=True):
+                if sample.holders is not None:
+                    labelled.append(sample)
                 if not sample.unreadable:
                     gpu.follow(sample, moment, self.frozen_since_ms is not None)
+            if labelled:
+                self.tenants = self.tenants or Tenants()
+                self.tenants.follow(labelled, moment)
             if reading.nics:
                 self.nics.follow(reading.nics, self.slots.gpus, moment)
             if is_new:

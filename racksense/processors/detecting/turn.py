@@ -9,6 +9,7 @@ from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
 from racksense.processors.troubles import Change
 from racksense.schemas.findings import BankLoad, Event, Roster, Signal, Status
+from racksense.schemas.jobs import Job
 from racksense.schemas.topics import Record
 
 
@@ -28,6 +29,7 @@ class Turn:
     signals: list[Signal] = field(default_factory=list)
     rosters: list[Roster] = field(default_factory=list)
     loads: list[BankLoad] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
 
 
 class Outbox(State):

@@ -1,6 +1,6 @@
 """What a series' name and labels say: which field, of which GPU, on which host.
 
-Pod and job labels say nothing of that, so a GPU stays one GPU while they change or repeat.
+Pod and job labels say only who holds it, so a GPU stays one GPU while they change or repeat.
 """
 
 import re
@@ -8,12 +8,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from racksense.producers.dcgm_fields import DcgmField, dcgm_field
+from racksense.schemas.jobs import KUBERNETES, SLURM, Holder
 from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
 
 # The exporter's own labels, then those that Prometheus's service discovery is usually told to add.
 _HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "node_name", "nodename", "host")
 # In a container the host's name is the pod's, or Docker's id for it.
 _CONTAINER = re.compile(r".*dcgm.?exporter.*|[0-9a-f]{12}")
+# Prometheus renames the exporter's labels where they clash with those that it gives the exporter's own pod.
+_POD_LABELS = (
+    ("exported_pod", "exported_namespace", "exported_container"),
+    ("pod", "namespace", "container"),
+    ("pod_name", "pod_namespace", "container_name"),
+)
 _PORT = re.compile(r":[0-9]+$")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _NUMBER = re.compile(r"[0-9]{1,4}")
@@ -30,6 +37,7 @@ class Subject(NamedTuple):
     instance: int | None
     profile: str | None
     facts: dict[str, str]  # fields of GpuInfo
+    holders: tuple[Holder, ...]
 
 
 def field_of(metric: str) -> DcgmField | None:
@@ -75,4 +83,23 @@ def subject_of(labels: Mapping[str, str], host_label: str | None = None) -> Subj
         number("GPU_I_ID"),
         text("GPU_I_PROFILE"),
         {field: fact for field, fact in facts.items() if fact},
+        _holders(labels),
+    )
+
+
+def _holders(labels: Mapping[str, str]) -> tuple[Holder, ...]:
+    """An odd label costs the job, never the GPU's values."""
+    holders = [Holder(SLURM, labels.get("hpc_job", "").strip())]
+    for names in _POD_LABELS:
+        pod, namespace, container = (labels.get(name, "").strip() for name in names)
+        if pod and not _CONTAINER.fullmatch(pod):
+            holders.append(Holder(KUBERNETES, f"{namespace or 'default'}/{pod}", container))
+            break
+    return tuple(
+        holder
+        for holder in holders
+        if holder.job
+        and all(
+            len(text) <= MAX_NAME_CHARACTERS and text.isprintable() for text in (holder.job, holder.container)
+        )
     )

@@ -11,7 +11,7 @@ from racksense.intake import MAX_GPUS_PER_READING
 from racksense.producers.dcgm.exposition import parse_labels, parse_sample
 from racksense.producers.dcgm.labels import Subject, field_of, subject_of
 from racksense.producers.dcgm.xid_gauge import XidGauge
-from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
+from racksense.producers.files.gpus import LOAD_FIELDS, Gpu, add_holders
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.values import Cells, Numbers
 from racksense.schemas.names import gpu_id
@@ -38,6 +38,7 @@ class _Rows:
         """Instances, and pods that share a GPU, repeat the board's values. They are never summed."""
         self.values |= subject.facts
         self.values["index"] = subject.gpu_index
+        add_holders(self.values, subject.holders)
         values = self.values
         if subject.instance is not None:
             own = self.instances.setdefault(subject.instance, {"profile": subject.profile})
@@ -51,7 +52,7 @@ class _Rows:
 class _Watch:
     def __init__(self, gpu: str) -> None:
         self.seen_ms = 0
-        self._gpu = Gpu(gpu)
+        self._gpu = Gpu(gpu, is_resumed=True)
         self._gauge = XidGauge()
         self._info: GpuInfo | None = None
         self._info_sent_ms = 0

@@ -10,8 +10,9 @@ import msgspec
 
 from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING, objection, scrub_telemetry
-from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
+from racksense.producers.files.gpus import LOAD_FIELDS, Gpu, add_holders
 from racksense.producers.files.identity import File, Place
+from racksense.producers.files.jobs import Jobs
 from racksense.producers.files.observations import FACTS, Kind, merge
 from racksense.producers.files.pace import Pace
 from racksense.producers.files.samples import Samples
@@ -88,6 +89,8 @@ class Source:
                 )
             known = self._gpu_values[place.gpu] = {}
         first = metric not in known
+        if (holders := values.pop("holders", None)) is not None:
+            add_holders(known, holders)
         if (instance := place.device.instance) is not None:
             load = {field: values.pop(field) for field in _INSTANCE_FIELDS if field in values}
             own = self._instance_values.setdefault(place.gpu, {}).setdefault(instance, {})
@@ -128,6 +131,7 @@ class Assembly:
     def __init__(self, places: dict[int, Place]) -> None:
         self._places = places
         self._sources = {place.source: Source(place) for place in places.values()}
+        self._jobs = Jobs(places.values(), _NO_RUN, EPOCH)
         self._decided: set[tuple[str, int]] = set()
         self._last_decision = -1
 
@@ -141,9 +145,12 @@ class Assembly:
                     continue
                 if place.device.kind is Kind.DECISION:
                     yield from self._decision(msgspec.convert(values, Decision))
+                elif place.device.kind is Kind.JOB:
+                    self._jobs.add(place, values)
                 else:
                     reporting.add(place.source)
                     sources[place.source].add(time_ms, place, values)
+            yield from self._jobs.messages(time_ms)
             for name in sorted(reporting):
                 yield sources[name].message(time_ms)
         for place in places.values():

@@ -104,7 +104,7 @@ class Metrics:
             series.first_ms = time_ms
             values = series.subject.facts | values
         if values:
-            yield time_ms, series.device, settled(values)
+            yield time_ms, series.device, settled(values) | {"holders": series.subject.holders}
 
     def xids(self) -> Iterator[Observation]:
         """Last, because a GPU's Xid series must be seen together and in time order."""

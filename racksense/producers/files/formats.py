@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from racksense.errors import InputError
-from racksense.producers.files import avro, dcgm_exporter, gnmi, kernel_log, parts, smi_xml, tables
+from racksense.producers.files import avro, dcgm_exporter, gnmi, kernel_log, parts, sacct, smi_xml, tables
 from racksense.producers.files.inputs import Input
 from racksense.producers.files.observations import Observation
 from racksense.schemas.topics import Imported
@@ -18,6 +18,8 @@ class Format(NamedTuple):
     # What `racksense import` calls it, if it has records to import.
     imported_as: str = ""
     is_declined: bool = False
+    # In place of `read`, where an import wants other records than a replay.
+    read_imports: Callable[[Input], Iterator[Imported]] | None = None
 
 
 def _declined(recognise: Callable[[Input], object], reason: str) -> Format:
@@ -47,6 +49,10 @@ FORMATS = [
     _declined(_bytes(b"PAR1"), "it is Parquet; export it as CSV"),
     _declined(gnmi.recognise_gnmic_default, "it is gnmic's default JSON; record it with --format event"),
     Format(gnmi.recognise, gnmi.read),
+    Format(sacct.recognise, sacct.read, "the output of sacct --parsable2", read_imports=sacct.jobs),
+    _declined(
+        sacct.recognise_aligned, "it is sacct's aligned table, which cuts values short; use --parsable2"
+    ),
     Format(dcgm_exporter.recognise_json, dcgm_exporter.read_json),
     Format(dcgm_exporter.recognise_text, dcgm_exporter.read_text),
     Format(parts.REPLACEMENTS.recognise, parts.read_replacements, "a sheet with date, host and part"),
@@ -70,7 +76,7 @@ def read(file: Input) -> Iterator[Observation | Imported]:
 def read_for_import(file: Input) -> Iterator[Observation | Imported]:
     found = _format_of(file)
     if found.imported_as or found.is_declined:
-        return found.read(file)
+        return (found.read_imports or found.read)(file)
     if not file.head_text.strip():
         raise InputError("it is empty")
     known = "; ".join(each.imported_as for each in FORMATS if each.imported_as)

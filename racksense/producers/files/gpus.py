@@ -1,9 +1,11 @@
 """A GPU's sample, from what it reported at one moment and what it reported before."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
+from racksense.schemas.jobs import MAX_HOLDERS_PER_GPU, Holder
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, MigSample
 
 LOAD_FIELDS = (
@@ -17,6 +19,15 @@ LOAD_FIELDS = (
 # A load that is not reported again holds this long, or for three of its own intervals.
 _HOLD_MS = 15 * 60_000
 _NO_INFO = GpuInfo()
+_HOLDERS_REPEAT_MS = 5 * 60_000
+
+
+def add_holders(values: dict[str, Any], holders: Iterable[Any]) -> None:
+    """Pods that share a GPU each have series of their own."""
+    known = values.setdefault("holders", [])
+    for holder in holders:
+        if holder not in known and len(known) < MAX_HOLDERS_PER_GPU:
+            known.append(holder)
 
 
 class _Load:
@@ -54,10 +65,22 @@ class _Load:
 
 
 class Gpu:
-    __slots__ = ("_info", "_instances", "_last_xid", "_load", "_reported_info", "id")
+    __slots__ = (
+        "_holders",
+        "_holders_ms",
+        "_info",
+        "_instances",
+        "_last_xid",
+        "_load",
+        "_reported_info",
+        "id",
+    )
 
-    def __init__(self, gpu_id: str) -> None:
+    def __init__(self, gpu_id: str, *, is_resumed: bool = False) -> None:
+        """`is_resumed`: an earlier producer may have told of holders, so even none are news."""
         self.id = gpu_id
+        self._holders: list[Holder] | None = None if is_resumed else []
+        self._holders_ms = 0
         self._load = _Load()
         self._instances: dict[int, _Load] = {}
         self._info = self._reported_info = _NO_INFO
@@ -68,6 +91,8 @@ class Gpu:
             self._load.complete(time_ms, values)
         values["id"] = self.id
         sample = msgspec.convert(values, GpuSample)
+        if sample.holders is not None:
+            sample.holders = self._news_of(sorted(set(sample.holders)), time_ms)
         if instances or self._instances:
             sample.instances = self._instance_samples(time_ms, instances)
         if (reported := msgspec.convert(values, GpuInfo)) != self._reported_info:
@@ -85,6 +110,13 @@ class Gpu:
         if code and last is not None and code != last:
             return DeviceEvent("xid", "dcgm", code, self.id, self._info.pci_address)
         return None
+
+    def _news_of(self, holders: list[Holder], time_ms: int) -> list[Holder] | None:
+        is_due = holders and abs(time_ms - self._holders_ms) >= _HOLDERS_REPEAT_MS
+        if holders == self._holders and not is_due:
+            return None
+        self._holders, self._holders_ms = holders, time_ms
+        return holders
 
     def _instance_samples(self, time_ms: int, reported: dict[int, dict[str, Any]]) -> list[MigSample] | None:
         samples = []

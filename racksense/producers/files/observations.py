@@ -10,7 +10,7 @@ from racksense.schemas.fabric import BgpSample, NicSample, PortSample, SwitchSam
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.telemetry import GpuInfo, HostSample, Reading
 
-FACTS = frozenset(GpuInfo.__struct_fields__)  # A GPU's values that are not measurements.
+FACTS = frozenset([*GpuInfo.__struct_fields__, "holders"])  # A GPU's values that are not measurements.
 
 
 class Kind(Enum):
@@ -19,6 +19,7 @@ class Kind(Enum):
     GPU = "gpu"  # any fields of GpuSample and GpuInfo, and dcgm_fields.INGREDIENTS
     EVENT = "event"  # the fields of one DeviceEvent
     DECISION = "decision"  # the fields of one Decision
+    JOB = "job"  # the fields of one Job
     NIC_COUNTERS = "nic counters"  # raw values, as nic.tally takes them
     # The rest have any fields of their record in SAMPLES.
     HOST = "host"
@@ -88,6 +89,8 @@ def observations_of(
             device = Device(source, cluster=cluster, kind=kind, interval_ms=interval_ms)
             for sample in found if slot.naming else [found]:
                 yield time_ms, device, msgspec.to_builtins(sample)
+    for job in reading.jobs:
+        yield time_ms, Device(source, cluster=cluster, kind=Kind.JOB), msgspec.to_builtins(job)
     for event in reading.events:
         yield time_ms, Device(source, cluster=cluster, kind=Kind.EVENT), msgspec.to_builtins(event)
 

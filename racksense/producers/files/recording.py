@@ -35,6 +35,7 @@ class Recording:
     def __init__(self, records: Iterable[Telemetry | Decision]) -> None:
         self.first_ms = self.last_ms = 0  # of the readings; decisions may be older
         self.last_sample_ms = 0  # of the readings that have more than events
+        self.last_device_ms = 0  # of the readings that are not a scheduler's
         self.reading_count = 0
         self.notes: list[str] = []
         self.imports = Imports()  # What the files have besides. It is no part of the digest.
@@ -79,8 +80,10 @@ class Recording:
             self.last_ms = record.readings[0].time_ms
             self.first_ms = self.first_ms or self.last_ms
             self.reading_count += 1
-            if record.readings[0] != Reading(self.last_ms, events=record.readings[0].events):
-                self.last_sample_ms = self.last_ms
+            if not record.readings[0].jobs:
+                self.last_device_ms = self.last_ms
+                if record.readings[0] != Reading(self.last_ms, events=record.readings[0].events):
+                    self.last_sample_ms = self.last_ms
         packed = msgspec.msgpack.encode((record, None) if isinstance(record, Telemetry) else (None, record))
         self._hash.update(packed)
         return msgspec.Raw(packed)
@@ -213,7 +216,7 @@ class _Reader:
                 if number >= MAX_DEVICES:
                     raise InputError(f"with it, the files name more than {MAX_DEVICES:,} devices")
             usable = usable or any(value is not None and name not in FACTS for name, value in values.items())
-            is_snapshot = is_snapshot and time_ms == TIME_RANGE_MS[0] and device.kind is Kind.GPU
+            is_snapshot = is_snapshot and time_ms == TIME_RANGE_MS[0] and device.kind in (Kind.GPU, Kind.JOB)
             yield time_ms, number, values
         if has_imports and not devices:
             if not self._options.imports:

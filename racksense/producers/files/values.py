@@ -28,7 +28,7 @@ REASON_BITS = {
 FIELD_TYPES: dict[str, type] = {
     field.name: get_args(field.type)[0]
     for field in msgspec.structs.fields(GpuSample) + msgspec.structs.fields(GpuInfo)
-    if field.name not in ("id", "index", "unreadable", "instances", "info")
+    if field.name not in ("id", "index", "unreadable", "instances", "info", "holders")
 }
 FIELD_TYPES |= {"memory_free_bytes": int, "memory_reserved_bytes": int, "last_xid": int}
 FIELD_TYPES |= {"engine_active_percent": float} | dict.fromkeys(REASON_BITS, bool)

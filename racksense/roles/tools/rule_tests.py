@@ -33,7 +33,7 @@ def run_file(path: Path, config: Config) -> Iterator[Outcome]:
             # Time goes on past the last expectation, since the end of a recording cuts every wait short.
             last_ms = START_MS + max(expectation.at for expectation in scenario.expect) + 1000
             recording.first_ms, recording.last_ms = START_MS, max(recording.last_ms, last_ms)
-            recording.last_sample_ms = recording.last_ms
+            recording.last_sample_ms = recording.last_device_ms = recording.last_ms
             played = deque(changes(Replay(recording, config, "test").inputs()))
         yield _judge(scenario, played)
 

@@ -1,7 +1,8 @@
 """The numbered migrations, and what follows from the tables that they make.
 
 A migration only creates and alters `stored_NAME` tables. The view `NAME` that people read, and the
-statement that fills a rollup, are derived here from each table's engine and column names.
+statement that fills a rollup, are derived here from each table's engine and column names, unless a
+migration has written that view out.
 """
 
 import re
@@ -60,7 +61,8 @@ def migrate(database: Database, client: Client, *, create: bool) -> None:
             client.command(statement)
         if number == len(known):  # Only the last layout is ever read.
             for name, table in stored_tables(client).items():
-                client.command(f"CREATE OR REPLACE VIEW {name} AS {_view(name, table)}")
+                if not any(f"VIEW {name} AS" in each for each in known):
+                    client.command(f"CREATE OR REPLACE VIEW {name} AS {_view(name, table)}")
         client.command(f"INSERT INTO migrations (version) SELECT {number}")
 
 

@@ -26,6 +26,7 @@ from racksense.schemas.fabric import (
 from racksense.schemas.facility import BankSample, Firmware, PartSample, PduSample
 from racksense.schemas.findings import Event, Incident, Report, Signal, Status
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
+from racksense.schemas.jobs import Job
 from racksense.schemas.logs import LogPattern
 from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import (
@@ -51,6 +52,11 @@ _MOMENTS = {
     "expires_ms": "expires",
     "heard_ms": "heard",
     "waiting_since_ms": "waiting_since",
+    "until_ms": "until",
+    "submitted_ms": "submitted",
+    "started_ms": "started",
+    "ended_ms": "ended",
+    "known_until_ms": "known_until",
 }
 
 
@@ -79,7 +85,7 @@ def _reading(source: str, **devices: type) -> dict[str, Any]:
 # Their rows are told apart by the batch that brought them.
 SAMPLE_TABLES = {
     "gpu_samples": Shape(
-        GpuSample, _reading("host"), {"id": "gpu", "instances": "mig_enabled", "info": None}
+        GpuSample, _reading("host"), {"id": "gpu", "instances": "mig_enabled", "info": None, "holders": None}
     ),
     "mig_samples": Shape(MigSample, _reading("host", gpu=str, index=int)),
     "host_samples": Shape(HostSample, _reading("host")),
@@ -109,6 +115,7 @@ FINDING_TABLES = {
     # Firmware has a table of its own.
     "rack_revisions": Shape(Rack, renamed={"trays": None}),
     "log_patterns": Shape(LogPattern, {"run": str, "cluster": str, "host": str}),
+    "jobs": Shape(Job),
     "replacements": Shape(Replacement),
     "parts": Shape(PartStock),
     "technicians": Shape(Technician),
@@ -147,7 +154,7 @@ class Rows:
             self._descend(Telemetry, _Level(pa.concat_arrays(list(telemetry.values())), context))
         by_kind: dict[type, list[tuple[str, Record]]] = {}
         for stream, record in findings:
-            is_kept = record.signals if isinstance(record, Report) else type(record) in _FINDINGS
+            is_kept = record.has_history if isinstance(record, Report) else type(record) in _FINDINGS
             if is_kept:
                 by_kind.setdefault(type(record), []).append((stream, record))
         for kind, pairs in by_kind.items():
@@ -174,6 +181,8 @@ class Rows:
             column: (level.records.field(field), own_rows) for column, field in _HANDED_DOWN[kind].items()
         }
         for field, inner in structs_within(kind).items():
+            if (kind, inner) == (Reading, Job):  # They are kept as the detectors pass them on.
+                continue
             if inner is not None and (inner in _TABLE_OF or inner in _HANDED_DOWN):
                 records, owners = members(level.records.field(field))
                 below = {column: (values, rows[owners]) for column, (values, rows) in context.items()}

@@ -73,6 +73,8 @@ def test_each_capture_is_scraped_as_it_is_replayed(samples, serve):
         with open_recording([path], ReadOptions()) as recording:
             replayed = next(recording.records("test")).readings[0].gpus
         collector = ExporterCollector(ExporterConfig(url=serve(path.read_text())), "n01")
+        for gpu in replayed:  # An agent that starts also says which GPUs nobody holds.
+            gpu.holders = gpu.holders or []
         assert collector.scrape()["n01"].gpus == replayed
 
 

@@ -8,6 +8,9 @@ from racksense.sinks.history import history_handlers, recordings
 from racksense.sinks.history.recordings import Archive, Selection
 from tests.timeline import ms
 
+# The history keeps what is made of these, and not the fields themselves.
+NO_SAMPLES = ("holders", "jobs", "log_patterns")
+
 
 def filled(kind, number, lowest=1):
     """A value in every field, so that a field or table that is added later is tested too."""
@@ -18,7 +21,8 @@ def filled(kind, number, lowest=1):
     if issubclass(kind, msgspec.Struct):
         ranges = RANGES.get(kind, {})
         fields = msgspec.structs.fields(kind)
-        return kind(*(filled(field.type, number, ranges.get(field.name, (1,))[0]) for field in fields))
+        kept = [field for field in fields if field.name not in NO_SAMPLES]
+        return kind(**{each.name: filled(each.type, number, ranges.get(each.name, (1,))[0]) for each in kept})
     return {str: f"it's {number}", bool: True, int: int(lowest) + number, float: 65.1}[kind]
 
 

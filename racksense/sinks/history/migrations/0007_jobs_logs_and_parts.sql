@@ -1,6 +1,7 @@
 -- What other systems know: jobs, patterns in system logs, and the spreadsheets about parts and people.
 
--- A job that is requeued keeps its id, and is submitted anew.
+-- A job that is requeued keeps its id, and is submitted anew. GPUs' labels give a row for each host.
+-- The cluster is no part of the key: it goes by the hosts, which a pending job lacks.
 CREATE TABLE IF NOT EXISTS stored_jobs (
     run         LowCardinality(String) CODEC(ZSTD),
     time        DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
@@ -21,10 +22,13 @@ CREATE TABLE IF NOT EXISTS stored_jobs (
     gpus        Array(String) CODEC(ZSTD),
     stream      LowCardinality(String) CODEC(ZSTD),
     loaded      DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
-    failed      Bool ALIAS state IN ('failed', 'node_fail', 'out_of_memory', 'boot_fail')
+    known_until Nullable(DateTime64(3, 'UTC')) CODEC(ZSTD),
+    raw_id      String CODEC(ZSTD),
+    seen_on     LowCardinality(String) CODEC(ZSTD),
+    gpu_indexes Array(Int64) CODEC(ZSTD)
 )
 ENGINE = ReplacingMergeTree(time)
-ORDER BY (run, cluster, job, submitted)
+ORDER BY (run, job, submitted, seen_on)
 TTL toDate(loaded) + INTERVAL 732 DAY
 SETTINGS old_parts_lifetime = 120;
 
@@ -96,14 +100,102 @@ ENGINE = ReplacingMergeTree(time, removed)
 ORDER BY (run, technician)
 SETTINGS old_parts_lifetime = 120;
 
+ALTER TABLE stored_incident_revisions
+    ADD COLUMN IF NOT EXISTS affected_jobs Int64 CODEC(ZSTD),
+    ADD COLUMN IF NOT EXISTS jobs Array(Tuple(
+        job String, effect String, scheduler String, state String, name String, user String,
+        started DateTime64(3, 'UTC'), ended Nullable(DateTime64(3, 'UTC'))
+    )) CODEC(ZSTD),
+    ADD COLUMN IF NOT EXISTS affected_hosts Array(Tuple(name String, gpu_indexes Array(Int64))) CODEC(ZSTD),
+    ADD COLUMN IF NOT EXISTS periods Array(Tuple(
+        since DateTime64(3, 'UTC'), until Nullable(DateTime64(3, 'UTC')), slowdown_percent Nullable(Float64)
+    )) CODEC(ZSTD);
+
+-- Again, for the new columns.
+CREATE OR REPLACE VIEW incidents AS
+SELECT * EXCEPT (stream, loaded), toBool(action != 'resolve') AS open
+FROM stored_incident_revisions
+ORDER BY run, id, revision DESC
+LIMIT 1 BY run, id;
+
+-- One row for each run of a job. Where labels tell of a Slurm job, they add its GPUs to the accounting's row,
+-- and without one they make a row of their own from all its hosts.
+CREATE OR REPLACE VIEW jobs AS
+WITH labelled AS (
+    SELECT s.run AS run, max(s.time) AS time, s.cluster AS cluster, s.raw_id AS raw_id,
+           min(s.submitted) AS submitted, if(count(s.ended) = count(), max(s.ended), NULL) AS ended,
+           arraySort(groupUniqArray(toString(s.seen_on))) AS hosts, arraySort(groupUniqArrayArray(s.gpus)) AS gpus
+    FROM stored_jobs AS s FINAL WHERE s.scheduler = 'slurm' AND s.seen_on != ''
+    GROUP BY s.run, s.cluster, s.raw_id
+)
+SELECT j.run AS run, j.time AS time, j.cluster AS cluster, j.scheduler AS scheduler, j.job AS job, j.name AS name,
+       j.user AS user, j.account AS account, j.`partition` AS `partition`, j.state AS state,
+       j.exit_code AS exit_code, j.submitted AS submitted, j.started AS started, j.ended AS ended,
+       CAST(j.hosts, 'Array(String)') AS hosts, j.gpu_count AS gpu_count, if(empty(j.gpus), l.gpus, j.gpus) AS gpus,
+       toBool(j.state IN ('failed', 'node_fail', 'out_of_memory', 'boot_fail')) AS failed
+FROM stored_jobs AS j FINAL
+ANY LEFT JOIN labelled AS l ON j.run = l.run AND j.raw_id = l.raw_id AND hasAny(j.hosts, l.hosts)
+WHERE j.scheduler != 'slurm' OR j.seen_on = ''
+UNION ALL
+SELECT l.run, l.time, l.cluster, toLowCardinality('slurm'), l.raw_id, '', toLowCardinality(''),
+       toLowCardinality(''), toLowCardinality(''), toLowCardinality(if(l.ended IS NULL, 'running', 'ended')),
+       NULL, l.submitted, l.submitted, l.ended, l.hosts, toInt64(length(l.gpus)), l.gpus, false
+FROM labelled AS l
+WHERE (l.run, l.cluster, l.raw_id) NOT IN (
+    SELECT l.run, l.cluster, l.raw_id FROM stored_jobs AS j
+    JOIN labelled AS l ON j.run = l.run AND j.raw_id = l.raw_id
+    WHERE j.seen_on = '' AND hasAny(j.hosts, l.hosts)
+);
+
+-- The rule of processors/correlating/jobs.py, on all that the history has by now.
+-- An incident without `affected_hosts` and `periods` is judged by its other columns.
 CREATE OR REPLACE VIEW incident_jobs AS
-SELECT DISTINCT i.run AS run, i.id AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
-       if(i.open, NULL, i.time) AS resolved, i.slowdown_percent AS slowdown_percent,
-       j.cluster AS cluster, j.job AS job, j.submitted AS submitted,
-       multiIf(j.state IN ('failed', 'node_fail', 'out_of_memory', 'boot_fail') AND (i.open OR j.ended <= i.time),
-               'failed', i.slowdown_percent > 0, 'slowed', 'unknown') AS effect
-FROM (SELECT *, arrayJoin(arrayDistinct(arrayPushBack(gpus.host, ifNull(host, '')))) AS on_host
-      FROM incidents WHERE duplicate_of IS NULL) AS i
-JOIN (SELECT *, arrayJoin(hosts) AS on_host FROM stored_jobs FINAL) AS j
-    ON i.run = j.run AND i.on_host = j.on_host
-WHERE (i.open OR j.started <= i.time) AND j.started IS NOT NULL AND (j.ended IS NULL OR j.ended >= i.since);
+WITH toDateTime64('2100-01-01', 3, 'UTC') AS never,
+reached AS (
+    SELECT i.run AS run, i.id AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
+           if(i.open, NULL, i.time) AS resolved, place.1 AS on_host, place.2 AS indexes,
+           if(empty(i.periods), [(i.since, resolved, r.slowdown_percent)],
+              arrayMap(p -> (p.since, p.until, p.slowdown_percent), i.periods)) AS periods
+    FROM incidents AS i
+    JOIN (SELECT run, id, max(slowdown_percent) AS slowdown_percent FROM stored_incident_revisions GROUP BY run, id)
+        AS r ON i.run = r.run AND i.id = r.id
+    ARRAY JOIN if(
+        empty(i.affected_hosts),
+        arrayMap(name -> (name, emptyArrayInt64()), arrayDistinct(arrayPushBack(i.gpus.host, ifNull(i.host, '')))),
+        arrayMap(h -> (h.name, h.gpu_indexes), i.affected_hosts)
+    ) AS place
+    WHERE i.duplicate_of IS NULL
+),
+placed AS (
+    SELECT s.run AS run, s.cluster AS cluster, s.scheduler AS scheduler, s.job AS job, s.name AS name,
+           s.user AS user, s.state AS state, assumeNotNull(s.started) AS started, s.ended AS ended,
+           coalesce(s.ended, s.known_until, never) AS last, toString(host) AS on_host,
+           s.scheduler = 'slurm' AND s.seen_on != '' AS is_label,
+           if(is_label, minIf(s.submitted, is_label) OVER (PARTITION BY s.run, s.cluster, s.job), s.submitted)
+               AS submitted,
+           if(s.seen_on = '', groupUniqArrayArrayIf(s.gpu_indexes, is_label) OVER here, s.gpu_indexes) AS indexes,
+           is_label AND max(s.seen_on = '') OVER here AS is_accounted
+    FROM stored_jobs AS s FINAL ARRAY JOIN s.hosts AS host
+    WHERE s.started IS NOT NULL
+    WINDOW here AS (PARTITION BY s.run, host, if(s.raw_id = '', s.job, s.raw_id))
+),
+judged AS (
+    SELECT i.run AS run, i.incident AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
+           i.resolved AS resolved, j.cluster AS cluster, j.scheduler AS scheduler, j.job AS job, j.name AS name,
+           j.user AS user, j.state AS state, j.submitted AS submitted, j.started AS started, j.ended AS ended,
+           arrayFilter(p -> j.started < ifNull(p.2, never) AND p.1 < j.last, i.periods) AS shared,
+           nullIf(arrayMax(p -> ifNull(p.3, 0), shared), 0) AS slowdown_percent,
+           multiIf(
+               j.state IN ('failed', 'node_fail', 'boot_fail') AND j.ended IS NOT NULL
+                   AND i.cause NOT IN ('firmware_mismatch', 'telemetry_lost', 'breaker_overload')
+                   AND arrayExists(p -> j.last BETWEEN p.1 - INTERVAL 30 SECOND AND ifNull(p.2, never), i.periods), 1,
+               ifNull(slowdown_percent, 0) >= 5, 2, notEmpty(shared), 3, 0
+           ) AS verdict
+    FROM placed AS j JOIN reached AS i ON i.run = j.run AND i.on_host = j.on_host
+    WHERE NOT j.is_accounted AND (empty(j.indexes) OR empty(i.indexes) OR hasAny(j.indexes, i.indexes))
+)
+SELECT run, incident, cause, culprit, since, resolved, slowdown_percent, cluster, job, submitted,
+       ['failed', 'slowed', 'unknown'][verdict] AS effect, scheduler, name, user, state, started, ended
+FROM judged WHERE verdict > 0
+ORDER BY verdict, started
+LIMIT 1 BY run, incident, job, submitted;

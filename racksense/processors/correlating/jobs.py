@@ -1,0 +1,132 @@
+"""Which jobs an incident touches, and what it did to each.
+
+The history's view `incident_jobs` states the same rule in SQL, and a test holds the two equal.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from racksense.processors.state import NEVER, State
+from racksense.schemas.jobs import SLURM, AffectedHost, AffectedJob, Job, Period
+
+EFFECTS = ("failed", "slowed", "unknown")
+
+# Less is within what a job's own phases do to its pace.
+NOTABLE_SLOWDOWN_PERCENT = 5
+# A job may die of a fault before the next sample shows it.
+FAILURE_LEAD_MS = 30_000
+# Running out of memory or of time is the job's own doing.
+_FAILURES = ("failed", "node_fail", "boot_fail")
+# These leave the hardware working as before.
+_HARMLESS_CAUSES = ("firmware_mismatch", "telemetry_lost", "breaker_overload")
+
+# An incident may be opened, or widened, well after its onset.
+_KEPT_MS = 2 * 3_600_000
+_SWEEP_MS = 600_000
+
+
+def effect(job: Job, cause: str, periods: Sequence[Period]) -> str | None:
+    """Of a job on the incident's GPUs. None if it did not run meanwhile."""
+    if job.started_ms is None:
+        return None
+    ended_ms, may_fail = job.ended_ms, job.state in _FAILURES and cause not in _HARMLESS_CAUSES
+    if may_fail and ended_ms is not None:
+        for period in periods:
+            if period.since_ms - FAILURE_LEAD_MS <= ended_ms <= (period.until_ms or NEVER):
+                return "failed"
+    shared = [
+        period
+        for period in periods
+        if job.started_ms < (period.until_ms or NEVER) and period.since_ms < _last_ms(job)
+    ]
+    if any((period.slowdown_percent or 0) >= NOTABLE_SLOWDOWN_PERCENT for period in shared):
+        return "slowed"
+    return "unknown" if shared else None
+
+
+def rank(job: AffectedJob) -> tuple[int, int, str]:
+    return EFFECTS.index(job.effect), job.started_ms, job.job
+
+
+def _last_ms(job: Job) -> int:
+    return job.ended_ms or job.known_until_ms or NEVER
+
+
+def _key(job: Job) -> str:
+    return f"{job.job} {job.submitted_ms} {job.seen_on}"
+
+
+class JobsState(State):
+    by_key: dict[str, Job] = {}
+    swept_ms: int = 0
+    blind_from_ms: int | None = None  # where a recording's telemetry ends before its jobs do
+
+
+class JobBook:
+    """A run's jobs that are running or have lately ended. Hosts tie them to incidents, not clusters."""
+
+    def __init__(self, state: JobsState) -> None:
+        self.state = state
+        self._on_host: dict[str, dict[str, None]] = {}
+        for key, job in state.by_key.items():
+            self._index(key, job)
+
+    def take(self, job: Job) -> bool:
+        """False if it says nothing that matters to an incident."""
+        state, key = self.state, _key(job)
+        if job.time_ms - state.swept_ms >= _SWEEP_MS:
+            state.swept_ms = job.time_ms
+            for old in [old for old, each in state.by_key.items() if job.time_ms - _last_ms(each) > _KEPT_MS]:
+                self._remove(old)
+        if job.started_ms is None or (key in state.by_key and state.by_key[key].time_ms > job.time_ms):
+            return False
+        if key in state.by_key:
+            self._remove(key)
+        state.by_key[key] = job
+        self._index(key, job)
+        return True
+
+    def verdicts(
+        self, hosts: Sequence[AffectedHost], cause: str, periods: Sequence[Period]
+    ) -> dict[str, AffectedJob | None]:
+        """For each job that the book has on those hosts: what it suffered, or None if it was spared."""
+        found: dict[str, AffectedJob | None] = {}
+        for host in hosts:
+            for name, job, indexes in self._placed_on(host.name):
+                known = found.setdefault(name, None)
+                if indexes is None or (indexes and host.gpu_indexes and indexes.isdisjoint(host.gpu_indexes)):
+                    continue
+                if (suffered := effect(job, cause, periods)) is None or job.started_ms is None:
+                    continue
+                told = (job.scheduler, job.state, job.name, job.user, job.started_ms, job.ended_ms)
+                verdict = AffectedJob(job.job, suffered, *told)
+                found[name] = min(known or verdict, verdict, key=rank)
+        return found
+
+    def _placed_on(self, host: str) -> Iterator[tuple[str, Job, set[int] | None]]:
+        """Each job's name in an incident, and the GPUs that it holds there: empty for any, None for none.
+
+        Labels place a job that the accounting has too on its GPUs, and don't make a second job.
+        """
+        jobs = [self.state.by_key[key] for key in self._on_host.get(host, ())]
+        accounted = {job.raw_id for job in jobs if not job.seen_on}
+        labelled: dict[str, set[int]] = {}
+        for job in jobs:
+            if job.seen_on and job.scheduler == SLURM:
+                labelled.setdefault(job.raw_id, set()).update(job.gpu_indexes)
+        for job in jobs:
+            if not job.seen_on:
+                yield _key(job), job, labelled.get(job.raw_id, set())
+            elif job.scheduler == SLURM:  # Each of its hosts saw it begin at another moment.
+                yield job.job, job, None if job.raw_id in accounted else set(job.gpu_indexes)
+            else:
+                yield _key(job), job, set(job.gpu_indexes)
+
+    def _index(self, key: str, job: Job) -> None:
+        for host in job.hosts:
+            self._on_host.setdefault(host, {})[key] = None
+
+    def _remove(self, key: str) -> None:
+        for host in set(self.state.by_key.pop(key).hosts):
+            del self._on_host[host][key]
+            if not self._on_host[host]:
+                del self._on_host[host]

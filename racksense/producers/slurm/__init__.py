@@ -1,0 +1,1 @@
+"""Slurm: its jobs, its planned reboots and its maintenance reservations."""
