@@ -17,7 +17,8 @@ from racksense.sinks.history.database import Database
 STORED = "stored_"
 
 _BUCKETS = {"_1m": "toStartOfMinute", "_1h": "toStartOfHour"}
-_BOOKKEEPING = ("stream", "loaded", "loaded_on", "removed")
+_BOOKKEEPING = ("stream", "loaded", "loaded_on")
+_TOMBSTONE = r"^ReplacingMergeTree\(\w+, (\w+)\)"
 _AGGREGATE = re.compile(r"SimpleAggregateFunction\((\w+), (.+)\)")
 
 
@@ -25,6 +26,8 @@ class Table(NamedTuple):
     engine: str
     columns: dict[str, str]
     """Name -> type."""
+    tombstone: str = ""
+    """The column by which the engine drops a row, if there is one."""
 
 
 def migrations() -> list[str]:
@@ -69,8 +72,10 @@ def migrate(database: Database, client: Client, *, create: bool) -> None:
 def stored_tables(client: Client) -> dict[str, Table]:
     """By the name of their view."""
     ours = f"database = currentDatabase() AND startsWith(table, '{STORED}')"
-    engines = client.query(f"SELECT table, engine FROM system.tables WHERE {ours}").result_rows
-    tables = {name: Table(engine, {}) for name, engine in engines}
+    engines = client.query(f"SELECT table, engine, engine_full FROM system.tables WHERE {ours}").result_rows
+    tables = {
+        name: Table(engine, {}, "".join(re.findall(_TOMBSTONE, full))) for name, engine, full in engines
+    }
     columns = client.query(f"SELECT table, name, type FROM system.columns WHERE {ours} ORDER BY position")
     for name, column, kind in columns.result_rows:
         tables[name].columns[column] = kind
@@ -122,7 +127,7 @@ def _summary(column: str, kind: str) -> str:
 def _view(name: str, table: Table) -> str:
     shown = []
     for column, kind in table.columns.items():
-        if column in _BOOKKEEPING:
+        if column in (*_BOOKKEEPING, table.tombstone):
             continue
         value = f"s.`{column}`"
         if aggregate := _AGGREGATE.match(kind):
