@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score chaos bench kafka schemas pins
+.PHONY: setup demo test lint score chaos bench questions kafka schemas pins
 
 setup: .venv/installed
 
@@ -34,6 +34,10 @@ chaos: setup
 # The figures of docs/benchmarks.md. Needs Java 17, Maven, a C compiler and Prometheus, and the machine alone.
 bench: setup
 	$(BIN)/python -m benchmarks.bench
+
+# The question suite of benchmarks/questions/README.md. ARGS=--help lists its options.
+questions: setup
+	$(BIN)/python -m benchmarks.questions $(ARGS)
 
 # Apache Kafka on 127.0.0.1:9092 until Ctrl-C. Needs Java 17 and Maven.
 kafka: setup

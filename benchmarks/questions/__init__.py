@@ -1,0 +1,1 @@
+"""The question suite of `racksense ask`: see README.md."""
