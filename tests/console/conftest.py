@@ -19,7 +19,7 @@ from tests.processes import eventually, running
 
 PATIENCE_MS = 60_000
 # An emulated GPU is slower than none. And no name resolves, so requests need not pass through the test.
-_FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
 
 
 @pytest.fixture(scope="module")
