@@ -49,12 +49,20 @@ class Keyring:
         return matches[0] if matches else None
 
 
-async def admit(request: Request, _: Annotated[object, Depends(_IN_OPENAPI)]) -> Caller:
-    """The method decides which role it takes, so that no route can forget to ask."""
+async def identify(request: Request, _: Annotated[object, Depends(_IN_OPENAPI)]) -> Caller:
+    """Any role will do. That is enough only for a route that changes nothing, whatever its method."""
     keyring: Keyring = request.app.state.keyring
     caller = keyring.identify(request.headers.get("authorization"))
     if caller is None:
         raise HTTPException(401, "give a valid token, as `Authorization: Bearer SECRET`", _CHALLENGE)
+    return caller
+
+
+Identified = Annotated[Caller, Depends(identify)]
+
+
+async def admit(request: Request, caller: Identified) -> Caller:
+    """The method decides which role it takes, so that no route can forget to ask."""
     if request.method != "GET" and caller.role != "operate":
         raise HTTPException(403, f"{caller.name} may only read; this takes a token with the operate role")
     return caller

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from racksense.api import (
     actions,
+    ask,
     clock,
     commands,
     console,
@@ -30,7 +31,7 @@ from racksense.api import (
     tickets,
     traces,
 )
-from racksense.api.access import Keyring, admit
+from racksense.api.access import Keyring, admit, identify
 from racksense.api.backend import Backend, Served
 from racksense.api.gate import MAX_BODY_BYTES, Gate
 from racksense.api.queries import Model
@@ -85,12 +86,14 @@ def new_app(backend: Backend) -> ASGIApp:
     )
     app.add_middleware(GZipMiddleware, minimum_size=_COMPRESSED_FROM_BYTES, compresslevel=1)
     app.state.backend, app.state.keyring = backend, Keyring(backend.config.api)
+    app.state.desk = ask.Desk(backend)
     failures: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": Error, "description": "Refused. Trying again unchanged won't help."},
         "503": {"model": Error, "description": "The history or the control log is away. Try again."},
     }
     for module in _ROUTERS:
         app.include_router(module.router, prefix="/api/v1", dependencies=[Depends(admit)], responses=failures)
+    app.include_router(ask.router, prefix="/api/v1", dependencies=[Depends(identify)], responses=failures)
     app.include_router(console.router, dependencies=[Depends(admit)])
     app.include_router(_root)
     return Gate(app, backend.config.api.host_names)

@@ -38,6 +38,7 @@ COMMANDS = {
     "supervisor": "show the reliability goal and the hosts at risk, and answer proposals",
     "audit": "check that the audit log is as it was written",
     "ask": "answer a question in plain language from the history",
+    "mcp": "offer the history's typed queries to any assistant, as an MCP server on stdio",
     "sql": "query the history",
     "backup": "write a data directory to one file, while its roles run",
     "restore": "put a backup into a data directory",

@@ -7,28 +7,37 @@ from itertools import islice
 from racksense.assistant.answers import Answer, ask
 from racksense.cli.options import add_config, config_from
 from racksense.cli.sql import table
+from racksense.config import Config
 from racksense.config.assistant import AssistantConfig
 from racksense.config.loading import validate
-from racksense.roles.asking import open_history, reader_for
+from racksense.roles.asking import Visitor, reader_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("question", metavar="QUESTION", nargs="+", help="such as 'which clusters had the most fan failures?'")
-    add_config(parser, data_dir=True)
+    add_history(parser)
     add("--json", action="store_true", help="print one JSON object: the answer, its queries and their rows")
-    add("--run", metavar="NAME", help="the run to ask about (default: live, or the last one loaded)")
-    add("--timezone", metavar="ZONE", help="of the question's dates, such as Europe/Berlin (default: UTC)")
     add("--sql", action="store_true", help="also print each query's SQL")
+
+
+def add_history(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_config(parser, data_dir=True)
+    add("--run", metavar="NAME", help="the run to ask about (default: live, or the last one loaded)")
+    add("--timezone", metavar="ZONE", help="of dates, such as Europe/Berlin (default: assistant.timezone)")
+
+
+def visitor_from(config: Config, options: argparse.Namespace) -> Visitor:
+    if options.timezone is not None:
+        validate({"timezone": options.timezone}, AssistantConfig, "--timezone")
+    return Visitor(config, options.run, options.timezone)
 
 
 def run(options: argparse.Namespace) -> None:
     config = config_from(options)
-    if options.timezone is not None:
-        validate({"timezone": options.timezone}, AssistantConfig, "--timezone")
-    reader = reader_for(config.assistant)
-    with open_history(config, options.run, options.timezone) as (site, select):
-        answer = ask(" ".join(options.question), reader, site, select)
+    with visitor_from(config, options).visit() as (site, select):
+        answer = ask(" ".join(options.question), reader_for(config.assistant), site, select)
     if options.json:
         print(answer.model_dump_json())
     else:
@@ -39,9 +48,8 @@ def _show(answer: Answer, *, with_sql: bool) -> None:
     print(answer.answer)
     rest = iter(answer.rows)
     for ran in answer.queries:
-        print(
-            f"\nQuery on run {answer.run}: {json.dumps(ran.query.model_dump(mode='json', exclude_defaults=True))}"
-        )
+        query = json.dumps(ran.query.model_dump(mode="json", exclude_defaults=True))
+        print(f"\nQuery on run {answer.run}: {query}")
         if with_sql:
             print(f"{ran.sql}\n{json.dumps(ran.parameters)}")
         if rows := list(islice(rest, ran.row_count)):

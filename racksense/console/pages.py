@@ -18,4 +18,5 @@ PAGES = (
     Page("/incidents", "Incidents", "incidents"),
     Page("/actions", "Actions", "actions"),
     Page("/supervisor", "Supervisor", "supervisor"),
+    Page("/ask", "Ask", "ask"),
 )

@@ -18,6 +18,7 @@ from racksense.listening import listen
 from tests.api.tokens import OPERATOR, READER, SECRETS, TOKENS
 
 WHOAMI, CLEAR = "/api/v1/whoami", "/api/v1/commands/clear"
+QUESTIONS = ("/api/v1/ask", "/api/v1/query")  # They come by POST, and change nothing.
 
 
 def routes(client):
@@ -31,7 +32,7 @@ def test_every_route_takes_a_token_and_every_change_an_operator(serving):
         assert len(guarded) > 15
         for method, path in guarded:
             assert client.request(method, path, json={}).status_code == 401, path
-            if method != "GET":
+            if method != "GET" and path not in QUESTIONS:
                 assert client.request(method, path, json={}, headers=READER).status_code == 403, path
         assert client.get(WHOAMI, headers=OPERATOR).json() == {"name": "ops", "role": "operate"}
         assert client.get(WHOAMI, auth=("anyone", SECRETS["WALL_TOKEN"])).json()["name"] == "wall"

@@ -8,6 +8,7 @@ export class ApiError extends Error {
 }
 
 const PATIENCE_MS = 45_000;
+const MODEL_PATIENCE_MS = 660_000; // The server gives up first, at a time that its config sets.
 
 export const currentRun = () => new URLSearchParams(location.search).get("run");
 
@@ -30,6 +31,12 @@ export function post(path, body = {}, key = newKey()) {
   return call(path, { method: "POST", headers, body: JSON.stringify(body) });
 }
 
+/** A POST that changes nothing, and may wait for a language model. */
+export function question(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return call(path, { method: "POST", headers, body: JSON.stringify(body), patienceMs: MODEL_PATIENCE_MS });
+}
+
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 let caller;
@@ -40,10 +47,10 @@ export async function whoami() {
   return caller;
 }
 
-async function call(path, { signal, ...options }) {
+async function call(path, { signal, patienceMs = PATIENCE_MS, ...options }) {
   let response, body;
   try {
-    const signals = [AbortSignal.timeout(PATIENCE_MS), signal].filter(Boolean);
+    const signals = [AbortSignal.timeout(patienceMs), signal].filter(Boolean);
     // From the origin, since fetch refuses to resolve against an address that holds a password.
     response = await fetch(`${location.origin}/api/v1${path}`, { ...options, signal: AbortSignal.any(signals) });
     body = await response.text();
