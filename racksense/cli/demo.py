@@ -23,7 +23,7 @@ from racksense.config.api import ApiConfig
 from racksense.config.history import HistoryConfig
 from racksense.monitoring import Vitals
 from racksense.roles.demo.playing import Player
-from racksense.roles.demo.site import PLAN
+from racksense.roles.demo.site import PLAN, SUPERVISOR
 from racksense.roles.demo.story import Story
 from racksense.schemas.findings import Incident
 from racksense.schemas.topics import Record
@@ -60,6 +60,7 @@ def run(options: argparse.Namespace) -> None:
             data_dir=data_dir,
             servicenow=standin.config(),
             history=HistoryConfig(batch_seconds=2),
+            supervisor=SUPERVISOR,
             api=ApiConfig(port=options.port, anonymous="operate"),  # Nothing here is real.
         )
         backend = api.Backend(config, vitals, player.run, player.clock_ms)
@@ -75,7 +76,9 @@ def run(options: argparse.Namespace) -> None:
             "simulated GPUs. Ctrl-C stops it.\n"
         )
         if player.catch_up(stopping):
-            _say(f"\nThe fleet is now live, and an action waits for your approval: {url}/\n")
+            backend.supervisor.turn()
+            stack.enter_context(backend.supervisor.running())
+            _say(f"\nThe fleet is now live, and actions wait for your approval: {url}/\n")
             _open_browser(f"{url}/")
             player.follow_clock(stop, stopping)
 

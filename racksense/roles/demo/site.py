@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from racksense.config.actions import Policy
 from racksense.config.guard import GuardConfig
 from racksense.config.rules import Rules
+from racksense.config.supervisor import SupervisorConfig
 from racksense.config.tuning import EcnTuning, FlowletTuning, Tuning
 from racksense.inventory.graph import Host, Plan, SwitchTray
 from racksense.inventory.patterns import generate
@@ -54,6 +55,9 @@ RULES = Rules(
         "flowlet_interval": Policy(mode="auto"),
     },
 )
+
+# A day is too short for a host to fail again and again, so here one bad fault is worth a proposal.
+SUPERVISOR = SupervisorConfig(interval_seconds=30, goal_days=1, ticket_points=3, drain_points=4)
 
 
 def guard_of(host: str) -> GuardConfig:
