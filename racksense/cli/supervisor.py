@@ -1,4 +1,4 @@
-"""racksense supervisor: the goal, ranks and proposals; answers to those, and the passkeys that may give them."""
+"""racksense supervisor: show the goal, ranks and proposals, answer those, and manage passkeys."""
 
 import argparse
 import json

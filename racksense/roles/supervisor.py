@@ -1,4 +1,4 @@
-"""The supervisor's loop. It runs in the process that owns the history, and shares what it sees with the API."""
+"""The supervisor's loop. It runs beside the history, and shares what it sees with the API."""
 
 import logging
 import threading

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from msgspec import Struct
 
@@ -23,6 +23,7 @@ _SKILLS = {
 # A waiting proposal is withdrawn under this share of its points, so that it does not come and go.
 _WITHDRAWN_BELOW = 0.4
 _RETRY_MS = HOUR_MS
+_KINDS: Final = ("ticket", "drain")
 
 
 class Choice(Struct, frozen=True):
@@ -62,8 +63,8 @@ def decide(ranks: list[HostRank], seen: Observation, record: Record, config: Con
         else:
             choice = choose_technician(seen.technicians, skill, rank.cluster, load)
         plan.choices[host] = choice
-        for kind, value in (("ticket", choice.technician or ""), ("drain", host)):
-            before = earlier[host, kind]
+        for kind in _KINDS:
+            before, value = earlier[host, kind], host if kind == "drain" else choice.technician or ""
             if (
                 rank.points >= needed[kind]
                 and not (kind == "drain" and host in record.drained)

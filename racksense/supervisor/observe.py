@@ -21,7 +21,9 @@ from racksense.supervisor.orient import WINDOW_DAYS
 
 Select: TypeAlias = Callable[[str, Mapping[str, object]], list[dict[str, Any]]]
 
-MAX_EVIDENCE_ROWS = 50_000  # of each source
+# Each query is then short, whatever the size of the fleet.
+HOSTS_AT_A_TIME = 1000
+MAX_EVIDENCE_ROWS = 50_000  # of each query
 MAX_ROWS = 500_000
 
 _HARDWARE_CLASSES = ("reset", "reboot", "nvlink")
@@ -36,18 +38,24 @@ def observe(select: Select, run: str, now_ms: int, goal_days: float, rules: Rule
         "codes": hardware_xids(rules),
         "no_wear": sorted({*NO_WEAR, AT_RISK}),
     }
-    clusters = dict(_rows(select, sql.FLEET, values))
+    fleet = _rows(select, sql.FLEET, values)
+    clusters = {host: cluster for host, cluster, _ in fleet}
+    in_service = {host: cluster for host, cluster, retired in fleet if not retired}
     newest = "SELECT * FROM ({}) ORDER BY time_ms DESC, host"
     sources = [
         _rows(select, newest.format(query), values, MAX_EVIDENCE_ROWS)
-        for query in (sql.XIDS, sql.INCIDENTS, sql.GROWTH, sql.JOBS)
+        for query in (sql.XIDS, sql.INCIDENTS, sql.JOBS)
     ]
-    spent = _rows(select, sql.HOURS, values | {"since_ms": now_ms - round(goal_days * DAY_MS)})
+    names, spent = sorted(clusters), []
+    for start in range(0, len(names), HOSTS_AT_A_TIME):
+        some = values | {"first_host": names[start], "last_host": names[: start + HOSTS_AT_A_TIME][-1]}
+        sources.append(_rows(select, newest.format(sql.GROWTH), some, MAX_EVIDENCE_ROWS))
+        spent += _rows(select, sql.HOURS, some | {"since_ms": now_ms - round(goal_days * DAY_MS)})
     return Observation(
         now_ms,
-        {host: cluster for host, cluster in clusters.items() if cluster},
-        [Evidence(*row) for rows in sources for row in rows if clusters.get(row[0])],
-        [Hours(clusters.get(row[0]) or "(retired)", *row) for row in spent],
+        in_service,
+        [Evidence(*row) for rows in sources for row in rows if row[0] in in_service],
+        [Hours(clusters[row[0]], *row) for row in spent if row[0] in clusters],
         [Technician(*row) for row in _rows(select, sql.TECHNICIANS, values)],
         any(len(rows) == MAX_EVIDENCE_ROWS for rows in sources),
     )

@@ -19,8 +19,8 @@ class Sign(NamedTuple):
     many: str
 
 
-# Judgements, fitted to no data. One memory fault with all its signs stays under a ticket's 5 points, as it has
-# an incident already. Counters and jobs come by the day, and a day's points are capped: so failed jobs
+# Judgements, fitted to no data. One memory fault with all its signs stays under a ticket's 5 points, as it
+# has an incident already. Counters and jobs come by the day, and a day's points are capped: so failed jobs
 # alone never reach a ticket, nor correctable errors alone a drain.
 SIGNS = {
     "critical_incident": Sign(lambda _: 2, "critical incident", "critical incidents"),

@@ -46,7 +46,7 @@ class Report(NamedTuple):
 
     def proposals(self) -> list[dict[str, Any]]:
         """Those in the control log, oldest first, and then those that the next turn would put there."""
-        rows = [
+        rows: list[dict[str, Any]] = [
             proposal_fields(each) | {"in_force": self._is_in_force(each)} for each in self.record.proposals
         ]
         blank = dict.fromkeys(name.removesuffix("_ms") for name in Proposal._fields)

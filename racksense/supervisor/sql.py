@@ -10,6 +10,8 @@ _SINCE, _UNTIL = (f"fromUnixTimestamp64Milli({{{end}_ms:Int64}})" for end in ("s
 _RUN = "run = {run:String}"
 _SO_FAR = f"{_RUN} AND time <= {_UNTIL}"
 _WITHIN = f"{_SO_FAR} AND time >= {_SINCE}"
+# For the large tables, whose sorting keys let a range of hosts be read alone.
+_HOSTS = "host BETWEEN {first_host:String} AND {last_host:String}"
 _MS = "toUnixTimestamp64Milli(time)"
 
 
@@ -70,10 +72,10 @@ GROWTH = f"""
         FROM (
             SELECT host, gpu, time, {_each_counter("min({low}) AS {name}_low, max({high}) AS {name}_high")}
             FROM stored_gpu_samples_1h
-            WHERE {_WITHIN} AND {_still_there()} AND gpu IN (
-                SELECT gpu FROM stored_gpu_samples_1h WHERE {_WITHIN}
+            WHERE {_WITHIN} AND {_HOSTS} AND gpu IN (
+                SELECT gpu FROM stored_gpu_samples_1h WHERE {_WITHIN} AND {_HOSTS}
                 GROUP BY gpu HAVING {_each_counter("max({high}) > min({low})", " OR ")})
-            GROUP BY host, gpu, time)
+            GROUP BY host, gpu, time HAVING {_still_there()})
         WINDOW earlier AS (PARTITION BY host, gpu ORDER BY time
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
     ARRAY JOIN rises AS rise WHERE rise.2 > 0
@@ -89,10 +91,12 @@ JOBS = f"""
         AND length(hosts) <= {MAX_JOB_HOSTS}
     GROUP BY host, sign, toDate(ended)"""
 
-# A host that has had no status or Xid since it was retired gets no cluster.
+# A host stays retired until it has a new status or Xid.
 _SEEN = f"SELECT toString(host) AS name, argMax(toString(cluster), time) AS seen_in, max({_MS}) AS time_ms"
 FLEET = f"""
-    SELECT name, argMax(seen_in, time_ms) AS cluster FROM (
+    SELECT name, argMaxIf(seen_in, time_ms, seen_in != '') AS cluster,
+        argMax(seen_in, time_ms) = '' AS retired
+    FROM (
         {_SEEN} FROM stored_statuses WHERE {_SO_FAR} GROUP BY host
         UNION ALL {_SEEN} FROM stored_events WHERE {_SO_FAR} AND kind = 'xid' GROUP BY host
         UNION ALL SELECT substring(target, 6), '', {_MS} + 1 FROM stored_decisions
@@ -105,17 +109,20 @@ _DRAINS = f"""
         AND ((kind = 'drain' AND state IN ('done', 'unknown')) OR (kind = 'resume' AND state = 'done'))"""
 
 _STATE = f"""multiIf(
-    status IN ('idle', 'active'), '{HEALTHY}', status = 'pending', '{PLANNED}', status = 'warning',
-    if(hasAll(['power_violation', 'ecc_sbe'], reasons), '{HEALTHY}', 'gpu_overheat'), toString(status))"""
+    status IN ('idle', 'active'), '{HEALTHY}', status = 'pending', '{PLANNED}',
+    status = 'warning' AND hasAll(['power_violation', 'ecc_sbe'], reasons), '{HEALTHY}',
+    status != 'agent_missing' AND hasAny(['temperature', 'thermal_violation'], reasons), 'gpu_overheat',
+    toString(status))"""
 
 # Every change to a GPU, in three strands that are followed apart: its status, its incidents, and drains.
 # Healthy GPUs change between idle and active all day, so a day without trouble is cut to one row first.
 _CHANGES = f"""
     SELECT toString(host) AS on_host, toString(gpu) AS id, min({_MS}) AS time_ms,
         argMax({_STATE}, (time, revision)) AS new_state, 0 AS opened, NULL AS new_cause, NULL AS is_out
-    FROM stored_statuses WHERE {_SO_FAR}
+    FROM stored_statuses WHERE {_SO_FAR} AND {_HOSTS}
     GROUP BY host, gpu, multiIf(time < {_SINCE}, 0, (host, gpu, toDate(time)) IN (
-        SELECT host, gpu, toDate(time) FROM stored_statuses WHERE {_WITHIN} AND {_STATE} != '{HEALTHY}'
+        SELECT host, gpu, toDate(time) FROM stored_statuses
+        WHERE {_WITHIN} AND {_HOSTS} AND {_STATE} != '{HEALTHY}'
     ), {_MS}, toInt64(toDate(time)))
     UNION ALL
     SELECT toString(host), assumeNotNull(toString(gpu)), {_MS}, '', 0, NULL, NULL
@@ -133,7 +140,8 @@ _CHANGES = f"""
     UNION ALL
     SELECT drains.host, slots.id, time_ms, NULL, 0, NULL, is_out FROM ({_DRAINS}) AS drains
     JOIN (SELECT DISTINCT toString(host) AS on_host, toString(gpu) AS id FROM stored_statuses
-        WHERE {_SO_FAR} AND host IN (SELECT host FROM ({_DRAINS}))) AS slots ON drains.host = slots.on_host"""
+        WHERE {_SO_FAR} AND {_HOSTS} AND host IN (SELECT host FROM ({_DRAINS}))
+    ) AS slots ON drains.host = slots.on_host"""
 
 HOURS = f"""
     SELECT on_host AS host,
@@ -167,7 +175,8 @@ PROPOSALS = f"""
 
 CLEARED = f"""
     SELECT substring(target, 6) AS host, groupArray({_MS}) AS times_ms FROM stored_decisions
-    WHERE {_WITHIN} AND verb = 'clear' AND refusal IS NULL AND startsWith(target, 'host/') GROUP BY host"""
+    WHERE {_WITHIN} AND verb = 'clear' AND refusal IS NULL AND startsWith(target, 'host/')
+    GROUP BY host"""
 
 DRAINED = f"""
     SELECT host FROM ({_DRAINS}) GROUP BY host HAVING argMax(is_out, time_ms)

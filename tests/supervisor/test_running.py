@@ -1,0 +1,137 @@
+"""The whole loop: on one machine with a stand-in for ServiceNow, on a replay's history, and over Kafka."""
+
+import json
+
+import pytest
+
+from racksense import cli
+from racksense.config import Config
+from racksense.config.loading import load
+from racksense.kafka.admin import Admin
+from racksense.kafka.sending import Sender
+from racksense.roles.actuator import live_actions
+from racksense.sinks.servicenow.standin import StandIn
+from racksense.times import now_ms
+from tests.processes import eventually, running, write_config
+from tests.supervisor.worn import ORDERS, machine_of, worn
+
+SETTINGS = """
+[history]
+batch_seconds = 0.1
+[supervisor]
+interval_seconds = 1
+top_percent = 100
+"""
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert cli.main([*map(str, arguments)]) == status
+        said = capsys.readouterr()
+        if "--json" in arguments:
+            return [json.loads(line) for line in said.out.splitlines()]
+        return said.err if status else said.out
+
+    return run
+
+
+def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_path, command):
+    drained = tmp_path / "drained"
+    hook = ["sh", "-c", 'echo "$1" >> "$0"', str(drained), "{value}"]
+    more = (
+        f"{SETTINGS}[rules.actions]\ndrain.mode = 'auto'\n[actuators]\ndrain.command = {json.dumps(hook)}\n"
+    )
+    with StandIn() as standin:
+        path = write_config(tmp_path, standin=standin, more=more)
+        config = load(path, Config)
+
+        def supervisor(*arguments, **options):
+            return command("supervisor", *arguments, "--config", path, **options)
+
+        def waiting():
+            found = supervisor("proposals", "--json")
+            return {(each["host"], each["kind"]): each["id"] for each in found if each["id"]}
+
+        with machine_of(config) as (machine, backend):
+            loop = backend.supervisor
+            hosts = {"n01": 8, "n02": 5, "n03": 0, ORDERS: 7}
+            machine.feed([worn(host, now_ms(), bursts) for host, bursts in hosts.items()])
+            eventually(lambda: len(loop.report().seen.hours) == 4)
+            loop.turn()
+            ids = eventually(lambda: len(found := waiting()) == 4 and found)
+            assert ids.keys() == {("n01", "ticket"), ("n01", "drain"), ("n02", "ticket"), (ORDERS, "ticket")}
+            # Neither the host's name nor the log lines have made anything happen.
+            loop.turn()
+            assert [each.state for each in live_actions(config)] == ["proposed"] * 4
+            assert not any("ignore" in each.reason for each in live_actions(config))
+            assert (standin.tickets(), drained.exists()) == ([], False)
+
+            assert "needs a reason" in supervisor("reject", ids["n02", "ticket"], status=2)
+            assert "takes a reason" in command(
+                "actions", "reject", ids["n02", "ticket"], "--config", path, status=2
+            )
+            supervisor("reject", ids["n02", "ticket"], "--reason", "=a test rig")
+            supervisor("reject", ids[ORDERS, "ticket"], "--reason", "no such host")
+            for kind in ("ticket", "drain"):
+                supervisor("approve", ids["n01", kind][:8])
+            (ticket,) = eventually(standin.tickets)
+            assert ticket["short_description"] == "Host at risk: n01"
+            assert "8 bursts of hardware Xids: 94" in ticket["description"]
+            eventually(lambda: [each.state for each in live_actions(config)].count("done") == 2)
+
+        with machine_of(config) as (machine, backend):
+            loop = backend.supervisor
+            loop.turn()
+            assert (loop.report().plan.offers, waiting()) == ([], {})
+            command("clear", "host/n01", "--config", path)
+            eventually(lambda: standin.tickets()[0]["state"] == "6")
+        assert (len(standin.tickets()), drained.read_text()) == (1, "n01\n")
+
+    ranks = [each for each in supervisor("ranks", "--json") if each["type"] == "host"]
+    assert [(each["host"], each["contributions"][-1]["sign"]) for each in ranks] == [
+        *[(ORDERS, "rejected"), ("n02", "rejected"), ("n01", "cleared")]
+    ]
+    assert [(each["host"], each["verdict"], each["answer"]) for each in supervisor("feedback", "--json")] == [
+        *[("n02", "rejected", "=a test rig"), (ORDERS, "rejected", "no such host")],
+        *[("n01", "approved", "")] * 2,
+    ]
+    assert '"\'=a test rig"' in supervisor("feedback", "--csv")
+    command("audit", "verify", "--config", path)
+    entries = [json.loads(line) for line in (config.data_dir / "audit/log.jsonl").read_text().splitlines()]
+    assert [each["action"]["kind"] for each in entries if each["event"] == "attempt"] == ["drain"]
+
+
+def test_a_replays_history_is_judged_as_it_stood_at_its_end(tmp_path, command):
+    lines = [
+        f"2023-05-0{day}T10:00:00+0000 {host} kernel: NVRM: Xid (PCI:0000:3b:00): {code}, pid=1, {ORDERS}\n"
+        for day in (1, 2, 3)
+        for host, code in (("n01", 79), ("n02", 13))
+    ]
+    (tmp_path / "kern.log").write_text("".join(lines))
+    command("replay", tmp_path / "kern.log", "--data-dir", tmp_path / "data")
+    shown = command("supervisor", "show", "--data-dir", tmp_path / "data", "--json")
+    assert [(each["type"], each.get("host")) for each in shown if each["type"] != "goal"] == [
+        *[("cluster", None), ("host", "n01"), ("proposal", "n01")]
+    ]
+    assert (shown[-1]["state"], shown[-1]["id"], shown[-1]["proposed"][:10]) == (
+        "suggested",
+        None,
+        "2023-05-03",
+    )
+    assert "3 bursts of hardware Xids: 79" in command("supervisor", "show", "--data-dir", tmp_path / "data")
+
+
+def test_in_a_fleet_the_history_proposes_and_an_approval_opens_an_incident(tmp_path, kafka, command):
+    path = write_config(tmp_path, kafka, more=SETTINGS + "[api]\nenabled = false\n")
+    config = load(path, Config)
+    Admin(kafka).ensure_topics()
+    with running("worker", "--config", path), running("history", "--config", path):
+        sender = Sender(kafka)
+        sender.send(worn("n01", now_ms(), 4))
+        sender.flush()
+        (proposal,) = eventually(lambda: live_actions(config))
+        assert (proposal.state, proposal.target) == ("proposed", "host/n01")
+        command("supervisor", "approve", proposal.id, "--config", path)
+        assert eventually(lambda: live_actions(config)[0].incident).startswith("rs-")
