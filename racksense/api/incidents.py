@@ -32,6 +32,27 @@ class Evidence(Model):
     """May hold text from the device."""
 
 
+class AffectedJob(Model):
+    job: str
+    """As users type it: 4711, 4711_3 or NAMESPACE/POD."""
+    effect: Literal["failed", "slowed", "unknown"]
+    scheduler: str
+    state: str
+    name: str
+    """Text from its user."""
+    user: str
+    started: Time
+    ended: Time | None
+
+
+class IncidentJob(AffectedJob):
+    cluster: str
+    submitted: Time
+    """Tells the runs of a requeued job apart."""
+    slowdown_percent: float | None
+    """The greatest that the incident measured in a slow period that the job ran in."""
+
+
 class _Brief(Model):
     id: str
     """Also its ticket's correlation_id."""
@@ -78,6 +99,9 @@ class Revision(_Brief):
     earlier: list[str]
     """The culprit's last few incidents, newest first."""
     slowdown_percent: float | None
+    affected_jobs: int
+    jobs: list[AffectedJob]
+    """The first 50 that were known at this revision. `/incidents/{id}/jobs` has all that are known now."""
 
 
 class Incident(Revision, IncidentBrief):
@@ -129,6 +153,17 @@ def list_incident_revisions(backend: Served, id: Text, asked: Annotated[Paged, Q
     page = where.page(Revision, f"({_revisions(where.take())})", {"revision": "Int64"}, asked)
     if not page.items and asked.cursor is None:
         raise HTTPException(404, "there is no such incident")
+    return page
+
+
+@router.get("/{id}/jobs")
+def list_incident_jobs(backend: Served, id: Text, asked: Annotated[Paged, Query()]) -> Page[IncidentJob]:
+    """The jobs that ran where and while it lasted: the failed, then the slowed, then the rest."""
+    order = {"toInt64(indexOf(['failed', 'slowed', 'unknown'], effect))": "Int64", "job": "String"}
+    order["toUnixTimestamp64Milli(submitted)"] = "Int64"
+    page = Filter(backend, asked).equal(incident=id).page(IncidentJob, "incident_jobs", order, asked)
+    if not page.items:
+        show_incident(backend, id, InRun(run=asked.run))
     return page
 
 

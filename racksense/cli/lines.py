@@ -5,6 +5,7 @@ import threading
 
 from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.jobs import AffectedJob, jobs_in_words
 from racksense.schemas.racks import Rack
 from racksense.schemas.topics import Record
 from racksense.sinks.servicenow import TicketChange
@@ -47,7 +48,8 @@ def json_object(record: Record | TicketChange) -> dict[str, object] | None:
             return _pick(record, "event", "kind code host gpu instance text cluster")
         case Incident():
             names = "id action severity cause culprit affected_gpus priority revision summary change advice"
-            return _pick(record, "incident", f"{names} resolution duplicate_of host cluster")
+            fields = _pick(record, "incident", f"{names} resolution duplicate_of host cluster affected_jobs")
+            return fields | {"jobs": [_job(job) for job in record.jobs]}
         case Action():
             names = "id state kind target value previous reason mode revision changed_by note incident undoes"
             return _pick(record, "action", f"{names} cluster") | {"expires": iso(record.expires_ms)}
@@ -57,6 +59,11 @@ def json_object(record: Record | TicketChange) -> dict[str, object] | None:
             )
             return _pick(record, "rack", f"{names} in_repair removed")
     return None
+
+
+def _job(job: AffectedJob) -> dict[str, object]:
+    fields = {name: getattr(job, name) for name in ("job", "effect", "scheduler", "state", "name", "user")}
+    return fields | {"started": iso(job.started_ms), "ended": job.ended_ms and iso(job.ended_ms)}
 
 
 def _pick(record: Status | Event | Incident | Action | Rack, kind: str, names: str) -> dict[str, object]:
@@ -103,6 +110,8 @@ class Printer:
             case Incident():
                 first = record.action in ("open", "reopen")
                 detail = record.evidence[0].text if first else record.change
+                if first and record.jobs:
+                    detail += f". {jobs_in_words(record.jobs, record.affected_jobs)}"
                 what = f"{record.action} P{record.priority} {record.summary}"
                 return f"{clock(record.time_ms)}  incident  {what} - {detail}"
             case Action() if record.state != "started":

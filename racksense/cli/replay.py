@@ -96,12 +96,13 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _telling_what_is_blind(inputs: Inputs, config: Config) -> Iterator[Telemetry | Tick | Decision]:
-    coverage = Coverage(config.rules)
+    coverage, has_devices = Coverage(config.rules), False
     for record in inputs:
-        if isinstance(record, Telemetry):
+        if isinstance(record, Telemetry) and not record.readings[0].jobs:
             coverage.add(record.readings[0])
+            has_devices = True
         yield record
-    if blind := coverage.blind():
+    if has_devices and (blind := coverage.blind()):
         rules = ", ".join(map(str, blind))
         for line in (f"These rules were blind, since no sample had their fields: {rules}.", *remedies(blind)):
             print(printable(line), file=sys.stderr)

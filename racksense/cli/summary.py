@@ -9,6 +9,7 @@ from rich.text import Text
 from racksense.cli.lines import clock, printable
 from racksense.schemas.actions import Action
 from racksense.schemas.findings import Event, Incident, Status
+from racksense.schemas.jobs import jobs_in_words
 from racksense.schemas.racks import Rack
 from racksense.schemas.telemetry import Telemetry
 from racksense.times import span
@@ -24,10 +25,17 @@ class Summary:
         self._events: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
         self._gpus: set[str] = set()
+        self._jobs: set[str] = set()
         self._sources: defaultdict[str, set[str]] = defaultdict(set)  # by kind
 
     def hear(self, telemetry: Telemetry) -> None:
         reading = telemetry.readings[0]
+        for gpu in reading.gpus:
+            if gpu.holders:
+                self._jobs.update(holder.job for holder in gpu.holders)
+        if reading.jobs:
+            self._jobs.update(job.job for job in reading.jobs)
+            return
         if reading.gpus or reading.nics or reading.host or reading.events:
             kind = "host"
         elif reading.switch or reading.ports or reading.bgp_sessions:
@@ -62,7 +70,10 @@ class Summary:
         facts.add_row(
             "Covers", f"{clock(first_ms)} to {clock(last_ms)} UTC ({span((last_ms - first_ms) / 1000)})"
         )
-        facts.add_row("Fleet", self._fleet())
+        if self._sources:
+            facts.add_row("Fleet", self._fleet())
+        if self._jobs:
+            facts.add_row("Jobs", f"{len(self._jobs):,}")
         if total_ms := self._spent_ms.total():
             shares = [
                 f"{name} {self._spent_ms[name] / total_ms:.1%}" for name in _STATUSES if self._spent_ms[name]
@@ -100,6 +111,8 @@ def _incident_table(incidents: list[Incident]) -> Table:
     for incident in sorted(incidents, key=lambda each: (each.priority, each.since_ms))[:_INCIDENTS_LISTED]:
         ended = clock(incident.time_ms) if incident.action == "resolve" else "still open"
         what = Text(printable(incident.summary))
+        if incident.jobs:
+            what.append(f"\n{printable(jobs_in_words(incident.jobs, incident.affected_jobs))}")
         table.add_row(
             f"P{incident.priority}", clock(incident.since_ms), what, str(incident.affected_gpus), ended
         )

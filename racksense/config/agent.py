@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from racksense.config.facility import MAX_CONTROLLERS, MAX_PDUS, PduConfig, RedfishConfig, TrapsConfig
 from racksense.config.section import FilePath, HttpUrl, Name, Section
+from racksense.config.slurm import SlurmConfig
 from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
 MAX_EXPORTERS = 1000
@@ -57,6 +58,7 @@ class AgentConfig(Section):
     pdu: Annotated[list[PduConfig], Field(max_length=MAX_PDUS)] = []
     traps: TrapsConfig | None = None  # None: no listener
     redfish: Annotated[list[RedfishConfig], Field(max_length=MAX_CONTROLLERS)] = []
+    slurm: SlurmConfig | None = None
 
     @property
     def host_name(self) -> str:
@@ -104,7 +106,7 @@ class AgentConfig(Section):
     @model_validator(mode="after")
     def _reads_each_gpu_once(self) -> Self:
         """Two readers' counters, one a little behind, would seem to fall and rise again."""
-        if not (self.reports_itself or self.dcgm or self.switch or self.pdu or self.redfish):
+        if not (self.reports_itself or self.dcgm or self.switch or self.pdu or self.redfish or self.slurm):
             raise ValueError(
                 "nvml, host_metrics and kernel_log are off and there is no dcgm: nothing is read"
             )

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from racksense.producers.dcgm.collector import ExporterCollector
     from racksense.producers.pdus.collector import PduCollector
     from racksense.producers.polling import Poller
+    from racksense.producers.slurm.collector import JobCollector
     from racksense.producers.switches.collector import SwitchCollector
 
 log = logging.getLogger(__name__)
@@ -42,7 +45,7 @@ def open_sampler(config: Config) -> Sampler:
     """Sampling and the thermal guard start when the `with` block is entered."""
     agent = config.agent
     collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
-    collectors += [*(pdus := _pdus(agent)), *_controllers(agent)]
+    collectors += [*(pdus := _pdus(agent)), *_controllers(agent), *_slurm(config)]
     if agent.traps:
         from racksense.producers.pdus.traps import TrapListener
 
@@ -87,8 +90,8 @@ def read_once(config: Config) -> Iterator[Telemetry]:
     if collectors := _own_collectors(agent):
         yield _read_own(agent, collectors)
     failures = []
-    remotes: list[ExporterCollector | SwitchCollector | Poller] = [*_exporters(agent), *_switches(agent)]
-    remotes += [*_pdus(agent), *_controllers(agent)]
+    remotes: list[ExporterCollector | SwitchCollector | Poller | JobCollector] = [*_exporters(agent)]
+    remotes += [*_switches(agent), *_pdus(agent), *_controllers(agent), *_slurm_jobs(agent, None)]
     with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
         for scrape in [pool.submit(remote.scrape) for remote in remotes]:
             try:
@@ -156,9 +159,29 @@ def _controllers(agent: AgentConfig) -> list["Poller"]:
     return [RedfishCollector(controller) for controller in agent.redfish]
 
 
+def _slurm_jobs(agent: AgentConfig, folder: Path | None) -> list["JobCollector"]:
+    if not (agent.slurm and agent.slurm.jobs):
+        return []
+    from racksense.producers.slurm.collector import JobCollector
+
+    return [JobCollector(agent.slurm, agent.cluster, folder)]
+
+
+def _slurm(config: Config) -> list[Collector]:
+    slurm, collectors = config.agent.slurm, list[Collector](_slurm_jobs(config.agent, config.data_dir))
+    if slurm and (slurm.reboots or slurm.reservations):
+        from racksense.producers.slurm.collector import PlanCollector
+        from racksense.roles.commands import decide
+
+        deciding = partial(decide, config, timeout_seconds=slurm.timeout_seconds)
+        collectors.append(PlanCollector(slurm, config.agent.cluster, config.data_dir, deciding))
+    return collectors
+
+
 def _sources(agent: AgentConfig) -> str:
     own = [agent.host_name] if agent.reports_itself else []
     own += [f"{len(agent.switch)} switches"] if agent.switch else []
     own += [f"{len(agent.pdu)} PDUs"] if agent.pdu else []
     own += [f"{len(agent.redfish)} Redfish controllers"] if agent.redfish else []
+    own += ["Slurm"] if agent.slurm else []
     return " and ".join([*own, f"the hosts of {len(agent.dcgm)} dcgm-exporters"] if agent.dcgm else own)

@@ -16,6 +16,7 @@ from racksense.kafka.sending import Sender
 from racksense.producers.files.identity import DEFAULT_CLUSTER
 from racksense.roles.tools.stored import Ask, choose_run, open_history
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
+from racksense.schemas.jobs import Job
 from racksense.schemas.names import bare_name
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Imported
@@ -157,14 +158,18 @@ class _Names:
             record.site = self._spelled("cluster", record.site).lower()
         elif isinstance(record, Technician):
             record.sites = [self._spelled("cluster", site).lower() for site in record.sites]
+        elif isinstance(record, Job):
+            record.hosts = [self._host(host) for host in record.hosts]
+            named = (self._clusters.get(host, DEFAULT_CLUSTER) for host in record.hosts)
+            record.cluster = next((name for name in named if name != DEFAULT_CLUSTER), record.cluster)
+            record.cluster = self._spelled("cluster", record.cluster) or self._cluster(record.hosts)
         elif isinstance(record, Replacement | HostLog):
             record.host = self._host(record.host)
             record.cluster = self._spelled("cluster", record.cluster) or self._cluster([record.host])
 
     def _spelled(self, kind: str, name: str) -> str:
-        return self._spellings.setdefault(
-            (kind, name.lower() if kind == "cluster" else bare_name(name)), name
-        )
+        key = name.lower() if kind == "cluster" else bare_name(name)
+        return self._spellings.setdefault((kind, key), name)
 
     def _host(self, name: str) -> str:
         """Logs and sheets differ from the fleet in case, and in whether a name has its domain."""

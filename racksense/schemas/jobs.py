@@ -1,6 +1,6 @@
 """What schedulers run on the GPUs, and what incidents did to it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, msgpack
 
@@ -13,6 +13,7 @@ MAX_HOST_BYTES = 400_000  # of a job's hosts' names together
 MAX_HOLDERS_PER_GPU = 1024
 
 _BATCH_BYTES = 100_000
+_JOBS_IN_A_LINE = 10
 
 
 class Holder(Struct, frozen=True, order=True, gc=False):
@@ -125,3 +126,13 @@ class AffectedJob(Struct, gc=False):
     """When it started."""
     ended_ms: int | None
     """Null if it has not ended."""
+
+
+def jobs_in_words(jobs: Sequence[AffectedJob], total: int) -> str:
+    """Such as: Jobs: 4711 slowed, 4712 (effect unknown), and 3 more."""
+    named = [
+        f"{job.job[:100]} {'(effect unknown)' if job.effect == 'unknown' else job.effect}"
+        for job in jobs[:_JOBS_IN_A_LINE]
+    ]
+    more = f", and {total - len(named):,} more" if total > len(named) else ""
+    return f"Jobs: {', '.join(named)}{more}." if named else ""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from racksense.processors.correlating.jobs import NOTABLE_SLOWDOWN_PERCENT, JobBook, rank
 from racksense.processors.state import State
 from racksense.schemas.findings import GpuSlot, Incident
-from racksense.schemas.jobs import AffectedHost, AffectedJob, Period
+from racksense.schemas.jobs import AffectedHost, AffectedJob, Period, jobs_in_words
 
 MAX_JOBS = 50
 
@@ -15,7 +15,6 @@ MAX_JOBS = 50
 _MAX_HOST_BYTES = 600_000
 _MAX_PERIODS = 200
 _JOBS_KEPT = 1000
-_JOBS_IN_A_NOTE = 10
 # Each note on jobs doubles the wait for the next.
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 60_000, 6 * 3_600_000
 # Slurm takes this long to give up on a node.
@@ -89,9 +88,7 @@ class Exposure(State):
             known = self.jobs.get(name)
             if job and (job.effect != (known.effect if known else "unknown") or not self.jobs):
                 changed.append(job)
-        named = [_in_words(job) for job in sorted(changed, key=rank)[:_JOBS_IN_A_NOTE]]
-        more = f", and {len(changed) - len(named):,} more" if len(changed) > len(named) else ""
-        return f"Jobs: {', '.join(named)}{more}." if named else ""
+        return jobs_in_words(sorted(changed, key=rank), len(changed))
 
     def adopt(self, verdicts: dict[str, AffectedJob | None]) -> None:
         """Jobs that the book has forgotten keep their verdicts. Past a limit, only their number is kept."""
@@ -122,7 +119,3 @@ class Exposure(State):
     def pause(self, time_ms: int) -> None:
         self.noted_ms = time_ms
         self.pause_ms = min(2 * self.pause_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
-
-
-def _in_words(job: AffectedJob) -> str:
-    return f"{job.job[:100]} {'(effect unknown)' if job.effect == 'unknown' else job.effect}"

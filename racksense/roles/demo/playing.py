@@ -15,6 +15,7 @@ from racksense.monitoring import Vitals
 from racksense.processors.runners.in_process import Input
 from racksense.roles.demo import site
 from racksense.roles.demo.guarding import Guards
+from racksense.roles.demo.jobs import Schedulers
 from racksense.roles.demo.logs import Logs
 from racksense.roles.demo.sampling import QUIET_SECONDS, intervals
 from racksense.roles.demo.sheets import sheets
@@ -47,6 +48,7 @@ class Player:
         self._fleet = site.new_fleet(self.run, story.start_ms)
         self._fleet.interval_ms = QUIET_SECONDS * 1000
         self._logs = Logs(self._fleet)
+        self._schedulers = Schedulers(story, self.run)
         self._intervals = intervals(story.spells, story.present_seconds)
         self._injections = story.injections()
         self._commands = deque(story.commands())
@@ -121,6 +123,7 @@ class Player:
         messages = list(fleet.step())
         self._guards.step(messages)
         self._logs.step(messages, fleet.injections)
+        self._schedulers.step(time_ms, messages, fleet.injections)
         self._feed([*due, *messages])
         self._tick(time_ms + 1)  # The correlator takes what lies before a tick.
         fleet.injections = [each for each in fleet.injections if each.end_seconds > elapsed]

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Evidence, GpuSlot, Incident
+from racksense.schemas.jobs import AffectedJob
 from racksense.sinks.plain import cut, field_value, line, units
 from racksense.sinks.servicenow.entry import Change
 from racksense.sinks.servicenow.storm import STORM_CAUSE
@@ -113,6 +114,9 @@ def _description(
     if config.console_url:
         facts["Console"] = f"{config.console_url}/incidents/{quote(incident.id, safe='')}"[:400]
     text = "\n".join(f"{label}: {fact}" for label, fact in facts.items() if fact)
+    jobs = [_job(job) for job in incident.jobs]
+    room = (LONG_LENGTH - units(text)) // 3
+    text += _list(f"Jobs affected ({incident.affected_jobs})", jobs, incident.affected_jobs, room)
     gpus = [_gpu(slot) for slot in incident.gpus]
     room = (LONG_LENGTH - units(text)) // 2
     text += _list(f"GPUs affected ({incident.affected_gpus})", gpus, incident.affected_gpus, room)
@@ -147,6 +151,13 @@ def _gpu(slot: GpuSlot) -> str:
     labelled = {"slot": slot.index, "PCI": slot.pci_address, "serial": slot.serial}
     details = [f"{label} {value}" for label, value in labelled.items() if value is not None]
     return line(", ".join(filter(None, [slot.host, *details, slot.model, slot.id])), 250)
+
+
+def _job(job: AffectedJob) -> str:
+    ending = f"{job.state} at {_time(job.ended_ms)}" if job.ended_ms else job.state
+    details = [line(job.name, 40), job.user and f"user {line(job.user, 40)}", ending]
+    effect = "effect unknown" if job.effect == "unknown" else job.effect
+    return line(f"{line(job.job, 130)}: {effect} ({', '.join(filter(None, details))})", 300)
 
 
 def _evidence(evidence: Evidence) -> str:

@@ -13,6 +13,7 @@ import { deviceLabel, deviceLink, kindOf, nameOf } from "../parts/devices.js";
 import { timeline, withCode } from "../parts/timeline.js";
 import { traces } from "../parts/traces.js";
 import { chartsOf, rangeAround } from "./evidence.js";
+import { jobCounts, jobTable } from "./jobs.js";
 import { lasted } from "./list.js";
 import { scopesOf, silenceEntry, silenceQuestion } from "./silences.js";
 import { ticketFacts } from "./tickets.js";
@@ -34,13 +35,15 @@ export async function showIncident(page, id) {
   const [actions, silences] = ["Actions", "Silences"].map((name) => panel(name, { flush: true }));
   const evidence = panel("Evidence", {}, charts.node);
   const affected = panel("Affected GPUs", { tools: [gpus.csv], flush: true }, gpus.node);
+  const jobs = jobTable();
+  const harmed = panel("Jobs", { tools: [jobs.csv], flush: true }, jobs.node);
   const region = el(
     ".stack",
     stats,
     el(
       ".split.top",
       { style: { "--side": "380px" } },
-      el(".stack", advice, evidence, panel("Signals", { tools: [signals.csv], flush: true }, signals.node), affected),
+      el(".stack", advice, harmed, evidence, panel("Signals", { tools: [signals.csv], flush: true }, signals.node), affected),
       el(".stack", ticket, actions, silences, story, details),
     ),
   );
@@ -49,15 +52,16 @@ export async function showIncident(page, id) {
 
   async function load(get) {
     const found = await get(path);
-    const [revisions, own, beside, held, ticket] = await Promise.all([
+    const [revisions, ran, own, beside, held, ticket] = await Promise.all([
       get(`${path}/revisions`, { limit: 1000 }),
+      get(`${path}/jobs`, { limit: 1000 }),
       get("/actions", { incident: id }),
       get("/actions", { target: found.culprit, at: found.open ? null : found.time }),
       page.query("run") ? { items: [] } : get("/silences", { run: null, limit: 1000 }),
       found.ticket_delivery && get(`/tickets/${encodeURIComponent(id)}`),
     ]);
     const meanwhile = beside.items.filter((action) => !action.incident && answers(action, found));
-    return { found, revisions, ticket, answers: [...own.items, ...meanwhile], held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
+    return { found, revisions, ran, ticket, answers: [...own.items, ...meanwhile], held: held.items.filter((each) => scopesOf(found).includes(each.scope)) };
   }
 
   function show(answer) {
@@ -74,6 +78,9 @@ export async function showIncident(page, id) {
     render(details.body, detailsOf(incident));
     fill(actions, answer.answers.map((action) => el("li", { "data-key": action.id }, actionLink(action), actionMark(action), incident.open && el(".controls.whole", answerButtons(action, button)))));
     fill(silences, answer.held.map((silence) => silenceEntry(silence, button)));
+    harmed.hidden = !answer.ran.items.length;
+    jobs.show(answer.ran.items);
+    render(harmed.note, jobCounts(answer.ran));
     signals.show(incident.evidence);
     gpus.show(incident.gpus);
     render(affected.note, incident.affected_gpus > incident.gpus.length && `the first ${incident.gpus.length} of ${number(incident.affected_gpus)}`);
