@@ -1,6 +1,7 @@
 """The one spelling of each name that several sources must agree on."""
 
 import re
+import unicodedata
 
 MAX_NAME_CHARACTERS = 253
 
@@ -13,7 +14,7 @@ def gpu_id(host: str, uuid: str | None, index: int | None) -> str:
 
 def bare_name(name: str) -> str:
     """What is the same in `Power Supply`, `power_supply` and `PowerSupply`."""
-    return re.sub(r"[\s_\u2010-\u2015-]", "", name.casefold())
+    return re.sub(r"[\s_\u2010-\u2015-]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
 def pci_address(text: str) -> str | None:

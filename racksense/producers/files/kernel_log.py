@@ -76,7 +76,7 @@ def read(file: Input) -> Iterator[Observation | HostLog]:
     hosts: defaultdict[str | None, _Host] = defaultdict(_Host)
     last, from_kernel, kinds = parse_line(""), False, set()
     for text in file.lines():
-        line = parse_line(text)
+        line = parse_line(text.replace("\xa0", " "))  # as in a log pasted from a web page
         is_further = not (line.is_dated or line.program) and last.is_dated
         if not line.is_dated:  # It has the time of the message above.
             program = line.program or last.program

@@ -24,6 +24,7 @@ from racksense.text.cells import MAX_TITLE_LINES, SPACES, split, splits
 from racksense.text.quoting import listed, quoted
 from racksense.times import to_ms
 
+MAX_ROWS = 200_000
 MAX_TEXT_CHARACTERS = 1000
 MAX_COUNT = 1_000_000
 MAX_LIST_ITEMS = 200
@@ -85,7 +86,7 @@ class Sheet:
 
     @cached_property
     def clock(self) -> Clock:
-        return Clock(self.options, self.notes, "days")
+        return Clock(self.options, self.notes, "days", typed=True)
 
     def read(self, interpret: Callable[["Row"], Item]) -> list[Item]:
         """`interpret` raises ValueError for a bad row. One that can be read in two ways gets a second try."""
@@ -120,6 +121,8 @@ class Sheet:
                 self._row += 1
                 if not "".join(cells).strip(_BLANK):
                     continue
+                if self._row > MAX_ROWS:
+                    raise InputError(f"it has more than {MAX_ROWS:,} rows; split it")
                 if self._swallows_rows(cells):
                     problems[self._row] = "a quotation mark is not closed, so its cell takes in later rows"
                 elif self._is_remark(cells):

@@ -36,7 +36,17 @@ _DAY_MS = 86_400_000
 class Clock:
     """Reads one column of times. Raises ValueError, with the reason, for text that is no time."""
 
-    def __init__(self, options: ReadOptions, notes: Notes, unit: str = "", *, elapsed: bool = False) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        notes: Notes,
+        unit: str = "",
+        *,
+        elapsed: bool = False,
+        typed: bool = False,
+    ) -> None:
+        """`typed`: by people, who write a year with two digits here and four there."""
+        self._typed = typed
         self._options = options
         self._notes = notes
         self._unit = plain_unit(unit)
@@ -113,7 +123,7 @@ class Clock:
         clock = time(hours, int(minute), int(second or 0), micros)
         if re.search(r"[0-9]{4}", date_text):
             self._has_whole_years = True
-        elif self._has_whole_years:  # What a line looks like when its start is torn off.
+        elif self._has_whole_years and not self._typed:  # as when a line's start is torn off
             raise ValueError(f"{quoted(match.string)} lacks the year that other rows have")
         day = self._date(date_text) if date_text else self._day_of(clock)
         zone: tzinfo | None = None

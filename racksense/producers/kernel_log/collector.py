@@ -190,14 +190,16 @@ class LogCollector:
         tally = Tally(MAX_PATTERNS_HELD)
         with ExitStack() as stack:
             logs = [stack.enter_context(closing(each)) for each in self._logs(tally)]
-            is_last = False
-            while not is_last:
+            while True:
+                is_last = self._stop.is_set()
                 for each in logs:
                     for reading in each.poll():
                         report(self.source, reading)
-                is_last = self._stop.wait(POLL_SECONDS)
                 for _, patterns in tally.take() if is_last else tally.take(now_ms() - _LATE_LINES_MS):
                     report(self.source, Reading(now_ms(), log_patterns=patterns))
+                if is_last:
+                    return
+                self._stop.wait(POLL_SECONDS)
 
     def _logs(self, tally: Tally) -> list[KernelLog | SystemLog]:
         agent, boot_id = self._agent, ""

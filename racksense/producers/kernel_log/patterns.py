@@ -23,6 +23,7 @@ OTHER = "other"
 _RANKS = {None: 0, "info": 1, "warning": 2, "error": 3}
 _HEX = "[0-9a-fA-F]"
 _LINE_END = re.compile(r"\n|\\x0a|#012")
+_JOINED = re.compile(r"<n>(?:[.:]<n>)++")  # a fraction, a version or a time of day
 # At each place the first that matches holds. A group's name says what takes the place of its text.
 _VARYING = re.compile(
     rf"""
@@ -46,7 +47,7 @@ _VARYING = re.compile(
         |0[xX]{_HEX}++
         |{_HEX}{{8,}}+(?![g-zG-Z])
         |\b(?=[a-fA-F]*+\d){_HEX}{{4,}}+\b
-        |(?:(?<![\w)\]])-)?\d++(?:[.:]\d++)*+)
+        |(?:(?<![\w)\]])-)?\d++)
     """,
     re.A | re.X,
 )
@@ -57,7 +58,7 @@ def pattern_of(message: str) -> str:
 
 
 def _pattern(text: str) -> str:
-    return _VARYING.sub(_mask, text)[:MAX_PATTERN_CHARACTERS]
+    return _JOINED.sub("<n>", _VARYING.sub(_mask, text))[:MAX_PATTERN_CHARACTERS]
 
 
 def _mask(match: re.Match[str]) -> str:

@@ -27,6 +27,9 @@ def test_the_present_has_its_faults_and_an_approval_mends_the_simulated_leaf_alo
         standing = {each.cause: each for each in latest(shown, Incident) if each.action != "resolve"}
         assert standing["gpu_overheat"].culprit == f"gpu/{gpus[story.HOT_GPU]}"
         assert standing["congestion"].culprit == f"leaf/{story.CONGESTED_LEAF}"
+        assert [(job.job, job.effect) for job in standing["congestion"].jobs] == [("4711", "slowed")]
+        assert standing["gpu_lost"].jobs[0].effect == "failed"
+        assert standing["gpu_memory"].jobs[0].job == "inference/chat-s02-0"
         assert story.ODD_TRAY in standing["firmware_mismatch"].evidence[0].text
         assert {"gpu_lost", "miscabling", "link", "gpu_memory"} < standing.keys()
         reasons = {each.gpu: each.reasons for each in shown if isinstance(each, Status)}
@@ -41,6 +44,13 @@ def test_the_present_has_its_faults_and_an_approval_mends_the_simulated_leaf_alo
         assert player.catch_up(lambda: False)
         rolled_up = histories[0].query("SELECT max(time) > now() - 600 FROM stored_gpu_samples_1m")
         assert rolled_up.rows == [(1,)]
+        lost = "SELECT DISTINCT host FROM log_patterns WHERE pattern LIKE '%Xid%: 79' AND run = {run:String}"
+        assert (story.LOST_GPU.partition("/")[0],) in histories[0].query(lost, {"run": player.run}).rows
+        unjoined = histories[0].query(
+            "SELECT count() > 0, countIf(part NOT IN (SELECT part FROM parts)"
+            " OR technician NOT IN (SELECT technician FROM technicians)) FROM replacements"
+        )
+        assert unjoined.rows == [(1, 0)]
 
     assert {each.id: each.state for each in latest(shown, Action)}[waiting.id] == "done"
     assert not (tmp_path / "performed").exists()
