@@ -60,6 +60,6 @@ def start_machine(serving, empty_history, tmp_path):
                     backend.config, threading.Event(), lambda _: None, "live", backend.vitals, backend.attach
                 )
             )
-            return SimpleNamespace(client=client, config=backend.config, feed=machine.feed)
+            return SimpleNamespace(client=client, config=backend.config, feed=machine.feed, backend=backend)
 
         yield start
