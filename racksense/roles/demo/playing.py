@@ -149,6 +149,8 @@ class Player:
     def _perform(self, action: Action) -> Outcome:
         """The demo's only actuator."""
         kind, _, name = action.target.partition("/")
+        if action.kind in ("drain", "resume"):
+            return Outcome("done", "only noted, since the simulated fleet has no scheduler")
         if kind != "leaf" or name not in self._fleet.fabric.leaves:
             return Outcome("failed", "of the simulated fleet, only leaves can be set")
         self._fleet.fabric.leaves[name].set(action.kind, action.value)
