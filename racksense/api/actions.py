@@ -126,6 +126,8 @@ def undo_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
 
 
 def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
+    # A repeat is checked too: the control log forgets old keys, and would take it for a new command.
+    name = proven_name(issuer.backend, issuer.caller.name, (id, verb, request.note), request.passkey)
     action = _revisions(issuer.backend, id, InRun())[-1]
     beside = Filter(issuer.backend, InRun()).equal(target=action.target)
     others = (each.id for each in beside.rows(Action, "actions") if each.state in UNDER_WAY)
@@ -134,8 +136,6 @@ def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
         raise HTTPException(409, f"the action {why}")
     if lacks_reason(verb, action.state, action.changed_by, request.note):
         raise HTTPException(422, "note: rejecting the supervisor's proposal takes a reason")
-    # A repeat is checked too: the control log forgets old keys, and would take it for a new command.
-    name = proven_name(issuer.backend, issuer.caller.name, (id, verb, request.note), request.passkey)
     return issuer.issue(verb, f"action/{id}", note=request.note, issued_by=name)
 
 

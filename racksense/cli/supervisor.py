@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from typing import Any
 
 from racksense.cli import actions, commanding, stored
@@ -19,7 +18,7 @@ from racksense.schemas.actions import UNFINISHED
 from racksense.supervisor.goal import Loss
 from racksense.supervisor.observe import runs
 from racksense.supervisor.orient import explain
-from racksense.supervisor.passkeys import INVITATION_MS, PasskeyFile
+from racksense.supervisor.passkeys import INVITATION_MS, open_passkeys
 from racksense.supervisor.report import Report, feedback, feedback_csv, fields
 from racksense.times import iso, now_ms, span
 
@@ -134,22 +133,18 @@ def _ranks(report: Report, config: Config, everything: bool) -> _Part:
         if not report.hosts:
             yield "No host has any evidence of risk."
             return
-        yield from table(
-            ["rank", "cluster", "points per host", "why"],
-            [
-                [each.rank, each.cluster, round(each.points_per_host, 3), explain(each.contributions, 3)]
-                for each in report.clusters
-            ],
-        )
+        rows: list[list[object]] = [
+            [each.rank, each.cluster, round(each.points_per_host, 3), explain(each.contributions, 3)]
+            for each in report.clusters
+        ]
+        yield from _explained(["rank", "cluster", "points per host"], rows)
         yield ""
         rows = []
         for each in report.hosts if everything else report.hosts[:_HOSTS_SHOWN]:
-            choice = report.plan.choices.get(each.host)
-            who = (choice.technician or f"(needs {choice.skill})") if choice else ""
-            rows.append(
-                [each.rank, each.host, each.cluster, round(each.points, 1), who, explain(each.contributions)]
-            )
-        yield from table(["rank", "host", "cluster", "points", "technician", "why"], rows)
+            choice, why = report.plan.choices.get(each.host), explain(each.contributions)
+            who = (choice.technician or f"(needs the {choice.skill} skill)") if choice else ""
+            rows.append([each.rank, each.host, each.cluster, round(each.points, 1), who, why])
+        yield from _explained(["rank", "host", "cluster", "points", "technician"], rows)
         if more := len(report.hosts) - len(rows):
             yield f"and {more:,} more; --all shows them."
         if report.seen.cut_short:
@@ -157,6 +152,15 @@ def _ranks(report: Report, config: Config, everything: bool) -> _Part:
 
     objects = [{"type": "cluster"} | fields(each) for each in report.clusters]
     return objects + [{"type": "host"} | report.host_fields(each) for each in report.hosts], lines()
+
+
+def _explained(columns: list[str], rows: list[list[object]]) -> Iterator[str]:
+    """Each row's last cell is too long for a column, and goes below it."""
+    lines = list(table(columns, [row[:-1] for row in rows]))
+    yield from lines[:2]
+    for line, row in zip(lines[2:], rows, strict=True):
+        yield line
+        yield f"        {row[-1] or 'no evidence'}"
 
 
 def _proposals(report: Report, _: Config, everything: bool) -> _Part:
@@ -185,7 +189,7 @@ def _manage_passkeys(config: Config, options: argparse.Namespace) -> None:
         raise InputError(f"there is no data directory {config.data_dir}; name that of the API's process")
     operators = [token.name for token in config.api.token if token.role == "operate"]
     operators += ["anonymous"] * (config.api.anonymous_role == "operate")
-    with closing(PasskeyFile(config.data_dir)) as file, file.transaction():
+    with open_passkeys(config.data_dir) as file:
         if options.verb == "passkeys":
             rows = [[each.id, each.owner, each.site, clock(each.registered_ms)] for each in file.all()]
             print("\n".join(table(["id", "token", "site", "registered"], rows)) if rows else "No passkeys.")

@@ -156,7 +156,8 @@ def _in_words(kind: str, evidence: list[Evidence]) -> str:
     count = f"{amount:,.2f}".rstrip("0").rstrip(".")
     labels = sorted({label for each in evidence for label in each.label.split(", ") if label})
     shown = ", ".join(labels[:_LABELS_SHOWN]) + ", …" * (len(labels) > _LABELS_SHOWN)
-    return f"{count} {sign.one if amount == 1 else sign.many}" + (f": {shown}" if shown else "")
+    words = f"{count} {sign.one if amount == 1 else sign.many}" + ", as its share" * bool(amount % 1)
+    return f"{words}: {shown}" if shown else words
 
 
 def _on_hosts(sign: str, count: int) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ from webauthn.helpers.structs import (
     UserVerificationRequirement,
 )
 
-from racksense.errors import InputError
+from racksense.errors import InputError, RacksenseError
 from racksense.sinks.durable import Database, Format
 from racksense.times import now_ms
 
@@ -34,6 +35,7 @@ _FORMAT = Format(
     """CREATE TABLE passkeys (id TEXT PRIMARY KEY, passkey TEXT NOT NULL);
     CREATE TABLE invitations (digest TEXT PRIMARY KEY, owner TEXT NOT NULL, expires_ms INTEGER NOT NULL);""",
 )
+_PATIENCE_SECONDS = 1
 _VERIFIED = UserVerificationRequirement.REQUIRED
 
 
@@ -83,6 +85,22 @@ class PasskeyFile(Database):
 
     def use_invitation(self, code: str) -> None:
         self._run("DELETE FROM invitations WHERE digest = ?", _digest(code))
+
+
+@contextmanager
+def open_passkeys(data_dir: Path) -> Iterator[PasskeyFile]:
+    """One transaction. It outwaits another process's."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            file = PasskeyFile(data_dir)
+            break
+        except RacksenseError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    with closing(file), file.transaction():
+        yield file
 
 
 class Passkeys:
@@ -160,7 +178,7 @@ class Passkeys:
 
     @contextmanager
     def _file(self) -> Iterator[PasskeyFile]:
-        with self._lock, closing(PasskeyFile(self._data_dir)) as file, file.transaction():
+        with self._lock, open_passkeys(self._data_dir) as file:
             yield file
 
     def _own(self, file: PasskeyFile, owner: str) -> list[Passkey]:

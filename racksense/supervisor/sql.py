@@ -167,7 +167,8 @@ PROPOSALS = f"""
         argMax(r.state, revision) AS state, argMax(r.note, revision) AS note, max(r.incident) AS incident,
         min({_MS}) AS proposed_ms, max({_MS}) AS changed_ms,
         toUnixTimestamp64Milli(any(expires)) AS expires_ms,
-        anyIfOrNull(toString(r.state), {_ANSWERED}) AS verdict, anyIfOrNull({_MS}, {_ANSWERED}) AS answered_ms,
+        anyIfOrNull(toString(r.state), {_ANSWERED}) AS verdict,
+        anyIfOrNull({_MS}, {_ANSWERED}) AS answered_ms,
         anyIfOrNull(changed_by, {_ANSWERED}) AS answered_by, anyIfOrNull(r.note, {_ANSWERED}) AS answer
     FROM stored_action_revisions AS r WHERE {_RUN} AND r.kind IN ('ticket', 'drain')
     GROUP BY id HAVING countIf(revision = 1 AND changed_by = '{SUPERVISOR}') > 0

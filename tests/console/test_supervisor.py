@@ -139,7 +139,11 @@ def test_an_assertion_is_good_once_for_its_own_caller_proposal_verdict_and_note(
     def signed(**changes):
         return visitor.page.evaluate(SIGN, challenge() | changes)
 
-    assert (answer(None), answer(None, "reject")) == (403, 403)
+    paths = client.get(f"{client.base_url.join('/openapi.json')}").json()["paths"]
+    verbs = {path.split("/")[-1] for path, its in paths.items() if "/actions/" in path and "post" in its}
+    assert {verb: answer(None, verb) for verb in verbs - {"challenge"}} == dict.fromkeys(
+        ("approve", "reject", "applied", "undo"), 403
+    )
     challenge(host="n03"), challenge("reject")  # so that each has an open challenge of its own
     for changes in ({"host": "n03"}, {"verb": "reject"}, {"note": "other"}, {"who": OTHER_OPERATOR}):
         assert answer(signed(), **changes) == 403, changes

@@ -1,5 +1,7 @@
 """The supervisor's proposals in one cluster, and the ticket that an approved one brings about."""
 
+import shlex
+
 from racksense.processors.actions import ActionBook, Proposal
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.causes import AT_RISK, NO_WEAR
@@ -38,10 +40,9 @@ class Proposals:
             self._incidents.add_note(case, f"This host is at risk.{technician} {approval}. {action.reason}")
             self._book.finish(action, "added to the ticket of its open incident", case.id)
             return
-        name = action.target.removeprefix("host/")
         advice = (
-            f"Inspect the host before it fails again.{technician} {approval}. "
-            f"When it has been seen to, run `racksense clear host/{name}`."
+            f"Inspect the host, and then run `racksense clear {shlex.quote(action.target)}`."
+            f"{technician} {approval}."
         )
         self._signal(action.target, "raised", action.time_ms, action.time_ms, action.reason, advice)
         incident = self._incidents.faults.by_key[fault_key(AT_RISK, action.target)].incident

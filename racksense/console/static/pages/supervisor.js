@@ -26,7 +26,7 @@ export default async function (page) {
     stats,
     waiting,
     ranked,
-    panel("Clusters", { note: "By risk for each host", tools: [clusters.csv], flush: true }, clusters.node),
+    panel("Clusters", { note: "By points per host", tools: [clusters.csv], flush: true }, clusters.node),
     panel("Feedback", { note: "Answers move later ranks", tools: [answers.csv], flush: true }, answers.node),
   );
   page.root.append(region);
@@ -79,7 +79,7 @@ const why = (digits) => ({
   title: "Why",
   wide: true,
   value: ({ contributions }) => contributions.map((each) => `${each.words} (${signed(each.points, digits)})`).join("; "),
-  cell: ({ contributions }) => el("ul.contributions", contributions.map((each) => el("li", el("span.note", signed(each.points, digits)), " ", each.words))),
+  cell: ({ contributions }) => el("ul.contributions", contributions.map((each) => el("li", each.words, " ", el("span.note", `(${signed(each.points, digits)})`)))),
 });
 
 function figures({ goals: [fleet], goal_days: days, hosts, ...seen }) {
@@ -138,7 +138,7 @@ const clusterTable = () =>
     columns: [
       { title: "Rank", numeric: true, value: (each) => each.rank },
       { title: "Cluster", value: (each) => each.cluster, cell: ({ cluster }) => el("a", { href: exploreUrl("cluster", cluster) }, cluster) },
-      { title: "Points a host", numeric: true, value: (each) => each.points_per_host, cell: (each) => number(each.points_per_host, 2) },
+      { title: "Points per host", numeric: true, value: (each) => each.points_per_host, cell: (each) => number(each.points_per_host, 2) },
       why(2),
       { title: "Healthy", numeric: true, value: (each) => each.healthy_percent, cell: goalMark },
       { title: "Goal", numeric: true, value: (each) => each.goal_percent, cell: ({ goal_percent: goal }) => goal && `${goal} %` },
