@@ -7,9 +7,8 @@ import msgspec
 
 from racksense.schemas.telemetry import Reading
 
-PARTS = [
-    name for name in Reading.__struct_fields__ if name not in ("time_ms", "gpus", "host", "events", "jobs")
-]
+NO_DEVICES = ("time_ms", "gpus", "host", "events", "jobs", "log_patterns")
+PARTS = [name for name in Reading.__struct_fields__ if name not in NO_DEVICES]
 
 
 def reading_of_every_device(time_ms):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from racksense.producers.kernel_log.cursor import Cursor
 from racksense.producers.kernel_log.following import CHUNK_BYTES, Splitter
 from racksense.producers.kernel_log.lines import Line, parse_line
+from racksense.text.quoting import quoted
 
 NAME = "the journal"
 
@@ -27,6 +28,7 @@ class Journal:
         self.cursor = saved or Cursor(path=NAME, boot_id=boot_id)
         self._process: subprocess.Popen[bytes] | None = None
         self._splitter = Splitter(_MAX_ENTRY_BYTES)
+        self._remark = ""  # the last of journalctl's own
         self._start()
 
     def lines(self) -> Iterator[tuple[Line, bool]]:
@@ -41,12 +43,14 @@ class Journal:
                 self.close()
                 if process.returncode > 0:  # It may be the cursor that it refuses.
                     self.cursor = replace(self.cursor, journal="")
-                raise OSError(errno.EPIPE, "journalctl ended")
+                raise OSError(errno.EPIPE, f"journalctl ended, saying {quoted(self._remark)}")
             for text in self._splitter.texts(chunk):
                 if place := _CURSOR.search(text):
                     self.cursor = replace(self.cursor, journal=place[1])
                 if (line := parse_line(text)).program:
                     yield line, True
+                elif not text.startswith("{"):
+                    self._remark = text
 
     def close(self) -> None:
         if process := self._process:
@@ -59,7 +63,9 @@ class Journal:
             [f"--after-cursor={self.cursor.journal}", "--no-tail"] if self.cursor.journal else ["--lines=0"]
         )
         command = ["journalctl", "--follow", "--output=json", f"--output-fields={_FIELDS}", *since]
-        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
         assert self._process.stdout is not None
         os.set_blocking(self._process.stdout.fileno(), False)
         self._splitter = Splitter(_MAX_ENTRY_BYTES)

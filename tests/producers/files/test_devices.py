@@ -4,9 +4,11 @@ import random
 
 import pytest
 
-from racksense.producers.files import RecordingWriter
+from racksense.producers.files import ReadOptions, RecordingWriter, open_recording
 from racksense.schemas.fabric import NicSample, PauseSample, PortSample, QueueSample
 from racksense.schemas.facility import BankSample, PduSample
+from racksense.schemas.imports import HostLog
+from racksense.schemas.logs import LogPattern
 from racksense.schemas.telemetry import Reading, Telemetry
 from tests.every_device import reading_of_every_device
 from tests.producers.files.test_long_table import table
@@ -32,6 +34,13 @@ def test_a_recording_comes_back_unchanged(read, recording):
     sent = [reading_of_every_device(START_MS), Reading(START_MS + 1, banks=[], pdu=PduSample())]
     result = read(recording(*sent))
     assert result.records == [Telemetry("test", "c1", "n01", 0, n, [it], 5000) for n, it in enumerate(sent)]
+
+
+def test_a_recording_keeps_its_log_patterns(recording):
+    patterns = [LogPattern(START_MS, "kernel", "error", "eth<n>: down", 2, "eth0: down")]
+    path = recording(Reading(START_MS, pdu=PduSample(), log_patterns=patterns))
+    with open_recording([path], ReadOptions(imports=True)) as opened:
+        assert list(opened.imports) == [HostLog("", "c1", "n01", patterns)]
 
 
 def test_pieces_of_a_port_are_merged_queue_by_queue(read, recording):
