@@ -194,7 +194,8 @@ def _value(checked: Checked, statistic: str) -> str:
     if not checked.hourly:
         return f"{_FUNCTIONS[statistic]}({sql}{times})"
     if statistic == "average":
-        return f"avgWeighted({sql}_avg{times}, {sql}_count)"
+        # With a whole-number weight, ClickHouse cuts each value to a whole number too.
+        return f"avgWeighted({sql}_avg{times}, toFloat64({sql}_count))"
     return f"{statistic}({sql}_{statistic}{times})"
 
 
