@@ -246,7 +246,7 @@ MEASURES: dict[str, Measure] = {
     "job_wait": _each(
         "jobs",
         "time in the queue",
-        "from submission to start",
+        "from submission to start, of the jobs that started in the range",
         tables.STARTED_JOBS,
         f"{_seconds('submitted', 'started')} / 60",
         "min",

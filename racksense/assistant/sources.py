@@ -136,7 +136,7 @@ _JOB_CAUSE = Key(
         ON cluster = its_cluster AND job = its_job AND submitted = its_submission""",
 )
 JOBS = Source("jobs", _JOB, time=_JOB_TIME, needs="jobs")
-STARTED_JOBS = JOBS._replace(where="started IS NOT NULL")
+STARTED_JOBS = JOBS._replace(time="assumeNotNull(started)", where="started IS NOT NULL")
 ENDED_JOBS = JOBS._replace(where="started IS NOT NULL AND ended IS NOT NULL")
 FAILED_JOBS = JOBS._replace(keys={**_JOB, "cause": _JOB_CAUSE}, where="failed")
 JOBS_IN_INCIDENTS = Source(
