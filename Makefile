@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score chaos bench questions kafka schemas pins
+.PHONY: setup demo test lint score risk chaos bench questions kafka schemas pins
 
 setup: .venv/installed
 
@@ -26,6 +26,10 @@ lint: setup
 # The scoreboard of docs/scoreboard.md. Needs promtool: apt-get install prometheus
 score: setup
 	nice $(BIN)/python -m benchmarks.score
+
+# The back-test of docs/supervisor.md. Needs the InfiniteHBD trace in RACKSENSE_SAMPLES.
+risk: setup
+	$(BIN)/python -m benchmarks.risk
 
 # The fault suite of docs/chaos.md. Needs Java 17, Maven and a C compiler.
 chaos: setup
