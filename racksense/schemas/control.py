@@ -39,9 +39,9 @@ class Command(Struct):
     issued_by: str
     """Who asked."""
     verb: str
-    """`lifecycle`, `clear`, `retire`, `rules`, `inventory` or `deliver`; about an action, `approve`,
-    `reject`, `applied`, `undo`, `claim` or `outcome`; about racks, `launch`, `resize`, `release`, `repair`
-    or `repaired`."""
+    """`lifecycle`, `clear`, `retire`, `rules`, `inventory`, `deliver` or `propose`; about an action,
+    `approve`, `reject`, `applied`, `undo`, `withdraw`, `claim` or `outcome`; about racks, `launch`,
+    `resize`, `release`, `repair` or `repaired`."""
     target: str = ""
     """What it is about, such as host/n01 or gpu/GPU-1234."""
     value: str = ""
