@@ -233,6 +233,13 @@ def test_a_rack_turns_unknown_when_its_state_can_no_longer_be_had(page, demo, pr
     problems.clear()
 
 
+def test_the_congestion_slowed_job_4711(page, demo):
+    found = demo.api.get("/incidents", params={"culprit": f"leaf/{demo.mended_leaf}"}).json()["items"]
+    page.goto(f"/incidents/{found[-1]['id']}")
+    expect(region(page, "Jobs").get_by_role("row").filter(has_text="4711")).to_contain_text("Slowed by up to")
+    assert demo.api.get("/incidents/none/jobs").status_code == 404
+
+
 def test_an_approved_action_is_done(page, demo):
     (action,) = demo.api.get(
         "/actions", params={"state": "proposed", "target": f"leaf/{demo.congested_leaf}"}

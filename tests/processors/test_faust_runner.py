@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -18,9 +19,11 @@ from racksense.roles.replay import Replay, changes
 from racksense.schemas import topics
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Status
+from racksense.schemas.jobs import Holder
 from racksense.schemas.telemetry import LIVE, GpuSample, Reading, Telemetry, Tick
 from racksense.sinks.servicenow.standin import StandIn
 from racksense.times import iso, now_ms
+from tests.jobs import run_job
 from tests.processes import eventually, json_lines, racksense, running, topic_records, write_config
 from tests.processors.test_fabric import fabric, fault
 from tests.processors.test_power import Room, tripping
@@ -232,6 +235,9 @@ def test_a_live_run_sees_silence_obeys_commands_and_sets_bad_messages_aside(kafk
 
 def test_a_congested_rail_and_breaker_trips_through_kafka(kafka, tmp_path):
     rail = fabric(fault("congestion", "leaf1-3"), until=260, switch_data=True)
+    for number in range(1, 17):
+        run_job(rail, str(number), f"n{number:02}", 0, 250, "failed" if number == 2 else "completed")
+        rail.reading(0, f"n{number:02}").gpus[3].holders = [Holder("kubernetes", f"ml/pod-{number}")]
     trips = Room(feeds=2, until=500).hosts(["n01", "n02"]).bank("pdu-r1a/1", **tripping())
     trips.bank("pdu-r2a/1", during(300, 500, 0, 10), None).bank("pdu-r2b/1", during(300, 500, 20, 10), None)
     expected = {
@@ -246,6 +252,8 @@ def test_a_congested_rail_and_breaker_trips_through_kafka(kafka, tmp_path):
             wait_for_end(kafka, name)
             statuses, incidents = published(kafka, name)
             assert {(incident.cause, incident.culprit) for incident in incidents} == expected[name]
+            effects = Counter(job.effect for job in incidents[-1].jobs)
+            assert effects == ({"failed": 1, "slowed": 15} if name == "rail" else {})
             with open_recording([path], ReadOptions()) as recording:
                 assert (statuses, incidents) == in_process(
                     Replay(recording, load(config, Config), name).inputs()

@@ -126,26 +126,32 @@ class Casebook:
 
     def take_job(self, case: Case, job: Job) -> None:
         """Many jobs' news makes one update, and a long incident has ever fewer."""
-        exposure = case.exposure
-        if not exposure.is_due and any(host in exposure.hosts for host in job.hosts):
-            exposure.is_due = True
-            pause_seconds = (exposure.noted_ms + exposure.pause_ms - self._state.now_ms) / 1000
-            self._state.start_timer(max(pause_seconds, self._wait_seconds()), "tell of jobs", case.id)
+        if not case.exposure.is_due and any(host in case.exposure.hosts for host in job.hosts):
+            case.exposure.is_due = True
+            self._state.start_timer(self._wait_seconds(), "review jobs", case.id)
 
-    def tell_of_jobs(self, case: Case) -> None:
+    def review_jobs(self, case: Case) -> None:
         exposure = case.exposure
         exposure.is_due = False
-        if case.resolved_ms is None and exposure.news(exposure.review(self._sitting.jobs, case.cause)):
-            exposure.pause(self._state.now_ms)
-            self.publish(case, "update", self._new_evidence(case))
+        if case.resolved_ms is None:
+            had_news = bool(exposure.news)
+            exposure.review(self._sitting.jobs, case.cause)
+            if exposure.news and not had_news:
+                pause_ms = max(0, exposure.paused_until_ms - self._state.now_ms)
+                self._state.start_timer(pause_ms / 1000, "tell of jobs", case.id)
+
+    def tell_of_jobs(self, case: Case) -> None:
+        if case.exposure.news and self._state.now_ms >= case.exposure.paused_until_ms:
+            case.exposure.pause(self._state.now_ms)
+            self.publish(case, "update", self._new_evidence(case) or "Its jobs have changed.")
 
     def tell_last_of_jobs(self, case: Case) -> None:
         """At the end of a recording, also what was not worth an update."""
-        jobs = self._sitting.jobs
-        if jobs.state.blind_from_ms is not None:
+        case.exposure.review(self._sitting.jobs, case.cause)
+        if self._sitting.jobs.state.blind_from_ms is not None:
             self.publish(case, "update", "The telemetry ends before the jobs do; later jobs are not counted.")
-        elif case.exposure.differs(case.exposure.review(jobs, case.cause)):
-            self.publish(case, "update", "The list of jobs is brought up to date.")
+        elif case.exposure.is_outdated:
+            self.publish(case, "update", "Its jobs have changed.")
 
     def resolve(self, case: Case, resolution: str, change: str) -> None:
         case.resolved_ms, case.resolution, case.faults = self._state.now_ms, resolution, {}

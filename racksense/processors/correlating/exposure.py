@@ -25,19 +25,13 @@ class Exposure(State):
     hosts: dict[str, list[int]] = {}  # each with the indexes of its GPUs
     lasting: list[Period] = []
     slow: list[Period] = []
-    jobs: dict[str, AffectedJob] = {}  # as last published
+    jobs: dict[str, AffectedJob] = {}
     forgotten_jobs: int = 0
+    news: dict[str, None] = {}  # the jobs that a person has yet to hear of
+    is_outdated: bool = False  # The last revision differs, if only in what is no news.
     is_due: bool = False  # A timer runs for another look at the jobs.
     pause_ms: int = 0
-    noted_ms: int = 0
-
-    def begin(self, since_ms: int) -> None:
-        self.lasting = [*self.lasting[-_MAX_PERIODS:], Period(since_ms)]
-
-    def end(self, time_ms: int) -> None:
-        for periods in (self.lasting, self.slow):
-            if periods and periods[-1].until_ms is None:
-                periods[-1] = replace(periods[-1], until_ms=time_ms)
+    paused_until_ms: int = 0
 
     def take_pace(self, slowdown_percent: float | None, since_ms: int, time_ms: int) -> None:
         last = self.slow[-1] if self.slow else None
@@ -73,49 +67,48 @@ class Exposure(State):
             for n, each in enumerate(periods)
         ]
 
-    def review(self, book: JobBook, cause: str) -> dict[str, AffectedJob | None]:
+    def review(self, book: JobBook, cause: str) -> None:
+        """Jobs that the book has forgotten keep their verdicts. Past a limit, only their number is kept."""
         if not book.state.by_key:
-            return {}
-        return book.verdicts(self.affected_hosts(), cause, self.periods(book))
-
-    def differs(self, verdicts: dict[str, AffectedJob | None]) -> bool:
-        return any(self.jobs.get(name) != verdict for name, verdict in verdicts.items())
-
-    def news(self, verdicts: dict[str, AffectedJob | None]) -> str:
-        """What a person would want to hear. Jobs that come and go unharmed are no news, but for the first."""
-        changed = []
+            return
+        verdicts = book.verdicts(self.affected_hosts(), cause, self.periods(book))
         for name, job in verdicts.items():
             known = self.jobs.get(name)
+            self.is_outdated |= job != known
+            # Jobs that come and go unharmed are no news, but for the first.
             if job and (job.effect != (known.effect if known else "unknown") or not self.jobs):
-                changed.append(job)
-        return jobs_in_words(sorted(changed, key=rank), len(changed))
-
-    def adopt(self, verdicts: dict[str, AffectedJob | None]) -> None:
-        """Jobs that the book has forgotten keep their verdicts. Past a limit, only their number is kept."""
+                self.news[name] = None
         past = sorted((name for name in self.jobs if name not in verdicts), key=lambda n: rank(self.jobs[n]))
         self.forgotten_jobs += len(past[_JOBS_KEPT:])
         self.jobs = {name: self.jobs[name] for name in past[:_JOBS_KEPT]}
         self.jobs |= {name: job for name, job in verdicts.items() if job}
+        self.news = {name: None for name in self.news if name in self.jobs}
 
     def publish(self, incident: Incident, book: JobBook) -> None:
         """Complete a revision."""
         if incident.action == "open":
-            self.begin(incident.since_ms)
+            self._begin(incident.since_ms)
         elif incident.action == "reopen":
             onset_ms = min(each.since_ms for each in incident.evidence)
-            self.begin(max([onset_ms, *(each.until_ms or 0 for each in self.lasting)]))
+            self._begin(max([onset_ms, *(each.until_ms or 0 for each in self.lasting)]))
         elif incident.action == "resolve":
-            self.end(incident.time_ms)
-        verdicts = self.review(book, incident.cause)
-        if news := self.news(verdicts):
-            incident.change = f"{incident.change} {news}".strip()
-        self.adopt(verdicts)
-        incident.affected_jobs, incident.jobs = len(self.jobs) + self.forgotten_jobs, self.listed()
+            self._end(incident.time_ms)
+        self.review(book, incident.cause)
+        if news := sorted((self.jobs[name] for name in self.news), key=rank):
+            incident.change = f"{incident.change} {jobs_in_words(news, len(news))}".strip()
+        self.news, self.is_outdated = {}, False
+        incident.affected_jobs = len(self.jobs) + self.forgotten_jobs
+        incident.jobs = sorted(self.jobs.values(), key=rank)[:MAX_JOBS]
         incident.affected_hosts, incident.periods = self.affected_hosts(), self.periods(book)
 
-    def listed(self) -> list[AffectedJob]:
-        return sorted(self.jobs.values(), key=rank)[:MAX_JOBS]
-
     def pause(self, time_ms: int) -> None:
-        self.noted_ms = time_ms
         self.pause_ms = min(2 * self.pause_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
+        self.paused_until_ms = time_ms + self.pause_ms
+
+    def _begin(self, since_ms: int) -> None:
+        self.lasting = [*self.lasting[-_MAX_PERIODS:], Period(since_ms)]
+
+    def _end(self, time_ms: int) -> None:
+        for periods in (self.lasting, self.slow):
+            if periods and periods[-1].until_ms is None:
+                periods[-1] = replace(periods[-1], until_ms=time_ms)

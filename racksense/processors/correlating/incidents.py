@@ -188,6 +188,8 @@ class ClusterIncidents:
             self._assign(fault)
         elif task == "tell" and case:
             self._book.tell(case)
+        elif task == "review jobs" and case:
+            self._book.review_jobs(case)
         elif task == "tell of jobs" and case:
             self._book.tell_of_jobs(case)
         elif task == "forget" and case:

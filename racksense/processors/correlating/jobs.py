@@ -119,7 +119,7 @@ class JobBook:
             elif job.scheduler == SLURM:  # Each of its hosts saw it begin at another moment.
                 yield job.job, job, None if job.raw_id in accounted else set(job.gpu_indexes)
             else:
-                yield _key(job), job, set(job.gpu_indexes)
+                yield f"{job.job} {job.submitted_ms}", job, set(job.gpu_indexes)
 
     def _index(self, key: str, job: Job) -> None:
         for host in job.hosts:

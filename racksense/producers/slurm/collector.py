@@ -16,8 +16,8 @@ from racksense.errors import RacksenseError
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.sampler import Report
-from racksense.producers.slurm import plans
 from racksense.producers.slurm.accounting import Accounting
+from racksense.producers.slurm.plans import Plan, commands, rebooting_nodes, windows
 from racksense.producers.slurm.programs import output_of
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.jobs import BELIEVED_MS, Job, in_batches
@@ -45,7 +45,7 @@ class _Cursor(msgspec.Struct, kw_only=True):
 
 class _Told(msgspec.Struct, kw_only=True):
     version: Literal[1] = 1
-    plans: list[plans.Plan] = []
+    plans: list[Plan] = []
     unanswered: list[Command] = []
 
 
@@ -172,23 +172,23 @@ class PlanCollector(_Polling):
     def poll(self) -> None:
         self._send()
         wanted = self._ask()
-        if changes := plans.commands(self._told.plans, wanted, self.source, now_ms()):
+        if changes := commands(self._told.plans, wanted, self.source, now_ms()):
             _save(self._path, told := _Told(plans=wanted, unanswered=changes))
             self._told = told
             self._send()
 
-    def _ask(self) -> list[plans.Plan]:
+    def _ask(self) -> list[Plan]:
         config, suffix, wanted = self._config, self._config.host_suffix, []
         try:
             if config.reboots:
                 arguments = ["--all", "--noheader", "--Node", "--Format=NodeList:0|,StateComplete:0"]
-                nodes = plans.rebooting_nodes(output_of(config.sinfo, arguments, config.timeout_seconds))
-                wanted += [plans.Plan(f"host/{node}{suffix}") for node in sorted(nodes)]
+                nodes = rebooting_nodes(output_of(config.sinfo, arguments, config.timeout_seconds))
+                wanted += [Plan(f"host/{node}{suffix}") for node in sorted(nodes)]
             if config.reservations:
                 text = output_of(
                     config.scontrol, ["--oneliner", "show", "reservation"], config.timeout_seconds
                 )
-                wanted += plans.windows(text, self._cluster, suffix, now_ms())
+                wanted += windows(text, self._cluster, suffix, now_ms())
         except ValueError as error:
             raise RacksenseError(str(error)) from None
         return wanted

@@ -68,6 +68,27 @@ def write_config(folder, *urls):
     return path
 
 
+@pytest.mark.parametrize(
+    ("labels", "jobs"),
+    [
+        (['namespace="ml",pod="b"', 'namespace="ml",pod="a",hpc_job="7"'], ["ml/a", "ml/b", "7"]),
+        (['pod_namespace="ml",pod_name="old"'], ["ml/old"]),
+        (['namespace="gpu",pod="dcgm-exporter-x",exported_namespace="ml",exported_pod="a"'], ["ml/a"]),
+        (['namespace="gpu",pod="dcgm-exporter-x"'], []),
+        (['namespace="",pod=""', 'pod="a\\nb"'], []),
+    ],
+)
+def test_labels_say_who_holds_a_gpu_at_first_on_change_and_now_and_then(labels, jobs):
+    def holders(seconds, labels):
+        text = "\n".join(f'DCGM_FI_DEV_GPU_TEMP{{gpu="0",{each}}} 60' for each in labels)
+        (gpu,) = scrapes.read(1_772_323_200_000 + seconds * 1000, text)["n01"].gpus
+        return gpu.holders and [holder.job for holder in gpu.holders]
+
+    scrapes = Scrapes("n01", "")
+    assert [holders(at, labels) for at in (0, 10, 300)] == [jobs, None, jobs or None]
+    assert holders(310, ['pod=""']) == ([] if jobs else None)
+
+
 def test_each_capture_is_scraped_as_it_is_replayed(samples, serve):
     for path in (samples / "dcgm").iterdir():
         with open_recording([path], ReadOptions()) as recording:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Evidence, GpuSlot
+from racksense.schemas.jobs import AffectedJob
 from racksense.sinks.servicenow import text
 from racksense.sinks.servicenow.entry import Change
 from tests.sinks.servicenow.world import incident
@@ -33,6 +34,21 @@ def test_a_ticket_says_what_where_since_when_and_what_to_do():
         "Evidence:",
         "- gpu/GPU-1, temperature (warning) since 2026-02-28 23:57:00 UTC: 87 °C",
     ]
+
+
+def test_a_ticket_names_the_jobs_and_their_names_stay_text():
+    jobs = [
+        AffectedJob("4711", "failed", "slurm", "node_fail", "a\n[code]b", "user-01", 0, 1_772_323_200_000),
+        AffectedJob("ml/pod", "unknown", "kubernetes", "running", "", "", 0, None),
+    ]
+    description = text.content(incident(jobs=jobs, affected_jobs=60), CONFIG, {})["description"]
+    heading, failed, *rest = description.split("\n\n")[1].split("\n")
+    assert heading == "Jobs affected (60):"
+    assert re.fullmatch(
+        r"- 4711: failed \(a.*b, user user-01, node_fail at 2026-03-01 00:00:00 UTC\)", failed
+    )
+    assert "[code]" not in failed
+    assert rest == ["- ml/pod: effect unknown (running)", "- and 58 more"]
 
 
 @pytest.mark.parametrize("priority", [1, 2, 3, 4])

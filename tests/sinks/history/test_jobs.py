@@ -1,0 +1,85 @@
+"""The views `jobs` and `incident_jobs`."""
+
+from collections import Counter
+from random import Random
+
+from racksense.roles.replay import changes
+from racksense.schemas.findings import Incident
+from racksense.schemas.jobs import Holder, Job
+from tests.jobs import run_job
+from tests.processors.test_fabric import fabric, fault
+from tests.processors.test_jobs import holding, labelled
+from tests.sinks.history.fleet import incident
+from tests.timeline import ms
+
+STATES = ["completed", "failed", "node_fail", "out_of_memory", "timeout", "cancelled"]
+
+
+def test_the_view_gives_the_pipeline_s_verdicts(history, monkeypatch):
+    monkeypatch.setattr("racksense.processors.correlating.exposure.MAX_JOBS", 10_000)
+    faults = [fault("congestion", "leaf1-3", 60, 300), fault("off_the_bus", "n10/2", 200, 260)]
+    faults += [fault("host_down", "n12", 100, 200), fault("host_down", "n12", 650, 800)]
+    faults += [fault("congestion", "leaf2-1", 600)]
+    timeline, random = fabric(*faults, until=900), Random(1)
+    hosts = [f"n{number:02}" for number in range(1, 17)]
+    for number in range(400):
+        start, mine = random.randrange(0, 880, 10), random.sample(hosts, random.randint(1, 3))
+        end = random.choice([None, min(890, start + random.randrange(10, 300, 10))])
+        known = random.choice([None, ms(start + 50)]) if end is None else None
+        if number % 7:
+            run_job(
+                timeline, str(number), " ".join(mine), start, end, random.choice(STATES), known_until_ms=known
+            )
+        if number % 3 == 0:  # Its labels, or a pod's.
+            holder = random.choice(
+                [Holder("slurm", str(number)), Holder("kubernetes", f"ml/pod-{number % 30}")]
+            )
+            for host in mine:
+                index = random.randrange(8)
+                for gpu in timeline.reading(start, host).gpus[index : index + 2]:
+                    gpu.holders = [holder]
+    records = changes(timeline.replay().inputs(), history, "s")
+    last = {each.id: each for each in records if isinstance(each, Incident)}.values()
+    said = Counter(
+        (each.id, job.job, job.effect) for each in last if not each.duplicate_of for job in each.jobs
+    )
+    assert Counter(history.query("SELECT incident, job, effect FROM incident_jobs").rows) == said
+    assert {effect for *_, effect in said} == {"failed", "slowed", "unknown"}
+    assert any(len(each.periods) > 1 and each.cause == "host_silent" for each in last)
+    unmatched = "SELECT job FROM incident_jobs WHERE (cluster, job, submitted) NOT IN "
+    assert not history.query(unmatched + "(SELECT cluster, job, submitted FROM jobs)").rows
+
+
+def test_labels_add_gpus_to_a_job_and_make_one_job_of_its_hosts(history):
+    timeline = labelled()
+    for gpu, host in (("D", "n03"), ("E", "n04")):
+        timeline.gpu(0, 1200, gpu, host, holders=holding((0, [Holder("slurm", "9")])))
+    list(changes(timeline.replay().inputs(), history, "s"))
+    assert history.query("SELECT job, scheduler, state, hosts, gpus, failed FROM jobs ORDER BY job").rows == [
+        ("7", "slurm", "failed", ["n01"], ["A"], True),
+        ("8", "slurm", "failed", ["n01"], ["B"], True),
+        ("9", "slurm", "running", ["n03", "n04"], ["D", "E"], False),
+        ("ml/other", "kubernetes", "running", ["n01"], ["B"], False),
+        ("ml/train-0", "kubernetes", "ended", ["n01"], ["A"], False),
+    ]
+
+
+def test_an_incident_without_hosts_and_periods_is_judged_by_its_other_columns(history):
+    opened, resolved = incident(1, time_ms=ms(100)), incident(2, "resolve", ms(500))
+    opened.since_ms = resolved.since_ms = ms(100)
+    opened.slowdown_percent = 30
+
+    def job(name, end, state, host="n01"):
+        job = Job(ms(end), "c1", "slurm", name, ms(0), state, "live", hosts=[host])
+        job.started_ms, job.ended_ms = ms(0), ms(end)
+        return job
+
+    jobs = [
+        job("1", 300, "failed"),
+        job("2", 900, "failed"),
+        job("3", 50, "failed"),
+        job("4", 300, "failed", "n9"),
+    ]
+    history.load("s", 0, 0, [opened, resolved, *jobs])
+    verdicts = history.query("SELECT job, effect, slowdown_percent FROM incident_jobs ORDER BY job").rows
+    assert verdicts == [("1", "failed", 30), ("2", "slowed", 30)]
