@@ -32,7 +32,8 @@ _VARYING = re.compile(
     |(?P<kept>\b(?:mlx[45]|ext[234]|[Ii][Pp]v[46]|ssh2|x86(?:_64)?|[Ss][Hh][Aa]256|i2c)(?![0-9a-z])|p2p
         |\b(?i:err(?:or|no)?|status|signal|code)[\ =:]{{1,2}}-?\d{{1,3}}(?![\w:]|\.\d))
     |(?P<label>\b(?:name|comm|[Uu]ser|USER|acct|logname|ruser)=
-        |\b(?:for\ (?:invalid\ )?user|for(?=\ \S+\ from\ )|of\ [Uu]ser|[Ii]nvalid\ user)\ |\bComm:\ )[^\s,;(]++
+        |\b(?:for\ (?:invalid\ )?user|for(?=\ \S+\ from\ )|of\ [Uu]ser|[Ii]nvalid\ user)[ ]
+        |\bComm:\ )[^\s,;(]++
     |(?P<path>\b[a-z]{{2,9}}://[^\s"'<>]++|(?<![\w/<)\]])\.{{0,2}}/[\w.@-][^\s"',;:()\[\]]*+)
     |(?P<address>(?<![0-9a-fA-F])(?:
         {_HEX}{{4,8}}:{_HEX}{{2}}:{_HEX}{{2}}(?:\.\d)?(?![\w]|:{_HEX})            # PCI

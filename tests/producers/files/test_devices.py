@@ -38,7 +38,7 @@ def test_a_recording_comes_back_unchanged(read, recording):
 
 def test_a_recording_keeps_its_log_patterns(recording):
     patterns = [LogPattern(START_MS, "kernel", "error", "eth<n>: down", 2, "eth0: down")]
-    path = recording(Reading(START_MS, pdu=PduSample(), log_patterns=patterns))
+    path = recording(Reading(START_MS, log_patterns=patterns))
     with open_recording([path], ReadOptions(imports=True)) as opened:
         assert list(opened.imports) == [HostLog("", "c1", "n01", patterns)]
 
