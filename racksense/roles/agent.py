@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from racksense.config import Config
 from racksense.config.agent import AgentConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import connection_settings
+from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIMIT, SPOOLED
 from racksense.producers.host import HostCollector
@@ -25,6 +26,7 @@ from racksense.producers.publisher import Publisher
 from racksense.producers.sampler import Collector, Sampler
 from racksense.producers.spool import Spool
 from racksense.roles.guard import GuardedSampler
+from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE, Telemetry
 
 if TYPE_CHECKING:
@@ -171,11 +173,24 @@ def _slurm(config: Config) -> list[Collector]:
     slurm, collectors = config.agent.slurm, list[Collector](_slurm_jobs(config.agent, config.data_dir))
     if slurm and (slurm.reboots or slurm.reservations):
         from racksense.producers.slurm.collector import PlanCollector
+
+        collectors.append(
+            PlanCollector(slurm, config.agent.cluster, config.data_dir, partial(_submit, config))
+        )
+    return collectors
+
+
+def _submit(config: Config, commands: Sequence[Command]) -> None:
+    """With Kafka it awaits no decision, which a light install could not read."""
+    if config.kafka.brokers:
+        sender = Sender(config.kafka)
+        for command in commands:
+            sender.send(command)
+        sender.flush()
+    else:
         from racksense.roles.commands import decide
 
-        deciding = partial(decide, config, timeout_seconds=slurm.timeout_seconds)
-        collectors.append(PlanCollector(slurm, config.agent.cluster, config.data_dir, deciding))
-    return collectors
+        decide(config, commands, timeout_seconds=0)
 
 
 def _sources(agent: AgentConfig) -> str:

@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 import subprocess
+import sys
+import time
 import tomllib
 from contextlib import closing
 from http.client import HTTPConnection
@@ -15,10 +17,11 @@ from packaging.utils import canonicalize_name
 from infra.kafka.broker import free_port
 from racksense.cli import parse
 from racksense.kafka.admin import Admin
-from racksense.schemas.topics import TELEMETRY
+from racksense.schemas.topics import COMMANDS, TELEMETRY
 from tests.fake_nvml import FakeNvml
 from tests.infra.shipped import BIN, INFRA, ROOT, succeeds
 from tests.processes import eventually, topic_records, write_config
+from tests.producers.slurm.test_collector import SACCT
 
 DOCKERFILE = (INFRA / "Dockerfile").read_text()
 CONTEXT = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
@@ -91,6 +94,25 @@ def test_the_light_agent_publishes_guards_and_serves_metrics(light, kafka, tmp_p
     succeeds(light, "restore", "--data-dir", "restored", "host.tar", cwd=tmp_path)
     verdict = succeeds(light, "audit", "verify", "--data-dir", "restored/guard", cwd=tmp_path)
     assert re.match(r"entries intact: [1-9]", verdict)
+
+
+def test_the_light_agent_follows_slurm(light, kafka, tmp_path):
+    Admin(kafka).ensure_topics()
+    (tmp_path / "table").write_text(json.dumps([{"JobID": 7, "Start": int(time.time()), "NodeList": "n01"}]))
+    more = "[agent]\nnvml = false\nkernel_log = false\n[agent.slurm]\nreservations = false\n"
+    more += f"sacct = {json.dumps([sys.executable, '-c', SACCT, 'table'])}\n"
+    more += 'sinfo = ["sh", "-c", "echo \'n01|down+reboot_issued\'"]\n'
+    line = [light, "agent", "--config", write_config(tmp_path, kafka, more=more)]
+    with subprocess.Popen(line, cwd=tmp_path) as agent:
+        try:
+            (command,) = eventually(lambda: topic_records(kafka, COMMANDS))
+            (message,) = eventually(
+                lambda: [m for m in topic_records(kafka, TELEMETRY) if m.readings[0].jobs]
+            )
+        finally:
+            agent.terminate()
+    assert (command.verb, command.target, command.value) == ("lifecycle", "host/n01", "rebooting")
+    assert [(job.job, job.hosts) for job in message.readings[0].jobs] == [("7", ["n01"])]
 
 
 def test_a_light_install_says_what_a_server_role_lacks(light, tmp_path):

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from racksense.errors import InputError
+from racksense.producers.files.accounting import NO_TIME_MS, UNFINISHED, Accounting, header_in
 from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.observations import Device, Kind, Observation
-from racksense.producers.slurm.accounting import NO_TIME_MS, UNFINISHED, Accounting, header_in
 from racksense.schemas.jobs import BELIEVED_MS, Job
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.times import iso

@@ -13,13 +13,13 @@ import msgspec
 
 from racksense.config.slurm import SlurmConfig
 from racksense.errors import RacksenseError
+from racksense.producers.files.accounting import Accounting
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.sampler import Report
-from racksense.producers.slurm.accounting import Accounting
 from racksense.producers.slurm.plans import Plan, commands, rebooting_nodes, windows
 from racksense.producers.slurm.programs import output_of
-from racksense.schemas.control import Command, Decision
+from racksense.schemas.control import Command
 from racksense.schemas.jobs import BELIEVED_MS, Job, in_batches
 from racksense.schemas.telemetry import Reading
 from racksense.times import iso, now_ms
@@ -46,7 +46,7 @@ class _Cursor(msgspec.Struct, kw_only=True):
 class _Told(msgspec.Struct, kw_only=True):
     version: Literal[1] = 1
     plans: list[Plan] = []
-    unanswered: list[Command] = []
+    unsent: list[Command] = []
 
 
 class _Polling(ABC):
@@ -153,7 +153,7 @@ class JobCollector(_Polling):
 
 
 class PlanCollector(_Polling):
-    """Commands are on disk before they are sent, and are sent under the same keys until they are answered."""
+    """Commands are on disk before they are sent, and are sent under the same keys until the log has them."""
 
     name = "Slurm's reboots and reservations"
 
@@ -162,10 +162,10 @@ class PlanCollector(_Polling):
         config: SlurmConfig,
         cluster: str,
         folder: Path,
-        decide: Callable[[Sequence[Command]], list[Decision]],
+        submit: Callable[[Sequence[Command]], object],
     ) -> None:
         super().__init__(f"slurm-plans:{cluster}"[:200], config.plans_seconds)
-        self._config, self._cluster, self._decide = config, cluster, decide
+        self._config, self._cluster, self._submit = config, cluster, submit
         self._path = folder / PLANS_FILE
         self._told = _load(self._path, _Told) or _Told()
 
@@ -173,7 +173,7 @@ class PlanCollector(_Polling):
         self._send()
         wanted = self._ask()
         if changes := commands(self._told.plans, wanted, self.source, now_ms()):
-            _save(self._path, told := _Told(plans=wanted, unanswered=changes))
+            _save(self._path, told := _Told(plans=wanted, unsent=changes))
             self._told = told
             self._send()
 
@@ -194,14 +194,9 @@ class PlanCollector(_Polling):
         return wanted
 
     def _send(self) -> None:
-        if self._told.unanswered:
-            for decision in self._decide(self._told.unanswered):
-                if decision.refusal:
-                    command = decision.command
-                    log.warning(
-                        "Slurm's %s of %s is refused: %s", command.verb, command.target, decision.refusal
-                    )
-            self._told.unanswered = []
+        if self._told.unsent:
+            self._submit(self._told.unsent)
+            self._told.unsent = []
             _save(self._path, self._told)
 
 
