@@ -7,13 +7,13 @@ from pydantic import ValidationError
 
 from racksense.assistant.measures import CAUSES, Analyst, Measure, measures_of
 from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIODS, Dimension, Query, Statistic
-from racksense.assistant.site import _FIXED_NAMES, JOB_STATES, RACK_STATES
+from racksense.assistant.site import FIXED_NAMES, JOB_STATES, RACK_STATES
 from racksense.text.quoting import quoted
 
 Schema: TypeAlias = dict[str, Any]
 
 # The dimensions whose values are racksense's words, where the others' are a site's names.
-VOCABULARY = _FIXED_NAMES
+VOCABULARY = FIXED_NAMES
 
 _PROBLEMS_NAMED = 3
 _SPELLINGS: dict[Dimension, str] = {
