@@ -18,7 +18,7 @@ MAX_UNASKED_HOURS = 20_000_000
 _HOUR = timedelta(hours=1)
 _SAMPLES_KEPT = timedelta(days=30)
 # The history is searched for these, since they are too many to list.
-_UNLISTED: tuple[Dimension, ...] = ("job", "code", "incident", "pattern", "text", "port")
+_UNLISTED: tuple[Dimension, ...] = ("job", "code", "incident", "pattern", "text")
 _STATES = {"incidents": ("open", "resolved"), "power": RACK_STATES}
 
 _ABSENT = {
@@ -46,15 +46,11 @@ def check(query: Query, site: Site) -> Checked:
     """Raises DeclinedError for a query that would give no answer, or a misleading one."""
     if (measure := MEASURES.get(query.measure)) is None:
         raise DeclinedError("unanswerable", f"There is no measure {quoted(query.measure)}.")
-    if query.statistic and query.statistic not in measure.statistics:
-        raise DeclinedError("unanswerable", f"I can't give the {query.statistic} of {measure.title}.")
     source = choose_source(query, measure)
     if source.needs and source.needs not in site.tables:
         raise DeclinedError("no_data", f"The history holds {_ABSENT[source.needs]}.")
     if "rack" in (*query.keys, *query.filters) and not site.names.get("rack"):
         raise DeclinedError("no_data", "No inventory says which rack anything is in.")
-    if query.count and not (measure.adds_up or query.bounds):
-        raise DeclinedError("ambiguous", f"Above or below what {measure.title} should I count them?")
 
     filters = {
         dimension: list(dict.fromkeys(_spelling(dimension, value, measure, site) for value in values))
@@ -69,6 +65,11 @@ def check(query: Query, site: Site) -> Checked:
 
 
 def choose_source(query: Query, measure: Measure) -> Source:
+    """Also declines what no site could answer."""
+    if query.statistic and query.statistic not in measure.statistics:
+        raise DeclinedError("unanswerable", f"I can't give the {query.statistic} of {measure.title}.")
+    if query.count and not (measure.adds_up or query.bounds):
+        raise DeclinedError("ambiguous", f"Above or below what {measure.title} should I count them?")
     wanted = {*query.keys, *query.filters}
     if measure.kind == "report" and (query.keys or query.bounds):
         raise DeclinedError("unanswerable", f"I can't break down or bound {measure.title}.")
@@ -81,6 +82,10 @@ def choose_source(query: Query, measure: Measure) -> Source:
     )
 
 
+def states_of(measure: Measure) -> tuple[str, ...]:
+    return _STATES.get(measure.analyst, JOB_STATES)
+
+
 def _spelling(dimension: Dimension, value: str, measure: Measure, site: Site) -> str:
     """A name that nothing has would give a confident zero."""
     if dimension in _UNLISTED:
@@ -88,8 +93,7 @@ def _spelling(dimension: Dimension, value: str, measure: Measure, site: Site) ->
     known = site.names.get(dimension, [])
     name = site.meanings.get(value.casefold(), {}).get(dimension)
     if dimension == "state":
-        others = {state for states in _STATES.values() for state in states} - set(JOB_STATES)
-        known = list(_STATES.get(measure.analyst) or sorted(set(known) - others))
+        known = list(states_of(measure))
     if name in known and name is not None:
         return name
     near = difflib.get_close_matches(value, known[:5000], 3) if len(known) > 12 else known

@@ -26,7 +26,7 @@ JOB_STATES = (
 )
 RACK_STATES = ("whole", "degraded", "draining", "down", "unknown")
 
-_FIXED_NAMES: dict[Dimension, tuple[str, ...]] = {
+FIXED_NAMES: dict[Dimension, tuple[str, ...]] = {
     "status": ("idle", "active", "warning", "critical", "agent_missing", "pending"),
     "severity": ("warning", "critical"),
     "priority": ("1", "2", "3", "4"),
@@ -47,7 +47,7 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
     "nic_info": ("time", {"nic": "concat(host, '/', nic)"}),
     "gpu_samples_1h": ("time", {}),
     "nic_samples_1h": ("time", {"cluster": "cluster", "host": "host"}),
-    "port_samples_1h": ("time", {"switch": "switch"}),
+    "port_samples_1h": ("time", {"switch": "switch", "port": "concat(switch, '/', port)"}),
     "pdu_samples_1h": ("time", {"pdu": "pdu"}),
     "bank_samples_1h": ("time", {"pdu": "pdu", "breaker": "concat(pdu, '/', bank)"}),
     "jobs": (
@@ -121,7 +121,7 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
     slot_of = {row["gpu"]: row["name"] for row in gpus}
     rack_of = _racks(inventory)
 
-    names: defaultdict[Dimension, set[str]] = defaultdict(set, {k: set(v) for k, v in _FIXED_NAMES.items()})
+    names: defaultdict[Dimension, set[str]] = defaultdict(set, {k: set(v) for k, v in FIXED_NAMES.items()})
     for row in select(_names(), {"run": run}):
         names[row["dimension"]].update(row["names"])
     names["cluster"].update(cluster_of.values())

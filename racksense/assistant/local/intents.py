@@ -1,0 +1,47 @@
+"""The intents of intents.toml, and the embedding model's ranking of them."""
+
+import tomllib
+from collections.abc import Collection
+from importlib.resources import files
+
+import msgspec
+
+from racksense.assistant.local.embedding import Embedder
+from racksense.assistant.query import Dimension
+
+
+class Intent(msgspec.Struct, forbid_unknown_fields=True):
+    measure: str
+    examples: list[str]
+    needs: list[str] = []
+    allows: str = ""
+    is_lenient: bool = False
+    group_by: Dimension | None = None
+    ask: str | None = None  # It is two measures, and this asks which.
+
+    @property
+    def topics(self) -> set[str]:
+        return {*" ".join([*self.needs, self.allows]).replace("|", " ").split()}
+
+    def needs_met(self, found: Collection[str]) -> int:
+        """How many things the best of its sets asks for; 0 if none is there whole."""
+        sets = (need.split() for need in self.needs)
+        met = (each for each in sets if all(any(one in found for one in either.split("|")) for either in each))
+        return max(map(len, met), default=0)
+
+
+class Intents:
+    def __init__(self, embedder: Embedder) -> None:
+        document = tomllib.loads((files(__package__) / "intents.toml").read_text("utf-8"))
+        self._embedder = embedder
+        self._intents = [msgspec.convert({"measure": name, **table}, Intent) for name, table in document.items()]
+        self._owners = [place for place, intent in enumerate(self._intents) for _ in intent.examples]
+        self._examples = embedder.embed([example for intent in self._intents for example in intent.examples])
+
+    def ranked(self, text: str) -> list[tuple[Intent, float]]:
+        """Each with the cosine of its nearest example, the nearest first."""
+        best: dict[int, float] = {}
+        cosines = (self._examples @ self._embedder.embed([text])[0]).tolist()
+        for cosine, place in sorted(zip(cosines, self._owners, strict=True), reverse=True):
+            best.setdefault(place, cosine)
+        return [(self._intents[place], cosine) for place, cosine in best.items()]
