@@ -278,3 +278,11 @@ def test_advice_is_marked_as_applied_a_step_undone_and_a_rack_taken_out(page, de
     page.get_by_role("button", name="Take out for repair").click()
     confirm(page, "Take out for repair")
     expect(page.locator(".stats")).to_contain_text("In repair")
+
+
+def test_the_supervisor_ranks_hosts_and_has_a_proposal_waiting(page, demo):
+    page.goto("/supervisor")
+    expect(region(page, "Hosts at risk")).to_contain_text("hardware Xids: 79")
+    ticket = region(page, "Proposals").get_by_role("listitem").filter(has_text="Open a ticket").first
+    expect(ticket).to_contain_text(re.compile(r"for tech-\d+"))
+    expect(ticket.get_by_role("button", name="Approve")).to_be_enabled()
