@@ -66,7 +66,7 @@ def decide(ranks: list[HostRank], seen: Observation, record: Record, config: Con
         for kind in _KINDS:
             before, value = earlier[host, kind], host if kind == "drain" else choice.technician or ""
             if (
-                rank.points >= needed[kind]
+                rank.earned_points >= needed[kind]
                 and not (kind == "drain" and host in record.drained)
                 and can_offer(kind, f"host/{host}", value)
                 and _is_news(evidence[host], before, needed[kind], seen.time_ms)

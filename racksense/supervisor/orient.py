@@ -38,8 +38,8 @@ SIGNS = {
 # What the evidence before such an answer is multiplied by. Each applies once, however often it was given.
 FEEDBACK = {
     "rejected": (0.5, "a proposal was rejected, so earlier evidence counts half"),
-    "approved": (1.25, "a proposal was approved, so earlier evidence counts a quarter more"),
     "cleared": (0.2, "the host has been seen to, so earlier evidence counts a fifth"),
+    "approved": (1.25, "a proposal was approved, so earlier evidence counts a quarter more"),
 }
 
 _LABELS_SHOWN = 5
@@ -57,6 +57,11 @@ class HostRank(Struct, frozen=True):
     cluster: str
     points: float
     contributions: list[Contribution]  # They add up to its points.
+
+    @property
+    def earned_points(self) -> float:
+        """Without an approval's rise, which applies last: a yes to a ticket is no reason for a drain."""
+        return self.points - sum(each.points for each in self.contributions if each.sign == "approved")
 
 
 class ClusterRank(Struct, frozen=True):
@@ -161,5 +166,5 @@ def _in_words(kind: str, evidence: list[Evidence]) -> str:
 
 
 def _on_hosts(sign: str, count: int) -> str:
-    what = SIGNS[sign].many if sign in SIGNS else f"{sign} by a person"
+    what = SIGNS[sign].many if sign in SIGNS else f"feedback ({sign})"
     return f"{what} on {count:,} host{'s' * (count != 1)}"

@@ -123,6 +123,11 @@ def test_answers_move_later_ranks():
     assert order(approved, cleared_ms={"n02": [NOW]}) == ["n01", "n03", "n02"]
 
 
+def test_approving_a_ticket_is_no_reason_for_a_drain():
+    report = judge(xids("n01", 6, days=0.1), proposal("n01", "ticket", "done", 0, "approved"))
+    assert (report.hosts[0].points > 10, offers(report)) == (True, [])
+
+
 def test_a_waiting_proposal_is_withdrawn_once_its_reason_has_passed():
     waiting = [proposal(host, "drain", "proposed", id=host) for host in ("n01", "n02", "n03")]
     report = judge(xids("n01", 3) + xids("n02", 2) + xids("n03", 9), *waiting, drained={"n03"})

@@ -90,7 +90,7 @@ def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_
         assert (len(standin.tickets()), drained.read_text()) == (1, "n01\n")
 
     ranks = [each for each in supervisor("ranks", "--json") if each["type"] == "host"]
-    assert [(each["host"], each["contributions"][-1]["sign"]) for each in ranks] == [
+    assert [(each["host"], each["contributions"][1]["sign"]) for each in ranks] == [
         *[(ORDERS, "rejected"), ("n02", "rejected"), ("n01", "cleared")]
     ]
     assert [(each["host"], each["verdict"], each["answer"]) for each in supervisor("feedback", "--json")] == [
