@@ -155,7 +155,9 @@ reached AS (
     SELECT i.run AS run, i.id AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
            if(i.open, NULL, i.time) AS resolved, place.1 AS on_host, place.2 AS indexes,
            if(empty(i.periods), [(i.since, resolved, r.slowdown_percent)],
-              arrayMap(p -> (p.since, p.until, p.slowdown_percent), i.periods)) AS periods
+              arrayMap(p -> (p.since, p.until, p.slowdown_percent), i.periods)) AS periods,
+           arrayMin(p -> p.1, periods) - INTERVAL 30 SECOND AS earliest,
+           arrayMax(p -> ifNull(p.2, never), periods) AS latest
     FROM incidents AS i
     JOIN (SELECT run, id, max(slowdown_percent) AS slowdown_percent FROM stored_incident_revisions GROUP BY run, id)
         AS r ON i.run = r.run AND i.id = r.id
@@ -166,33 +168,42 @@ reached AS (
     ) AS place
     WHERE i.duplicate_of IS NULL
 ),
-placed AS (
-    SELECT s.run AS run, s.cluster AS cluster, s.scheduler AS scheduler, s.job AS job, s.name AS name,
-           s.user AS user, s.state AS state, assumeNotNull(s.started) AS started, s.ended AS ended,
-           coalesce(s.ended, s.known_until, never) AS last, toString(host) AS on_host,
-           s.scheduler = 'slurm' AND s.seen_on != '' AS is_label,
-           if(is_label, minIf(s.submitted, is_label) OVER (PARTITION BY s.run, s.cluster, s.job), s.submitted)
-               AS submitted,
-           if(s.seen_on = '', groupUniqArrayArrayIf(s.gpu_indexes, is_label) OVER here, s.gpu_indexes) AS indexes,
-           is_label AND max(s.seen_on = '') OVER here AS is_accounted
-    FROM stored_jobs AS s FINAL ARRAY JOIN s.hosts AS host
-    WHERE s.started IS NOT NULL
-    WINDOW here AS (PARTITION BY s.run, host, if(s.raw_id = '', s.job, s.raw_id))
+near AS (
+    SELECT i.run AS run, i.on_host AS on_host, i.* EXCEPT (run, on_host), j.* EXCEPT (run, on_host)
+    FROM (
+        SELECT run, cluster, scheduler, job, raw_id, name, user, state, submitted, seen_on, gpu_indexes, ended,
+               assumeNotNull(s.started) AS started, coalesce(ended, known_until, never) AS last,
+               toString(arrayJoin(hosts)) AS on_host
+        FROM stored_jobs AS s FINAL WHERE s.started IS NOT NULL
+    ) AS j
+    JOIN reached AS i ON i.run = j.run AND i.on_host = j.on_host AND j.started <= i.latest AND j.last >= i.earliest
 ),
+labels AS (SELECT * FROM stored_jobs FINAL WHERE scheduler = 'slurm' AND seen_on != ''),
 judged AS (
-    SELECT i.run AS run, i.incident AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
-           i.resolved AS resolved, j.cluster AS cluster, j.scheduler AS scheduler, j.job AS job, j.name AS name,
-           j.user AS user, j.state AS state, j.submitted AS submitted, j.started AS started, j.ended AS ended,
-           arrayFilter(p -> j.started < ifNull(p.2, never) AND p.1 < j.last, i.periods) AS shared,
+    SELECT j.run AS run, j.incident AS incident, j.cause AS cause, j.culprit AS culprit, j.since AS since,
+           j.resolved AS resolved, j.cluster AS cluster, j.scheduler AS scheduler, j.job AS job, j.name AS name,
+           j.user AS user, j.state AS state, j.started AS started, j.ended AS ended,
+           j.scheduler = 'slurm' AND j.seen_on != '' AS is_label,
+           if(is_label, first.submitted, j.submitted) AS submitted,
+           if(j.seen_on = '', here.gpu_indexes, j.gpu_indexes) AS held,
+           arrayFilter(p -> j.started < ifNull(p.2, never) AND p.1 < j.last, j.periods) AS shared,
            nullIf(arrayMax(p -> ifNull(p.3, 0), shared), 0) AS slowdown_percent,
            multiIf(
                j.state IN ('failed', 'node_fail', 'boot_fail') AND j.ended IS NOT NULL
-                   AND i.cause NOT IN ('firmware_mismatch', 'telemetry_lost', 'breaker_overload')
-                   AND arrayExists(p -> j.last BETWEEN p.1 - INTERVAL 30 SECOND AND ifNull(p.2, never), i.periods), 1,
+                   AND j.cause NOT IN ('firmware_mismatch', 'telemetry_lost', 'breaker_overload')
+                   AND arrayExists(p -> j.last BETWEEN p.1 - INTERVAL 30 SECOND AND ifNull(p.2, never), j.periods), 1,
                ifNull(slowdown_percent, 0) >= 5, 2, notEmpty(shared), 3, 0
            ) AS verdict
-    FROM placed AS j JOIN reached AS i ON i.run = j.run AND i.on_host = j.on_host
-    WHERE NOT j.is_accounted AND (empty(j.indexes) OR empty(i.indexes) OR hasAny(j.indexes, i.indexes))
+    FROM near AS j
+    LEFT JOIN (SELECT run, seen_on, raw_id, groupUniqArrayArray(gpu_indexes) AS gpu_indexes FROM labels GROUP BY ALL)
+        AS here ON j.run = here.run AND j.on_host = here.seen_on AND j.raw_id = here.raw_id
+    LEFT JOIN (SELECT run, cluster, raw_id, min(submitted) AS submitted FROM labels GROUP BY ALL)
+        AS first ON j.run = first.run AND j.cluster = first.cluster AND j.raw_id = first.raw_id
+    WHERE (empty(held) OR empty(j.indexes) OR hasAny(held, j.indexes))
+        AND NOT (is_label AND (j.run, j.on_host, j.raw_id) IN (
+            SELECT run, arrayJoin(hosts), raw_id FROM stored_jobs
+            WHERE seen_on = '' AND raw_id IN (SELECT raw_id FROM labels)
+        ))
 )
 SELECT run, incident, cause, culprit, since, resolved, slowdown_percent, cluster, job, submitted,
        ['failed', 'slowed', 'unknown'][verdict] AS effect, scheduler, name, user, state, started, ended
