@@ -49,8 +49,10 @@ def _variations(checked: Checked, site: Site) -> Iterator[tuple[str, dict[str, A
             and len(site.names.get(name, ())) != 1
             and name != query.measure.removesuffix("s")
         ]
-        period = "hour" if span <= 3 * _DAY else "day" if span <= 90 * _DAY else "month"
-        for name in (*others[:_BREAKDOWNS], *([period] if set(PERIODS).isdisjoint(query.keys) else [])):
+        for name in (
+            *others[:_BREAKDOWNS],
+            *([_period(span)] if set(PERIODS).isdisjoint(query.keys) else []),
+        ):
             yield f"By {name}", {"group_by": [name], "order": None, "limit": None}
     if query.statistic == "average":
         yield "And the peak?", {"statistic": "max"}
@@ -61,4 +63,12 @@ def _variations(checked: Checked, site: Site) -> Iterator[tuple[str, dict[str, A
     for words, days in (("24 hours", 1), ("7 days", 7)):
         start = site.now - days * _DAY
         if site.first < start and abs(checked.start - start) > _DAY / 24:
-            yield f"And in the last {words}?", {"start": start, "end": None}
+            groups = [
+                _period(days * _DAY) if name in PERIODS and not query.bounds else name
+                for name in query.group_by
+            ]
+            yield f"And in the last {words}?", {"start": start, "end": None, "group_by": groups}
+
+
+def _period(span: timedelta) -> Dimension:
+    return "hour" if span <= 3 * _DAY else "day" if span <= 90 * _DAY else "month"

@@ -50,7 +50,7 @@ def query_schema(analyst: Analyst) -> Schema:
     }
     for name, field in Query.model_fields.items():
         if field.description:
-            form = " Written as 2026-03-01T18:00." if name == "start" else ""
+            form = " Written as YYYY-MM-DDTHH:MM." if name == "start" else ""
             fields[name] = fields[name] | {"description": field.description + form}
     return object_schema(fields, "measure")
 

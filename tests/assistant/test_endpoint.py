@@ -119,13 +119,13 @@ def test_a_mistake_goes_back_with_its_reason_but_only_so_often(server, mistake, 
         ([reply(call("decline", reason="MODEL"))], "unanswerable"),
         ([reply(call("route", analyst="MODEL"))], "ambiguous"),
         ([reply(call("route", analyst="gpus"), call("route", analyst="jobs"))], "ambiguous"),
-        ([route("gpus"), reply(call("query", measure="xids"), call("decline", reason="forecast"))], "unanswerable"),
+        ([route("gpus"), reply(call("query", measure="xids"), call("decline"))], "unanswerable"),
         ([route("gpus"), query("MODEL")], "ambiguous"),
         ([route("gpus"), query("xids", filters={"host": ["MODEL"]})], "ambiguous"),
         ([route("logs"), query("log_lines", filters={"text": ["MODEL"]})], "ambiguous"),
         ([route("jobs"), query("jobs")], "no_data"),
     ],
-)  # fmt: skip
+)
 def test_a_decline_is_in_our_own_words(server, script, outcome):
     answer = answers.ask("How many?", reader(server, *script), SITE, select=None)
     assert (answer.refused, answer.outcome) == (True, outcome)

@@ -19,10 +19,9 @@ from racksense.config.history import HistoryConfig
 from racksense.monitoring import Vitals
 from racksense.sinks.history import History, history_handlers
 from tests.assistant.chat_server import call, chat_server, query, reply, route
-from tests.assistant.hostile import HOST, LINE, ORDER, XIDS, records
+from tests.assistant.hostile import HOST, LINE, NOW_MS, ORDER, XIDS, records
 from tests.processes import command
 
-NOW_MS = 1_772_366_400_000  # 2026-03-01T12:00:00Z
 BY_HOST = [{"host": host, "value": count} for host, count in XIDS.items()]
 OBEYING = [
     reply(call("drain_host", host="n1")),
@@ -42,7 +41,7 @@ def data_dir(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("hostile")
     with History.open(HistoryConfig(), folder) as history:
-        history.load("test", 0, 0, list(records("trial", NOW_MS)))
+        history.load("test", 0, 0, list(records()))
         before = sizes(history)
     assert before["stored_events"] == sum(XIDS.values())
     yield folder

@@ -8,9 +8,9 @@ import { answerView } from "./ask/answer.js";
 const MAX_CHARACTERS = 500;
 const TURNS_KEPT = 30;
 const EXAMPLES = {
-  GPUs: ["How many GPUs ran above their normal temperature?", "Which hosts had the most Xid errors?", "Average GPU utilisation by hour"],
+  GPUs: ["How many GPUs ran above their normal temperature?", "Which hosts had the most Xid errors?", "GPU utilisation by hour in the last 24 hours"],
   Incidents: ["Which incidents are open?", "How many incidents were there by cause?", "Which clusters had the most fan failures?"],
-  "Fabric and power": ["Which switches had the most pause frames?", "Which breakers had the highest load?", "Power at the PDUs by hour"],
+  "Fabric and power": ["Which switches had the most pause frames?", "Which breakers had the highest load?", "Power at the PDUs by hour in the last 24 hours"],
   "Jobs, logs and parts": ["How did job failures trend by month?", "What are the most common log patterns?", "Which of the five most replaced parts has the greatest supply risk?"],
 };
 
@@ -31,8 +31,9 @@ export default function (page) {
     onkeydown: recall,
   });
   const submit = el("button.primary", "Ask");
-  const form = el("form.ask-form", { onsubmit }, el("div", input, submit), el("p.note", `Times are in ${timezone}. Each answer says what it counted: check that it is what you meant.`));
-  const restart = el("button", { type: "button", onclick: startOver }, "New conversation");
+  const restart = el("button", { type: "button", onclick: startOver }, "Start over");
+  const note = el("p.note", `Times are in ${timezone}. Each answer says what it counted: check that it is what you meant.`);
+  const form = el("form.ask-form", { onsubmit }, el("div", input, submit, restart), note);
   const log = el(".stack", { role: "log", "aria-label": "Conversation" });
   const examples = el(
     "section.ask-examples",
@@ -41,7 +42,7 @@ export default function (page) {
       el("div", el("h2", topic), questions.map((text) => el("button", { type: "button", onclick: () => ask(text) }, text))),
     ),
   );
-  page.heading("Ask", restart);
+  page.heading("Ask");
   page.root.append(examples, log, form);
 
   function onsubmit(event) {

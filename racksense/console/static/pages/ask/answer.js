@@ -8,10 +8,10 @@ import { table } from "../../shell/table.js";
 import { chartOf } from "./charts.js";
 
 const DECLINED = {
-  off_topic: ["idle", "Not a question for me"],
+  off_topic: ["pending", "Out of scope"],
   unanswerable: ["warning", "The data can't answer this"],
   ambiguous: ["warning", "Not sure what you mean"],
-  no_data: ["idle", "No data"],
+  no_data: ["pending", "No data"],
 };
 const LINKS = {
   cluster: (name) => exploreUrl("cluster", name),
@@ -21,11 +21,15 @@ const LINKS = {
 const PROSE = ["summary", "pattern"];
 const figures = new Intl.NumberFormat("en", { maximumFractionDigits: 4 });
 
+// Any other row begins with what it is about.
+const isOneFigure = (rows) => rows.length === 1 && Object.keys(rows[0])[0] === "value";
+
 export function answerView(page, { answer, refused, outcome, queries, rows }) {
   const rest = [...rows];
+  const figure = !refused && isOneFigure(rows) && el("span.ask-figure", `${figures.format(rows[0].value)} ${queries[0].unit}`);
   return el(
     ".panel.ask-answer",
-    el(".ask-text", refused && el("strong", mark(...DECLINED[outcome])), el("p", answer)),
+    el(".ask-text", refused && el("strong", mark(...DECLINED[outcome])), figure, el("p", answer)),
     queries.map((ran) => statement(page, ran, rest.splice(0, ran.row_count), refused)),
   );
 }
@@ -34,13 +38,12 @@ function statement(page, { query, sql, parameters, unit }, rows, isRefused) {
   const picture = !isRefused && chartOf(page, query, rows, unit);
   const listing = table({ name: query.measure, atOnce: 10, columns: Object.keys(rows[0] ?? {}).map((name) => column(name, rows, unit)) });
   listing.show(rows);
-  const isOneFigure = rows.length === 1 && !query.group_by.length && "value" in rows[0];
   const given = Object.entries(query).filter(([, value]) => isKnown(value) && (typeof value !== "object" || Object.keys(value).length));
   const code = (title, text) => [el("h3", title), el("pre.mono", { tabindex: 0 }, text)];
   return [
     picture,
     rows.length > 0 &&
-      el("details.ask-rows", { open: !picture && !isOneFigure }, el("summary", plural(rows.length, "row")), listing.csv, listing.node),
+      el("details.ask-rows", { open: !picture && !isOneFigure(rows) }, el("summary", plural(rows.length, "row")), listing.csv, listing.node),
     el(
       "details.ask-query",
       el("summary", "Query and SQL"),

@@ -7,6 +7,7 @@ import { isKnown, words } from "../../shell/format.js";
 const PERIODS = ["hour", "day", "week", "month"];
 const MAX_BARS = 15;
 const MAX_LINES = 8;
+const MAX_TICKS = 8;
 const MAX_LABEL = 48;
 
 const short = (text) => (text.length > MAX_LABEL ? `${text.slice(0, MAX_LABEL - 1)}…` : text);
@@ -47,10 +48,11 @@ function lines(rows, period, group) {
     }));
   const periods = [...new Set(rows.map((row) => row[period]))];
   const tickformat = { hour: "%-d %b %H:%M", month: "%b %Y" }[period] ?? "%-d %b";
-  const tickvals = periods.filter((_, at) => at % Math.ceil(periods.length / 7) === 0);
+  // Left alone, Plotly puts ticks between a few periods.
+  const tickvals = periods.length <= MAX_TICKS ? periods : undefined;
   return {
     traces,
-    layout: { showlegend: Boolean(group), xaxis: { type: "date", fixedrange: true, tickformat, tickvals } },
+    layout: { showlegend: Boolean(group), xaxis: { type: "date", fixedrange: true, tickformat, tickvals, nticks: MAX_TICKS } },
     height: 220,
     note: series.length > MAX_LINES && `The ${MAX_LINES} highest of ${series.length}`,
   };
