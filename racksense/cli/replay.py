@@ -145,9 +145,8 @@ def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.N
             _finish_paging(pager)
     if not options.json:
         print()
-    summary.show(
-        Console(stderr=options.json), replay.run, replay.recording.first_ms, replay.recording.last_ms
-    )
+    last_ms = replay.recording.last_device_ms or replay.recording.last_ms
+    summary.show(Console(stderr=options.json), replay.run, replay.recording.first_ms, last_ms)
 
 
 def _heard_by(summary: Summary, inputs: Inputs) -> Iterator[Telemetry | Tick | Decision]:

@@ -25,7 +25,10 @@ def files(folder, minutes, hot_minutes):
 
 def test_a_replay_names_jobs_only_as_far_as_its_telemetry_goes(tmp_path):
     data = ("--data-dir", tmp_path / "data")
-    lines = json_lines("replay", *files(tmp_path, 10, 10), "--timezone", "Europe/Berlin", *data)
+    (inventory := tmp_path / "fleet.csv").write_text("host,gpu\nn01.lan,0\nn01.lan,1\n")
+    options = ("--timezone", "Europe/Berlin", "--inventory", inventory, *data)
+    lines = json_lines("replay", *files(tmp_path, 10, 10), *options)
+    assert "agent_missing" not in {line.get("status") for line in lines}
     incidents = [line for line in lines if line["type"] == "incident"]
     assert {line["cause"] for line in incidents} == {"gpu_overheat"}
     expected = [("4711", "failed"), ("4712", "unknown"), ("ml/pod-0", "unknown")]

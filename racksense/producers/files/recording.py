@@ -33,7 +33,7 @@ class Recording:
     """Takes records in time order, and keeps them in a temporary file until it is closed."""
 
     def __init__(self, records: Iterable[Telemetry | Decision]) -> None:
-        self.first_ms = self.last_ms = 0  # of the readings; decisions may be older
+        self.first_ms = self.last_ms = 0  # of the readings; decisions and jobs may be older
         self.last_sample_ms = 0  # of the readings that have more than events
         self.last_device_ms = 0  # of the readings that are not a scheduler's
         self.reading_count = 0
@@ -81,6 +81,8 @@ class Recording:
             self.first_ms = self.first_ms or self.last_ms
             self.reading_count += 1
             if not record.readings[0].jobs:
+                if not self.last_device_ms:  # Hosts are not missing while only jobs are told of.
+                    self.first_ms = self.last_ms
                 self.last_device_ms = self.last_ms
                 if record.readings[0] != Reading(self.last_ms, events=record.readings[0].events):
                     self.last_sample_ms = self.last_ms
