@@ -93,6 +93,7 @@ def test_the_liberties_that_servers_and_models_take_are_understood(server):
         (query("xids", sql="SELECT 1"), "sql: not known here"),
         (query("xids", group_by=["supplier"]), "by supplier"),
         (query("xids", filters={"cluster": ["atlas"]}), "'atlas' is not in the question"),
+        (query("xids", filters={"model": ["NVIDIA GB200"]}), "'NVIDIA GB200' is not in the question"),
         (query("xids", count="host", above=85), "no such number"),
         (query("xids", **YESTERDAY), "names no time"),
     ],
@@ -151,6 +152,7 @@ def test_a_follow_up_may_keep_what_the_last_query_had(server):
     ("question", "fields", "changed"),
     [
         ("Xids on H100s", {"filters": {"model": ["H100"]}}, {"filters": {"model": ["NVIDIA H100 80GB"]}}),
+        ("Xids on GB200s at the moment", {"filters": {"model": ["NVIDIA GB200"]}, **YESTERDAY}, {}),
         ("Xids of GPU 3 on n01", {"filters": {"gpu": ["n01/3"]}}, {}),
         ("hosts with the most Xids", {"group_by": ["host"], "limit": 10}, {"limit": None}),
         ("top five hosts", {"group_by": ["host"], "limit": 5}, {}),

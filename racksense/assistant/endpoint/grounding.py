@@ -53,9 +53,9 @@ _NAMES_A_TIME = re.compile(
     re.VERBOSE,
 )
 _MAY_NAME_A_TIME = re.compile(
-    rf"""{_NAMES_A_TIME.pattern}|\b(ago|since|until|before|after|between|during|last|past|now|currently|recent\w*
-    |lately|morning|afternoon|evening|noon|midnight|weekend|spring|summer|autumn|winter|ytd|q[1-4]|20\d\d
-    |jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun
+    rf"""{_NAMES_A_TIME.pattern}|\b(ago|since|until|before|after|between|during|last|past|now|current\w*|recent\w*
+    |moment|present|lately|morning|afternoon|evening|noon|midnight|weekend|spring|summer|autumn|winter|ytd|q[1-4]
+    |20\d\d|jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun
     |\d+\s?(h|d|min|am|pm|st|nd|rd|th|({_SPANS})s?)|\d+[:/.]\d+|(an?|the)\s({_SPANS}))\b""",
     re.VERBOSE,
 )
@@ -118,6 +118,8 @@ def _meant(dimension: Dimension, value: str, question: str, site: Site, before: 
     parts = value.split("/") if dimension in _COMPOUND else [value]
     if dimension in VOCABULARY and dimension != "state":
         raise ArgumentsError(f"filters.{dimension}: must be among {', '.join(VOCABULARY[dimension])}")
+    if dimension in _DESCRIBED and _is_singled_out(value, question, site.names.get(dimension, [])):
+        return [value]
     if not all(_stems(part) and f" {' '.join(_stems(part))} " in asked for part in parts):
         raise ArgumentsError(f"filters.{dimension}: {quoted(value)} is not in the question; copy it exactly")
     meanings = site.meanings.get(value.casefold(), {})
@@ -130,6 +132,12 @@ def _meant(dimension: Dimension, value: str, question: str, site: Site, before: 
     if dimension in _IDENTIFIED and (kinds := [kind for kind in meanings if kind in _IDENTIFIED]):
         raise ArgumentsError(f"filters.{dimension}: {quoted(value)} is a {' or '.join(kinds)}")
     return [value]
+
+
+def _is_singled_out(name: str, question: str, names: list[str]) -> bool:
+    """A model may know that a GB200 is an NVIDIA GB200."""
+    shared = {stem for other in names if other != name for stem in _stems(other)}
+    return name in names and not (set(_stems(name)) - shared).isdisjoint(_stems(question))
 
 
 def _numbers(question: str) -> list[float]:

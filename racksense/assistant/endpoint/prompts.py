@@ -61,6 +61,9 @@ Rules:
 - "Which X had the most" is group_by [X] with order highest. "How many X had" is count X.
 - A trend is group_by hour, day, week or month.
 - Give start and end only if the question names a time. They are local times, and the end is not included.
+- "Last week" is the calendar week before this one, from Monday. "The past week" is the 7 days to now.
+- A night lasts from 18:00 to 06:00. A reading "now" is that of the last 5 minutes.
+- "Hottest", "peak" and "went above" take the statistic max.
 - A wrong answer is worse than none. If no query says exactly what is asked, call `decline`.
 The history begins on {first:%Y-%m-%d}.
 It is now {now:%A %Y-%m-%dT%H:%M} in {site.zone}.{_following(previous)}"""
