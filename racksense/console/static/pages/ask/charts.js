@@ -41,7 +41,7 @@ function lines(rows, period, group) {
     .toSorted((one, other) => peak(other) - peak(one))
     .slice(0, MAX_LINES)
     .map(([name, own]) => ({
-      ...{ name: short(name), mode: own.length > 60 ? "lines" : "lines+markers", line: { width: 1.5 }, marker: { size: 5 } },
+      ...{ name: short(name), mode: own.length > 60 ? "lines" : "lines+markers", line: { width: 1.5 }, marker: { size: 5 }, cliponaxis: false },
       x: own.map((row) => row[period]),
       y: own.map((row) => row.value),
       labels: own.map((row) => [short(name), row[period]].filter(Boolean).join(", ")),
