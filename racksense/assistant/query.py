@@ -21,6 +21,7 @@ Statistic: TypeAlias = Literal["average", "max", "min"]
 Outcome: TypeAlias = Literal["answered", "off_topic", "unanswerable", "ambiguous", "no_data"]
 
 PERIODS: tuple[Dimension, ...] = ("hour", "day", "week", "month")
+PLACES: frozenset[Dimension] = frozenset(["cluster", "rack", "host", "gpu", "nic", "switch", "port", "pdu", "breaker"])
 COMPARISONS = {"above": ">", "at_least": ">=", "below": "<", "at_most": "<="}
 
 _Values = Annotated[

@@ -34,14 +34,20 @@ class Intents:
     def __init__(self, embedder: Embedder) -> None:
         document = tomllib.loads((files(__package__) / "intents.toml").read_text("utf-8"))
         self._embedder = embedder
+        self._off_topic = embedder.embed(document.pop("off_topic")["examples"])
         self._intents = [msgspec.convert({"measure": name, **table}, Intent) for name, table in document.items()]
         self._owners = [place for place, intent in enumerate(self._intents) for _ in intent.examples]
         self._examples = embedder.embed([example for intent in self._intents for example in intent.examples])
 
-    def ranked(self, text: str) -> list[tuple[Intent, float]]:
-        """Each with the cosine of its nearest example, the nearest first."""
+    def ranked(self, text: str) -> tuple[list[tuple[Intent, float]], float]:
+        """Each with the cosine of its nearest example, the nearest first; and that of an off-topic question."""
+        vector = self._embedder.embed([text])[0]
         best: dict[int, float] = {}
-        cosines = (self._examples @ self._embedder.embed([text])[0]).tolist()
-        for cosine, place in sorted(zip(cosines, self._owners, strict=True), reverse=True):
+        for cosine, place in sorted(zip((self._examples @ vector).tolist(), self._owners, strict=True), reverse=True):
             best.setdefault(place, cosine)
-        return [(self._intents[place], cosine) for place, cosine in best.items()]
+        ranked = [(self._intents[place], cosine) for place, cosine in best.items()]
+        return ranked, float((self._off_topic @ vector).max())
+
+    def of_measure(self, measure: str) -> list[Intent]:
+        """Its main intent, if it has one."""
+        return [intent for intent in self._intents if intent.measure == measure][:1]

@@ -20,7 +20,8 @@ NUMBERS = {
 _MONTHS = "january february march april may june july august september october november december".split()
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
 TIME_WORDS = {*_MONTHS, *_WEEKDAYS, "yesterday", "today", "tonight", "night", "weekend", "morning", "afternoon"}
-TIME_WORDS |= {"evening", "previous", "quarter", "year", "overnight", "fortnight"}
+TIME_WORDS |= {"evening", "previous", "quarter", "year", "overnight", "fortnight", "ytd", "mtd", "wtd", "qtd"}
+TIME_WORDS |= {name[:3] for name in (*_MONTHS, *_WEEKDAYS)} | {"sept", "tues", "thurs", "utc"}
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 _UNITS = {"mi": _HOUR / 60, "h": _HOUR, "d": _DAY, "w": 7 * _DAY, "f": 14 * _DAY, "mo": 30 * _DAY}
 _UNITS |= {"q": 90 * _DAY, "y": 365 * _DAY}
@@ -50,12 +51,10 @@ class _Found(NamedTuple):
 
 
 def take_periods(text: str, now: datetime, earlier: datetime | None = None) -> tuple[str, list[Period]]:
-    """The text without them, and the periods. `text` is in lower case, and `now` in the asker's zone.
+    """The text with a ~ for each, and the periods. `text` is in lower case, and `now` in the asker's zone.
 
     `earlier` is where the last question's range began, which "the week before" goes back from.
     """
-    if found := re.search(r"\b(tomorrow|next (\d+ )?(hour|day|week|month|quarter|year)s?|upcoming)\b", text):
-        raise DeclinedError("unanswerable", f"I make no forecasts, so I can't say anything of “{found[0]}”.")
     if found := re.search(r"(?<![\w/-])\d\d?[/.]\d\d?[/.]\d{2,4}\b|(?<=on )\d\d?/\d\d?\b", text):
         raise DeclinedError("ambiguous", f"Is the day or the month first in {found[0]}? Name the month.")
     text, hours = _take_hours(text)
@@ -67,6 +66,7 @@ def take_periods(text: str, now: datetime, earlier: datetime | None = None) -> t
         text = f"{text[: span.first]} ~ {text[span.last :]}"
     periods = [span.period for span in spans]
     if hours:
+        text += "" if periods else " ~"
         periods = [_within_day(period, *hours) for period in periods or [Period(_midnight(now), None)]]
     return text, periods
 

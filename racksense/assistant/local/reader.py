@@ -1,32 +1,33 @@
-"""The model ranks what a question may be about; the first intent that accounts for every word answers."""
+"""The model ranks what a question may be about; the best intent that accounts for every word answers."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from racksense.assistant.checking import choose_source
 from racksense.assistant.local.embedding import Embedder
+from racksense.assistant.local.following import built_on, refers_back
+from racksense.assistant.local.framing import Framed, framings
 from racksense.assistant.local.intents import Intent, Intents
 from racksense.assistant.local.roles import MisfitError, cast
-from racksense.assistant.local.screening import OFF_TOPIC, Screen
+from racksense.assistant.local.screening import Guesser, is_general, is_order
 from racksense.assistant.local.shaping import Shape
-from racksense.assistant.local.words import Cut, Word, cut
+from racksense.assistant.local.words import Word, cut
 from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import PERIODS, DeclinedError, Query
+from racksense.assistant.query import PLACES, DeclinedError, Query
 from racksense.assistant.site import Site
 from racksense.text.quoting import quoted
 
+OFF_TOPIC = "I answer only from this fleet's history: GPUs, fabric, power, racks, incidents, jobs, logs and parts."
+
 # Cosines between a question and an intent's nearest example.
-_NEAR_ENOUGH = 0.25
-_ON_TOPIC = 0.45
+_ON_TOPIC = 0.4
 _SURELY_OFF_TOPIC = 0.6
 _EACH_NEED = 0.25  # An intent that asks for more of the words is the more exact.
 
-_PLACES = {"cluster", "rack", "host", "gpu", "nic", "switch", "port", "pdu", "breaker"}
+_MOST_FRAMINGS = 12
 
 
 class LocalReader:
@@ -34,133 +35,108 @@ class LocalReader:
         self._folder = folder
 
     @cached_property
-    def _embedder(self) -> Embedder:
-        return Embedder(self._folder)
-
-    @cached_property
-    def _intents(self) -> Intents:
-        return Intents(self._embedder)
-
-    @cached_property
-    def _screen(self) -> Screen:
-        return Screen(self._embedder)
+    def _model(self) -> tuple[Embedder, Intents, Guesser]:
+        embedder = Embedder(self._folder)
+        return embedder, Intents(embedder), Guesser(embedder)
 
     def read(self, question: str, site: Site, previous: Query | None) -> Sequence[Query]:
-        whole = cut(question, site, previous, self._embedder.is_word)
-        self._screen.refuse_orders(whole.words)
-        try:
-            return self._read(whole, site, previous)
-        except DeclinedError as error:
-            if (words := self._screen.without_chatter(whole.words)) == whole.words:
-                raise
+        words = cut(question, site, previous, self._model[0].is_word)
+        if is_order(words):
+            raise DeclinedError("off_topic", "I only read the history, and can change nothing.")
+        declines = []
+        for framed, _ in zip(framings(words), range(_MOST_FRAMINGS), strict=False):
             try:
-                return self._read(Cut(words, whole.periods), site, previous)
-            except DeclinedError:
-                raise error from None
+                return self._read(framed, site, previous)
+            except DeclinedError as error:
+                declines.append(error)
+        raise declines[0] if declines else DeclinedError("off_topic", OFF_TOPIC)
 
-    def _read(self, question: Cut, site: Site, previous: Query | None) -> list[Query]:
-        ranked = self._intents.ranked(" ".join(_gist(word) for word in question.words))
-        is_ours = any(word.names.keys() & _PLACES for word in question.words) or previous is not None
-        nearest, cosine = ranked[0]
-        is_ours |= nearest.measure != "off_topic" and cosine >= _ON_TOPIC
-        is_ours |= all(word.is_known for word in question.words) and cosine < _SURELY_OFF_TOPIC
-        question = question._replace(words=self._screen.understood(question.words, is_ours=is_ours))
-
+    def _read(self, framed: Framed, site: Site, previous: Query | None) -> list[Query]:
+        _, intents, guesser = self._model
+        ranked, off_topic = intents.ranked(" ".join(map(_gist, framed.words)))
+        if is_general(framed.words) or not (previous or _is_ours(framed.words, ranked[0][1], off_topic)):
+            raise DeclinedError("off_topic", OFF_TOPIC)
+        attempt = _Attempt(guesser.guessed(framed.words), framed.aside, site, previous)
         fits, misfits = [], []
         for intent, cosine in ranked:
-            if intent.measure == "off_topic":
-                continue
-            roles = cast(question.words, intent, has_period=bool(question.periods))
-            if not (needs := intent.needs_met(roles.found)) or (cosine < _NEAR_ENOUGH and not is_ours):
-                continue
-            try:
-                queries = _queries(question, intent, site, previous, is_follow_up=False)
-                fits.append((cosine + needs * _EACH_NEED, intent, queries))
-            except (MisfitError, DeclinedError) as error:
-                misfits.append((cosine + needs * _EACH_NEED, str(error)))
+            if (weight := attempt.weight(intent)) is not None:
+                try:
+                    fits.append((cosine + weight * _EACH_NEED, intent, attempt.queries(intent)))
+                except (MisfitError, DeclinedError) as error:
+                    misfits.append((cosine + weight * _EACH_NEED, str(error)))
 
-        if previous and previous.measure in MEASURES and (follow_up := _follow_up(question, ranked, site, previous, bool(fits))):
-            return follow_up
-        if fits and (is_ours or nearest.measure != "off_topic"):
+        if previous and (not fits or refers_back(framed.words)):
+            for intent in intents.of_measure(previous.measure):
+                try:
+                    return attempt.queries(intent, is_follow_up=True)
+                except (MisfitError, DeclinedError):
+                    pass
+        if fits:
             _, intent, queries = max(fits, key=lambda fit: fit[0])
             if intent.ask:
                 raise DeclinedError("ambiguous", intent.ask)
             return queries
-        if not is_ours:
+        if off_topic > ranked[0][1] and not any(word.names.keys() & PLACES for word in framed.words):
             raise DeclinedError("off_topic", OFF_TOPIC)
-        if not misfits and (unknown := [word.text for word in question.words if not word.is_known]):
-            raise DeclinedError("unanswerable", f"I know nothing called {quoted(unknown[0])} here.")
+        if stray := next((word for word in attempt.words if word.is_stray), None):
+            raise DeclinedError("unanswerable", str(MisfitError.of(stray)))
         if misfits:
             raise DeclinedError("unanswerable", max(misfits)[1])
-        nearest = next(intent for intent, _ in ranked if intent.measure != "off_topic")
-        raise DeclinedError("ambiguous", f"I can't tell what to measure. Try “{nearest.examples[0]}”.")
+        raise DeclinedError("ambiguous", f"I can't tell what to measure. Try “{ranked[0][0].examples[0]}”.")
+
+
+def _is_ours(words: list[Word], cosine: float, off_topic: float) -> bool:
+    if any(word.names.keys() & PLACES for word in words):
+        return True
+    if not any(word.is_stray for word in words):
+        return off_topic < max(cosine, _SURELY_OFF_TOPIC)
+    return cosine >= max(off_topic, _ON_TOPIC)
 
 
 def _gist(word: Word) -> str:
     """The examples have no names or dates, and a site's own would only pull the question away from them."""
-    if word.marks("period"):
+    if word.period:
         return ""
     is_ordinary = word.senses.topics or word.senses.nouns or word.senses.values
     return f"the {next(iter(word.names))}" if word.names and not is_ordinary else word.text
 
 
-def _follow_up(
-    question: Cut, ranked: list[tuple[Intent, float]], site: Site, previous: Query, has_own_fit: bool
-) -> list[Query] | None:
-    """The same measure once more, if the words ask for no other."""
-    if has_own_fit and not _refers_back(question.words):
-        return None
-    intent = next(intent for intent, _ in ranked if intent.measure == previous.measure and not intent.ask and not intent.group_by)
-    try:
-        return _queries(question, intent, site, previous, is_follow_up=True)
-    except (MisfitError, DeclinedError):
-        return None
+class _Attempt:
+    """One framing of a question, to be tried with each intent."""
 
+    def __init__(self, words: list[Word], aside: list[Word], site: Site, previous: Query | None) -> None:
+        self.words, self._aside, self._site, self._previous = words, aside, site, previous
+        self._periods = [word.period for word in words if word.period]
 
-def _refers_back(words: list[Word]) -> bool:
-    text = " ".join(word.text for word in words)
-    opening = r"(ok |okay )?(and|what about|how about|same|now|only|just|but|also)\b"
-    return bool(re.match(opening, text) or re.search(r"\b(those|these|them|instead|same)\b", text))
+    def weight(self, intent: Intent) -> int | None:
+        """None unless it has all that it needs. What the site measures weighs more than what it doesn't."""
+        needs = intent.needs_met(cast(self.words, intent).found)
+        source = MEASURES[intent.measure].sources[0]
+        return needs + (not source.device or f"{source.table}_1h" in self._site.tables) if needs else None
 
-
-def _queries(question: Cut, intent: Intent, site: Site, previous: Query | None, *, is_follow_up: bool) -> list[Query]:
-    """One for each period that is named, as in "this week against last week"."""
-    queries = []
-    for period in question.periods or [None]:
-        roles = cast(question.words, intent, has_period=period is not None)
-        if roles.misfits:
-            raise roles.misfits[0]
-        fields = Shape(roles, intent, site).fields(period, is_follow_up=is_follow_up)
-        if previous and (is_follow_up or _refers_back(question.words)):
+    def queries(self, intent: Intent, *, is_follow_up: bool = False) -> list[Query]:
+        """One for each period that is named, as in "this week against last week"."""
+        queries = []
+        for period in self._periods or [None]:
+            roles = cast(self.words, intent)
+            if roles.misfits:
+                raise roles.misfits[0]
+            fields = Shape(roles, intent, self._site, period, is_follow_up=is_follow_up).fields()
             if is_follow_up and len(fields) == 1:
-                raise MisfitError("", "What should I change?")
-            fields = _built_on(previous, fields, has_period=period is not None)
-        try:
-            query = Query(**fields)
-        except ValidationError as error:
-            raise MisfitError("", f"I can't ask that: {error.errors()[0]['msg']}.") from None
-        choose_source(query, MEASURES[query.measure])
-        queries.append(query)
-    return queries
+                raise MisfitError("What should I change?")
+            if self._previous and (is_follow_up or refers_back(self.words)):
+                fields = built_on(self._previous, fields)
+            try:
+                queries.append(Query(**fields))
+            except ValidationError as error:
+                raise MisfitError(f"I can't ask that: {error.errors()[0]['msg']}.") from None
+            choose_source(queries[-1], MEASURES[intent.measure])
+        self._check_aside(intent, queries[0])
+        return queries
 
-
-def _built_on(previous: Query, fields: dict[str, Any], *, has_period: bool) -> dict[str, Any]:
-    dimensions = MEASURES[fields["measure"]].dimensions
-    kept = previous.model_dump(exclude_defaults=True)
-    filters, new = kept.pop("filters", {}), fields.get("filters", {})
-    if fields["measure"] != previous.measure:
-        kept = {name: kept[name] for name in ("start", "end", "group_by", "order", "limit") if name in kept}
-        filters = {name: values for name, values in filters.items() if name in _PLACES}
-        if not set(previous.group_by) <= set(dimensions) & {*_PLACES, *PERIODS}:
-            kept = {name: kept[name] for name in ("start", "end") if name in kept}
-    if new.keys() & _PLACES:  # "And on n02?" moves, where "only the critical ones" narrows.
-        filters = {name: values for name, values in filters.items() if name not in _PLACES}
-    dropped = ["start", "end"] if has_period or "start" in fields else []
-    if "group_by" in fields:
-        dropped += ["order", "limit", *(["count"] if previous.count in fields["group_by"] else [])]
-        filters = {name: values for name, values in filters.items() if name not in fields["group_by"]}
-    if "count" in fields:
-        dropped += ["group_by", "order", "limit"]
-    if fields.keys() & {"above", "at_least", "below", "at_most"}:
-        dropped += previous.bounds
-    return {name: value for name, value in kept.items() if name not in dropped} | fields | {"filters": filters | new}
+    def _check_aside(self, intent: Intent, query: Query) -> None:
+        """What was left out must not be something that this query could have been narrowed by."""
+        filters = cast([word for word in self._aside if not word.names.keys() & PLACES], intent).filters
+        unused = {*MEASURES[intent.measure].dimensions} - {"text", *query.filters, *query.keys}
+        if dimension := next((each for each in filters if each in unused), None):
+            raise MisfitError(f"Should I keep to {dimension} {quoted(filters[dimension][0])}?")

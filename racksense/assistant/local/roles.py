@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 from itertools import count, takewhile
+from typing import Self
 
 from racksense.assistant.checking import states_of
 from racksense.assistant.local.intents import Intent
-from racksense.assistant.local.words import Word
+from racksense.assistant.local.words import NOTHING, Word
 from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import PERIODS, Dimension
 from racksense.text.quoting import quoted
@@ -17,6 +18,7 @@ COMPARING = ("above", "at_least", "below", "at_most")
 _WEAK_TOPICS = {"worse", "recur", "have", "event", "status", "affect", "skill", "usage", "full", "current"}
 _WEAK_TOPICS |= {"abnormal", "duration", "why", "happen", "rate", "incident", "log", "nvlink", "slow"}
 # A name that is also an ordinary word is taken for one of these without its noun beside it.
+_IDLE_IN_AN_ACCOUNT = ("will", "going to", "before", "until", "half", "while", "after", "difference", "expect", "next")
 _PLAIN_NAMES = ("cluster", "part", "skill", "program", "model")
 _IN_UNITS = {("TB", "GB"): 1000, ("kW", "W"): 1000, ("W", "kW"): 0.001, ("GB", "GiB"): 1, ("weeks", "days"): 7}
 _IN_UNITS |= {("h", "min"): 60, ("min", "h"): 1 / 60, ("days", "h"): 24, ("days", "min"): 1440, ("h", ""): 1}
@@ -25,8 +27,13 @@ _IN_UNITS |= {("h", "min"): 60, ("min", "h"): 1 / 60, ("days", "h"): 24, ("days"
 class MisfitError(Exception):
     """The intent can't account for a word."""
 
-    def __init__(self, word: str, reason: str = "") -> None:
-        super().__init__(reason or f"I can't tell how {quoted(word)} fits in.")
+    @classmethod
+    def of(cls, word: Word) -> Self:
+        if not word.is_known:
+            return cls(f"I know nothing called {quoted(word.text)} here.")
+        if word.is_stray:
+            return cls(f"I can't answer for {quoted(word.text)} from the history.")
+        return cls(f"I can't tell how {quoted(word.text)} fits in.")
 
 
 @dataclass
@@ -42,7 +49,7 @@ class Roles:
     misfits: list[MisfitError] = field(default_factory=list)
 
     def at(self, place: int) -> Word:
-        return self.words[place] if 0 <= place < len(self.words) else Word("")
+        return self.words[place] if 0 <= place < len(self.words) else NOTHING
 
     def marked(self, *markers: str) -> bool:
         return any(word.marks(*markers) for place, word in enumerate(self.words) if place not in self.used)
@@ -53,14 +60,15 @@ class Roles:
         self.used.update(places)
 
 
-def cast(words: list[Word], intent: Intent, *, has_period: bool) -> Roles:
+def cast(words: list[Word], intent: Intent) -> Roles:
+    has_period = any(word.period for word in words)
     roles = Roles(words)
     dimensions = MEASURES[intent.measure].dimensions
     if "text" in dimensions:
         _take_text(roles, intent)
     _take_numbers(roles, intent)
     for place, word in enumerate(words):
-        if place in roles.used:
+        if place in roles.used or word.period:
             continue
         roles.found |= word.senses.topics | ({"who"} & word.senses.markers) | ({"wrong"} & {*word.text.split()})
         if not (_take_name(roles, place, dimensions) or _take_value(roles, place, intent, has_period)):
@@ -82,7 +90,7 @@ def _take_text(roles: Roles, intent: Intent) -> None:
         taken = []
         for after in range(place + 1, len(roles.words)):
             each = roles.words[after]
-            ends = each.marks("period", "by", "most", "now") or each.names.keys() & {"host", "cluster", "rack"}
+            ends = each.period or each.marks("by", "most", "now") or each.names.keys() & {"host", "cluster", "rack"}
             if ends or each.clause != word.clause or re.fullmatch(_ENDS_TEXT, each.text):
                 break
             if taken or not (each.marks("mention") or each.text in ("a", "an", "the")):
@@ -113,7 +121,7 @@ def _take_text(roles: Roles, intent: Intent) -> None:
 def _is_logged(word: Word, intent: Intent) -> bool:
     """Whether the word can only be one that the logs hold."""
     senses = word.senses
-    has_other_use = word.names.keys() - {"part", "skill"} or senses.topics & intent.topics or "level" in senses.values
+    has_other_use = word.period or word.names.keys() - {"part", "skill"} or senses.topics & {*intent.topics, "have"} or "level" in senses.values
     has_other_use = has_other_use or senses.markers - {"beyond"} or senses.nouns or word.number is not None
     return bool(word.text) and not has_other_use
 
@@ -138,7 +146,7 @@ def _take_numbers(roles: Roles, intent: Intent) -> None:
             roles.filter(labelled, [word.text if word.text[0].isdigit() or is_job else f"{word.number:g}"], place)
             roles.found |= {f"{labelled}_id"}
             if labelled == "job" and intent.measure != "job_story":
-                roles.misfits.append(MisfitError(word.text))
+                roles.misfits.append(MisfitError.of(word))
             if labelled in before.senses.nouns and not is_listed:
                 roles.used.add(roles.words.index(before))
                 roles.found |= before.senses.topics
@@ -160,7 +168,7 @@ def _take_numbers(roles: Roles, intent: Intent) -> None:
         if has_unit and after.senses.unit != measure.unit:
             factor = _IN_UNITS.get((after.senses.unit or "", measure.unit))
         if factor is None or comparison in roles.bounds:
-            roles.misfits.append(MisfitError(after.text))
+            roles.misfits.append(MisfitError.of(after))
             continue
         roles.bounds[comparison] = word.number * factor
         roles.used |= {place, *([place + 1] if has_unit else []), *([place - 1] if before.marks(*COMPARING) else [])}
@@ -225,10 +233,11 @@ def _take_rest(roles: Roles, place: int, intent: Intent, dimensions: list[Dimens
     word = roles.words[place]
     senses = word.senses
     is_ours = bool(senses.topics & intent.topics)
-    if not word.is_known:
+    if word.is_stray:
         is_named = roles.at(place - 1).text in ("in", "on") or roles.at(place - 1).senses.nouns in (["cluster"], ["host"])
-        if not (intent.is_lenient and word.text.isalpha() and not is_named):
-            roles.misfits.append(MisfitError(word.text, f"I know nothing called {quoted(word.text)} here."))
+        is_idle = word.text in _IDLE_IN_AN_ACCOUNT or (not word.is_known and word.text.isalpha() and not is_named)
+        if not (intent.is_lenient and is_idle):
+            roles.misfits.append(MisfitError.of(word))
         return
     noun = next((noun for noun in senses.nouns if noun in dimensions), None)
     if noun is None and senses.nouns and not (is_ours or word.marks("filler")):
@@ -240,9 +249,9 @@ def _take_rest(roles: Roles, place: int, intent: Intent, dimensions: list[Dimens
             roles.found.add(f"count:{noun}")
         if word.text == "job" and roles.at(place - 1).text in ("my", "the", "this", "that", "our"):
             roles.found |= set() if roles.at(place + 1).is_plural else {"one_job"}
-    roles.found |= {"more"} & senses.markers | {"month" for _ in {"monthly"} & senses.markers}
+    roles.found |= {"more", "most", "how_many", "now", "any", "which"} & senses.markers | {"month" for _ in {"monthly"} & senses.markers}
     if is_ours or word.marks("filler") or word.number is not None or (noun in PERIODS):
         return
-    has_other_sense = bool(noun or senses.markers - {"orders", "beyond"})
-    if senses.topics - _WEAK_TOPICS or senses.markers == {"beyond"} or not (has_other_sense or senses.unit or senses.topics <= {"have", "run"}):
-        roles.misfits.append(MisfitError(word.text))
+    has_other_sense = bool(noun or senses.markers - {"orders"})
+    if senses.topics - _WEAK_TOPICS or not (has_other_sense or senses.unit or senses.topics & {"have", "run"}):
+        roles.misfits.append(MisfitError.of(word))

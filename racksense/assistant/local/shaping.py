@@ -25,6 +25,7 @@ _UNITS: dict[str, Dimension] = {
 _EVERY: dict[str, Dimension] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 # Of these, the highest is a peak. Of the others every device has the same peak, and the mean is meant.
 _PEAKED = ("gpu_temperature", "gpu_memory_temperature", "air_temperature", "buffer_use", "breaker_load", "humidity")
+_TOTALS = ("total", "in total", "combined", "altogether", "sum")
 _PER_GPU = ("gpu_power", "gpu_memory_used")
 _NOW_STATES = {"incidents": "open", "jobs": "running"}
 _ASKS: dict[str, tuple[Dimension, ...]] = {
@@ -35,7 +36,8 @@ _ASKS: dict[str, tuple[Dimension, ...]] = {
 
 
 class Shape:
-    def __init__(self, roles: Roles, intent: Intent, site: Site) -> None:
+    def __init__(self, roles: Roles, intent: Intent, site: Site, period: Period | None, *, is_follow_up: bool) -> None:
+        self._period, self._is_follow_up = period, is_follow_up
         self._roles, self._intent, self._site = roles, intent, site
         self._name, self._measure = intent.measure, MEASURES[intent.measure]
         self._unit = _UNITS.get(intent.measure)
@@ -45,10 +47,10 @@ class Shape:
         self._bare: list[int] = []
         self._is_table = False  # "The highest for each", where "which is highest" ranks them.
 
-    def fields(self, period: Period | None, *, is_follow_up: bool = False) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         """Those of a Query that the words give."""
         roles = self._roles
-        self._is_follow_up = is_follow_up
+        period, is_follow_up = self._period, self._is_follow_up
         self._take_limit()
         fields: dict[str, Any] = {"measure": self._name}
         if self._measure.kind != "report":
@@ -64,6 +66,7 @@ class Shape:
             fields |= {"statistic": self._statistic(), "order": self._order(is_follow_up)}
         else:
             self._check_report()
+        self._check_sense(period)
         if roles.marked("now") and period is None:
             period = self._now()
         fields |= {"filters": roles.filters, "limit": self._limit, **(period._asdict() if period else {})}
@@ -74,10 +77,13 @@ class Shape:
         for place, word in enumerate(roles.words):
             if word.number is None or place in roles.used or word.text in ("one", "zero"):
                 continue
+            everyone = self._site.names.get(roles.nouns.get(place + 1, "text"), ())
+            if roles.at(place - 1).text in ("our", "the", "all") and word.number == len(everyone):
+                continue  # "Of our three clusters"
             is_ranked = roles.marked("most", "least", "rank") and roles.at(place + 1).senses.unit is None
             is_ranked |= roles.marked("most", "least") and roles.nouns.get(place + 1) in PERIODS
             if self._limit or not is_ranked or not (word.number.is_integer() and 0 < word.number <= MAX_ROWS):
-                raise MisfitError(word.text, f"What is the {word.text} in that question?")
+                raise MisfitError(f"What is the {word.text} in that question?")
             self._limit = int(word.number)
 
     def _take_nouns(self) -> None:
@@ -112,7 +118,7 @@ class Shape:
         roles, word = self._roles, self._roles.words[place]
         for before in range(place - 1, -1, -1):
             other = roles.words[before]
-            if other.clause != word.clause or other.marks("period"):
+            if other.clause != word.clause or other.period:
                 return None
             if other.text in ("and", "then") and roles.nouns.get(before - 1) in self._groups:
                 return "by"
@@ -123,6 +129,7 @@ class Shape:
                     is_pointless = lead == "across" and not self._roles.marked("compare", "breakdown")
                     is_amount = lead == "how_many" and (not word.is_plural or other.text in _AMOUNTS)
                     is_agent = other.text == "by" and roles.at(before + 1).text in ("the", "our", "all")
+                    is_agent |= other.text == "whose" and before > 0
                     return None if is_pointless or is_amount or is_agent else lead
             is_adjective = before in roles.nouns and not other.is_plural
             is_adjective |= bool(other.senses.topics) and not other.is_plural and not other.marks("filler")
@@ -141,9 +148,9 @@ class Shape:
             return True
         is_verb = after.text.endswith(("ed", "ing")) or after.marks("filler", "most", "least") or after.text in _VERBS
         # "Which GPU throttles most?", but "what GPU temperature did it reach?"
-        is_verb |= roles.at(place - 1).text == "which" or (roles.at(place - 1).text == "what" and after.is_plural)
+        is_verb |= roles.at(place - 1).text in ("which", "each", "every") or (roles.at(place - 1).text == "what" and after.is_plural)
         is_verb &= after.text not in ("hours", "time", "core", "die") or roles.at(place - 1).text == "which"
-        is_topic = bool(after.senses.topics or after.senses.values) and not after.names
+        is_topic = bool(after.senses.topics or after.senses.values)
         return not of_noun and is_topic and not is_verb
 
     def _group(self, dimension: Dimension) -> None:
@@ -154,7 +161,7 @@ class Shape:
         if noun in PERIODS and not self._measure.adds_up and not self._roles.bounds and self._measure.kind == "each":
             return  # "How many hours do jobs wait"
         if self._count:
-            raise MisfitError(self._roles.words[place].text)
+            raise MisfitError.of(self._roles.words[place])
         self._count = noun
 
     def _take_markers(self, period: Period | None) -> None:
@@ -166,14 +173,17 @@ class Shape:
             asking = [word for word in roles.words if word.marks(marker)]
             opens = bool(asking) and roles.at(roles.words.index(asking[0]) - 1).clause != asking[0].clause
             opens |= bool(asking) and asking[0] is roles.words[0]
-            if asking and (opens or (marker == "who" and asking[0].text != "whose")) and not self._count:
+            if marker == "who" and asking and (self._groups or self._unit != "job" and "host" in self._measure.dimensions and self._measure.analyst not in ("jobs", "parts")):
+                if not self._groups:
+                    self._group("host")
+            elif asking and (opens or (marker == "who" and asking[0].text != "whose")) and not self._count:
                 choice = next((each for each in choices if each in self._measure.dimensions), None)
                 if choice is None:
-                    raise MisfitError(marker)
+                    raise MisfitError.of(asking[0])
                 if not (marker == "who" and self._groups):
                     self._group(choice)
             elif asking and marker == "when":
-                raise MisfitError(marker)
+                raise MisfitError.of(asking[0])
         if roles.marked("trend") and not self._groups:
             start, end = period or (None, None)
             days = ((end or self._site.now) - (start or self._site.first)) / timedelta(days=1)
@@ -190,10 +200,10 @@ class Shape:
         if self._name == "stock":
             subjects = ["part"]
         if len(words) > 1 or not subjects or roles.bounds or not (self._measure.adds_up or self._name == "stock"):
-            raise MisfitError(words[0].text, f"I can't leave things out, as “{words[0].text}” asks.")
+            raise MisfitError(f"I can't leave things out, as “{words[0].text}” asks.")
         after = roles.at(roles.words.index(words[0]) + 1)
         if after.names.keys() & {"host", "cluster", "rack"} or after.text in ("in", "on", "from", "counting"):
-            raise MisfitError(words[0].text, f"I can't leave things out, as “{words[0].text}” asks.")
+            raise MisfitError(f"I can't leave things out, as “{words[0].text}” asks.")
         roles.bounds["at_most"] = 0
 
     def _take_implied(self) -> None:
@@ -222,7 +232,7 @@ class Shape:
             self._subject(roles.nouns[plurals[0]])
         elif roles.bounds:
             self._subject(roles.nouns[others[0]] if others else self._unit or self._smallest())
-        elif self._name == "xids" and is_ranked and not plurals or self._name == "xids" and self._asks_which():
+        elif self._name == "xids" and ((roles.marked("most", "least", "rank") and not plurals) or self._asks_which()):
             self._group("code")
         elif self._name == "incidents" and is_ranked and "recur" in roles.found | self._topics():
             self._group("cause")
@@ -231,7 +241,7 @@ class Shape:
         elif plurals and is_ranked and self._measure.adds_up:
             self._group(roles.nouns[plurals[0]])
         elif self._asks_which() and self._measure.adds_up or self._limit:
-            raise MisfitError("which", "Which what? Name it, such as hosts or clusters.")
+            raise MisfitError("Which what? Name it, such as hosts or clusters.")
 
     def _subject(self, dimension: Dimension) -> None:
         if self._roles.marked("how_many"):
@@ -259,7 +269,7 @@ class Shape:
 
     def _asks_for_them(self) -> bool:
         return self._roles.marked("list", "which") and not (
-            self._roles.marked("most", "least") or self._roles.filters or self._limit or self._roles.marked("period")
+            self._roles.marked("most", "least") or self._roles.filters or self._limit or self._period
         )
 
     def _wants_list(self) -> bool:
@@ -268,7 +278,7 @@ class Shape:
             says_what = roles.marked("which", "list") and self._unit not in roles.filters and "text" not in roles.filters
             has_noun = self._unit in roles.nouns.values()
             is_ranked = roles.marked("most", "least", "rank") or "recur" in roles.found
-            return is_ranked or (says_what and (has_noun or roles.words[0].text == "what"))
+            return is_ranked or (says_what and (has_noun or roles.words[0].text == "what" or self._unit == "pattern"))
         return roles.marked("list", "which", "most", "least")
 
     def _check_bare(self) -> None:
@@ -286,16 +296,29 @@ class Shape:
             is_kind &= self._is_modifier(place) and place + 1 in roles.nouns and roles.nouns[place + 1] == "incident"
             is_time = noun in PERIODS and self._measure.kind != "each"
             if noun not in self._measure.dimensions and noun not in self._intent.topics or is_kind or is_time:
-                raise MisfitError(word.text)
+                raise MisfitError.of(word)
+
+    def _check_sense(self, period: Period | None) -> None:
+        """What a query could be made of, though it would answer another question."""
+        roles, measure = self._roles, self._measure
+        if measure.kind == "reading" and measure.unit != "%" and (totals := [w.text for w in roles.words if w.text in _TOTALS]):
+            raise MisfitError(f"I can give {measure.title}, but not its total.")
+        if measure.sources[0].time is None and period and period.start and period.end and period.end < self._site.now:
+            raise MisfitError(f"I know {measure.title} at one moment: now, or “at the end of” a day.")
+        if self._limit and len(self._groups) > 1:
+            raise MisfitError("I can't find the top few within each group.")
+        is_specific = roles.nouns or roles.filters or self._groups or roles.marked("average", "max", "min", "most", "least")
+        if self._name in ("gpu_temperature", "humidity") and not (is_specific or self._is_follow_up):
+            raise MisfitError(f"{measure.title[0].upper()}{measure.title[1:]} where? Name a cluster, rack or host.")
 
     def _check_report(self) -> None:
         roles = self._roles
         ours = {"job_story": ("job", "incident", "cause", "state", "host", "effect"), "supply_risk": ("part",)}
         for place, noun in roles.nouns.items():
             if noun not in ours.get(self._name, ("job", "month", "cause")) and self._lead(place):
-                raise MisfitError(roles.words[place].text)
+                raise MisfitError.of(roles.words[place])
         if roles.bounds or roles.marked("least"):
-            raise MisfitError(self._measure.title)
+            raise MisfitError(f"I can't bound or rank {self._measure.title}.")
 
     def _statistic(self) -> Statistic | None:
         roles, measure = self._roles, self._measure
@@ -339,7 +362,7 @@ class Shape:
         if self._name in _NOW_STATES:
             filters.setdefault("state", [_NOW_STATES[self._name]])
         elif source.time and self._measure.kind != "report" and "state" not in filters:
-            raise MisfitError("now", f"Over what time should I count {self._measure.title}?")
+            raise MisfitError(f"Over what time should I count {self._measure.title}?")
         return None
 
 

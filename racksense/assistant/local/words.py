@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from string import ascii_lowercase
 
 from racksense.assistant.local.periods import NUMBERS, TIME_WORDS, Period, take_periods
 from racksense.assistant.local.vocabulary import LONGEST_PHRASE, Phrase, Senses, stems, vocabulary
@@ -17,28 +17,39 @@ _QUOTED = re.compile(r"""(?<!\w)(?:"([^"]+)"|'([^']+)'|`([^`]+)`)(?!\w)""")
 _NUMBER = re.compile(r"(\d+(?:[,.]\d+)*)(k\b|m\b)?")
 _SPELLED_OUT = {
     r"\bwk(s?)\b": r"week\1", r"\bmth(s?)\b": r"month\1", r"\byr(s?)\b": r"year\1", r"\by'?day\b": "yesterday",
+    r"\btil\b": "until", r"\bsince the (week|month|year) (began|started)": r"this \1", r"\bif i may( ask)?": "",
+    r"\bfrom (?:one )?(day|week|month) to (?:the next|\1)": r"by \1", r"\b(\w+) rather than (the )?\w+": r"\1",
+    r"\bas the (day|week|month)s (go by|pass)": r"by \1", r"^k\b": "ok", r"\b(more|less) then\b": r"\1 than", r"\bi meant?\b": "", r"\b(the )?first (?=(three|five|ten|\d+)\b(?! (day|week)))": "top ",
     r"(?<=than |east )once\b": "1 times", r"\btwice\b": "2 times",
+    r"(?:(?<=than )|(?<=over )|(?<=under )|(?<=at least ))an? (?=hour|day|week|minute)": "1 ",
     r"\bwon't": "will not", r"\bcan't": "can not", r"n't\b": " not", r"'ve\b": " have", r"'re\b": " are",
     r"'ll\b": " will", r"'m\b": " am", r"(?<=rma)'e?d\b": "d", r"(?<=oom)'e?d\b": "ed", r"'d\b": " would",
     r"\b(what|who|how|where|when|there|that|it)'s\b": r"\1 is", r"\b(what|who|how)s\b": r"\1 is", r"'s\b": "",
     r"\bw/": "with ", r"&": " and ", r"\s[-–—]+\s(?=[a-z]{1,5}\b(?<!may)(?! \d))|—": " , ", r"≥": ">=", r"≤": "<=",
 }  # fmt: skip
+_LONGEST_WORD = 16
 _SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "billion": 1e9, "hundred": 100}
 # Names that are made of ordinary words, and that people shorten.
 _WORDY: tuple[Dimension, ...] = ("part", "skill", "supplier", "model", "program")
 
 
-@dataclass
+@dataclass(eq=False)
 class Word:
     text: str
     senses: Senses = field(default_factory=Senses)
     names: dict[Dimension, list[str]] = field(default_factory=dict)
     number: float | None = None
     clause: int = 0
+    period: Period | None = None
 
     @property
     def is_known(self) -> bool:
-        return self.senses != Senses() or bool(self.names) or self.number is not None
+        return self.senses != Senses() or bool(self.names or self.period) or self.number is not None
+
+    @property
+    def is_stray(self) -> bool:
+        """No query can say what it does."""
+        return not self.is_known or (self.marks("beyond", "act") and not self.names)
 
     @property
     def is_plural(self) -> bool:
@@ -48,17 +59,21 @@ class Word:
         return not self.senses.markers.isdisjoint(markers)
 
 
-class Cut(NamedTuple):
-    words: list[Word]
-    periods: list[Period]
+NOTHING = Word("")
+
+
+def neighbours(words: list[Word]) -> Iterator[tuple[Word, Word, Word]]:
+    """Each word between those beside it in its clause."""
+    for before, word, after in zip([NOTHING, *words], words, [*words[1:], NOTHING], strict=False):
+        yield before if before.clause == word.clause else NOTHING, word, after if after.clause == word.clause else NOTHING
 
 
 def plain(question: str) -> str:
-    text = unicodedata.normalize("NFKC", question).translate(str.maketrans("‘’“”º\x00", "''\"\"° "))
+    text = unicodedata.normalize("NFKC", question).translate(str.maketrans("‘’“”º\x00~", "''\"\"°  "))
     return " ".join(text.casefold().split())
 
 
-def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[str], bool]) -> Cut:
+def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[str], bool]) -> list[Word]:
     """`is_word` tells common English from a slip of the finger."""
     text = plain(question)
     quotations = ["".join(groups) for groups in _QUOTED.findall(text)]
@@ -70,33 +85,35 @@ def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[st
 
     acronyms = {word.casefold() for word in re.findall(r"\b[A-Z]{3,5}\b", question)}
 
+    def is_known(word: str) -> bool:
+        is_ours = word in vocabulary().words or word in TIME_WORDS or word in NUMBERS or vocabulary().senses((word,))
+        return bool(is_ours) or word in site.meanings or stems([word])[0] in theirs
+
     def mend(match: re.Match[str]) -> str:
         word = match[0]
-        is_meant = word in site.meanings or word in acronyms or stems([word])[0] in theirs or vocabulary().senses((word,))
-        return word if is_meant or word in vocabulary().words or is_word(word) else _mended(word)
+        if word in acronyms or is_known(word) or is_word(word) or len(word) > _LONGEST_WORD:
+            return word
+        return min(filter(is_known, _slips(word)), key=lambda slip: not (slip in vocabulary().words or is_word(slip)), default=word)
 
     text = re.sub(r"(?<![\w./-])[a-z]{3,}(?![\w/-])", mend, text)
     earlier = previous and previous.start and previous.start.replace(tzinfo=previous.start.tzinfo or site.zone)
     text, periods = take_periods(text, site.now.astimezone(site.zone), earlier)
     tokens = [piece for token in _TOKEN.findall(text) for piece in _pieces(token, site, aliases)]
     words = list(_words(tokens, site, aliases, iter(quotations)))
-    return Cut(_with_devices(words, site), periods)
+    for word, period in zip((word for word in words if word.text == "~"), periods, strict=False):
+        word.period = period
+    return _with_devices(words, site)
 
 
-def _mended(word: str) -> str:
-    """The known word that is one slip away, if there is one."""
+def _slips(word: str) -> list[str]:
+    """What is one slip of the finger away, the likeliest first. A short word has too many such neighbours."""
     halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
-    letters = "abcdefghijklmnopqrstuvwxyz"
-    slips = [
+    return [
         *(head + tail[1::-1] + tail[2:] for head, tail in halves),
-        *(head + letter + tail for head, tail in halves for letter in letters),
+        *(head + letter + tail for head, tail in halves for letter in ascii_lowercase),
         *(head + tail[1:] for head, tail in halves if len(word) > 4),
-        *(head + letter + tail[1:] for head, tail in halves for letter in letters if len(word) > 5),
+        *(head + letter + tail[1:] for head, tail in halves for letter in ascii_lowercase if len(word) > 5),
     ]
-    known = vocabulary().words | TIME_WORDS
-    if word in known:
-        return word
-    return next((slip for slip in slips if slip in known or re.sub(r"(?<=...)e?[sd]$", "", slip) in known), word)
 
 
 def _aliases(site: Site) -> dict[Phrase, dict[Dimension, list[str]]]:
@@ -162,8 +179,6 @@ def _words(
             word = Word(text, vocabulary().senses(phrase) or Senses(), names, _number(text), clause)
             if word.is_known:
                 break
-        if token == "~":
-            word.senses = Senses(markers={"period"})
         yield word
         place += length
 

@@ -1,0 +1,86 @@
+"""People say why they ask. This finds the question among what is said around it."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations, groupby, pairwise
+from typing import NamedTuple
+
+from racksense.assistant.local.words import Word
+from racksense.assistant.query import PLACES
+
+_MOST_ASIDES = 4
+
+# A clause that begins so, or holds one of the second list, narrows the question.
+_NARROWS = re.compile(
+    r"(in|on|at|of|among|amongst|during|across|within|from|with|without|while|when|where|only|but|not|and|"
+    r"by|per|after|since|out of|assuming|ignoring|counting|considering|looking only|just (the|for|in|on))\b"
+    r"|.*\b(except|excluding|exclude|only|other than|apart from|aside from|leave out|leaving out|skip)\b"
+)
+_ASKS = re.compile(
+    r"(so |and |but )?(how|which|what|why|when|where|any|anything|list|show|give|top|rank|compare|"
+    r"is|are|was|were|has|have|did|do|does)\b"
+)
+_ASKS_NOTHING = re.compile(r"what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$")
+_FRAMES = re.compile(r"\b(i|me|my|we|our|you|ask\w*|want\w*|need\w*|know|wonder\w*|curious|so)\b")
+_LEADS_IN = re.compile(
+    r"\b(needs?|wants?|see|know|like|get|have|understand|(ask\w*|grateful|you|looking|me) for|(thinking|true|say) that)$"
+)
+
+
+class Framed(NamedTuple):
+    words: list[Word]
+    aside: list[Word]  # what was left out
+
+
+def framings(words: list[Word]) -> Iterator[Framed]:
+    """The whole, and then with ever more left out. A name or a period in what is left out is kept."""
+    clauses = [list(clause) for _, clause in groupby(words, lambda word: word.clause)]
+    asides = [clause for clause in clauses if _may_be_aside(clause)][:_MOST_ASIDES]
+    for size in range(len(asides) + 1):
+        for left_out in combinations(asides, size):
+            kept = [clause for clause in clauses if clause not in left_out]
+            aside = [word for clause in left_out for word in clause]
+            if kept:
+                yield _framed([word for clause in kept for word in clause], aside)
+            for clause in kept:
+                for preamble in _preambles(clause):
+                    rest = [word for each in kept for word in (each[len(preamble) :] if each is clause else each)]
+                    yield _framed(rest, aside + preamble)
+
+
+def _text(words: list[Word]) -> str:
+    return " ".join(word.text for word in words)
+
+
+def _may_be_aside(clause: list[Word]) -> bool:
+    text = _text(clause)
+    if _ASKS_NOTHING.match(text):
+        return True
+    if _NARROWS.match(text) or _ASKS.match(text) or any(word.marks("how_many") for word in clause):
+        return False
+    is_plain = not any(word.senses.topics or word.senses.values or word.senses.nouns for word in clause)
+    return len(text.split()) > 2 or (is_plain and all(word.is_known for word in clause))
+
+
+def _preambles(clause: list[Word]) -> Iterator[list[Word]]:
+    """As "our insurer is asking" stands before "how many leaks"."""
+    for place in range(1, len(clause)):
+        preamble, word = clause[:place], clause[place]
+        text = _text(preamble)
+        is_question = re.match(r"(how|which|what|why|who|whether)\b", word.text) and not preamble[-1].senses.nouns
+        is_narrowing = _NARROWS.match(text) or re.match(r"(how|which|what|why|who)\b", text)
+        if _FRAMES.search(text) and not is_narrowing and (is_question or _LEADS_IN.search(text)):
+            yield preamble
+
+
+def _framed(words: list[Word], aside: list[Word]) -> Framed:
+    has_period = any(word.period for word in words)
+    has_place = any(word.names.keys() & PLACES for word in words)
+    kept = []
+    for before, word in pairwise([Word(""), *aside]):
+        names = word.names.keys() - {"skill", "program", "part"}
+        is_name = bool(names) and not (has_place and names & PLACES) and not word.senses.topics
+        is_id = not word.text.replace(" ", "").isalpha() and (not word.is_known or (word.number or 0) > 400)
+        if is_name or is_id or (word.period and not has_period):
+            kept += [before, word] if is_id and before.text == "job" else [word]
+    return Framed(words + kept, [word for word in aside if word not in kept])
