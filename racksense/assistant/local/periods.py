@@ -217,6 +217,8 @@ def _joined(text: str, spans: list[_Found]) -> list[_Found]:
             continue
         if onwards := re.match(r" (onwards?|on\b(?! \w)|(?:to|until|till|and) now)", text[last:]):
             word, last = "since", last + onwards.end()
+        if word == "at" and start != end:
+            word = ""
         if word in ("since", "starting", "after"):
             start, end = end if word == "after" else start, None
         elif word in ("before", "prior to", "until", "till", "up to", "as of", "at"):

@@ -11,9 +11,10 @@ from racksense.assistant.local.embedding import Embedder
 from racksense.assistant.local.following import built_on, refers_back
 from racksense.assistant.local.framing import Framed, framings
 from racksense.assistant.local.intents import Intent, Intents
-from racksense.assistant.local.roles import MisfitError, cast
+from racksense.assistant.local.casting import cast
+from racksense.assistant.local.roles import MisfitError
 from racksense.assistant.local.screening import Guesser, is_general, is_order
-from racksense.assistant.local.shaping import Shape
+from racksense.assistant.local.shaping import shape
 from racksense.assistant.local.words import Word, cut
 from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import PLACES, DeclinedError, Query
@@ -97,8 +98,7 @@ def _gist(word: Word) -> str:
     """The examples have no names or dates, and a site's own would only pull the question away from them."""
     if word.period:
         return ""
-    is_ordinary = word.senses.topics or word.senses.nouns or word.senses.values
-    return f"the {next(iter(word.names))}" if word.names and not is_ordinary else word.text
+    return f"the {next(iter(word.names))}" if word.names and not word.is_ordinary else word.text
 
 
 class _Attempt:
@@ -118,10 +118,7 @@ class _Attempt:
         """One for each period that is named, as in "this week against last week"."""
         queries = []
         for period in self._periods or [None]:
-            roles = cast(self.words, intent)
-            if roles.misfits:
-                raise roles.misfits[0]
-            fields = Shape(roles, intent, self._site, period, is_follow_up=is_follow_up).fields()
+            fields = shape(cast(self.words, intent), self._site, period, self._previous if is_follow_up else None)
             if is_follow_up and len(fields) == 1:
                 raise MisfitError("What should I change?")
             if self._previous and (is_follow_up or refers_back(self.words)):

@@ -19,7 +19,8 @@ _SPELLED_OUT = {
     r"\bwk(s?)\b": r"week\1", r"\bmth(s?)\b": r"month\1", r"\byr(s?)\b": r"year\1", r"\by'?day\b": "yesterday",
     r"\btil\b": "until", r"\bsince the (week|month|year) (began|started)": r"this \1", r"\bif i may( ask)?": "",
     r"\bfrom (?:one )?(day|week|month) to (?:the next|\1)": r"by \1", r"\b(\w+) rather than (the )?\w+": r"\1",
-    r"\bas the (day|week|month)s (go by|pass)": r"by \1", r"^k\b": "ok", r"\b(more|less) then\b": r"\1 than", r"\bi meant?\b": "", r"\b(the )?first (?=(three|five|ten|\d+)\b(?! (day|week)))": "top ",
+    r"\bas the (day|week|month)s (go by|pass)": r"by \1", r"^k\b": "ok", r"\bnite\b": "night", r"\b(since|from) (the )?(new year|(begin\w*|start) of (the )?year)": "this year",
+    r"\bgo back (?:one more|another|a) (day|week|month)": r"the \1 before", r"\ba dozen\b": "12", r"\b(more|less) then\b": r"\1 than", r"\bi meant?\b": "", r"\b(the )?first (?=(three|five|ten|\d+)\b(?! (day|week)))": "top ",
     r"(?<=than |east )once\b": "1 times", r"\btwice\b": "2 times",
     r"(?:(?<=than )|(?<=over )|(?<=under )|(?<=at least ))an? (?=hour|day|week|minute)": "1 ",
     r"\bwon't": "will not", r"\bcan't": "can not", r"n't\b": " not", r"'ve\b": " have", r"'re\b": " are",
@@ -44,7 +45,11 @@ class Word:
 
     @property
     def is_known(self) -> bool:
-        return self.senses != Senses() or bool(self.names or self.period) or self.number is not None
+        return self.is_ordinary or bool(self.names or self.period) or self.number is not None
+
+    @property
+    def is_ordinary(self) -> bool:
+        return self.senses != Senses()
 
     @property
     def is_stray(self) -> bool:
@@ -101,7 +106,7 @@ def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[st
     tokens = [piece for token in _TOKEN.findall(text) for piece in _pieces(token, site, aliases)]
     words = list(_words(tokens, site, aliases, iter(quotations)))
     for word, period in zip((word for word in words if word.text == "~"), periods, strict=False):
-        word.period = period
+        word.period = period._replace(end=None) if "since then" in text else period
     return _with_devices(words, site)
 
 
@@ -131,7 +136,7 @@ def _aliases(site: Site) -> dict[Phrase, dict[Dimension, list[str]]]:
                 for other in group
                 if any(tuple(one.split()) in pieces for one in group)
             }
-            for piece in pieces if dimension != "program" else ():
+            for piece in pieces if dimension != "program" or len(words) == 1 else ():
                 senses = vocabulary().senses(piece) or Senses()
                 is_telling = dimension != "model" or re.search(r"[a-z]\d+$|^\d{4}$|\d\d[a-z]$", piece[-1])
                 if is_telling and not senses.markers - {"beyond"} and not {"part", "supplier"} & {*senses.nouns}:
