@@ -5,6 +5,7 @@ The history's view `incident_jobs` states the same rule in SQL, and a test holds
 
 from collections.abc import Iterator, Sequence
 
+from racksense.processors.correlating.causes import AT_RISK
 from racksense.processors.state import NEVER, State
 from racksense.schemas.jobs import SLURM, AffectedHost, AffectedJob, Job, Period
 
@@ -25,8 +26,8 @@ _SWEEP_MS = 600_000
 
 
 def effect(job: Job, cause: str, periods: Sequence[Period]) -> str | None:
-    """Of a job on the incident's GPUs. None if it did not run meanwhile."""
-    if job.started_ms is None:
+    """Of a job on the incident's GPUs. None if it did not run meanwhile, or the incident is a prediction."""
+    if job.started_ms is None or cause == AT_RISK:
         return None
     ended_ms, may_fail = job.ended_ms, job.state in _FAILURES and cause not in _HARMLESS_CAUSES
     if may_fail and ended_ms is not None:

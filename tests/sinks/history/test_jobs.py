@@ -3,9 +3,13 @@
 from collections import Counter
 from random import Random
 
+from msgspec.structs import replace
+
+from racksense.processors.correlating.causes import AT_RISK, CAUSES
+from racksense.processors.correlating.jobs import effect
 from racksense.roles.replay import changes
 from racksense.schemas.findings import Incident
-from racksense.schemas.jobs import Holder, Job
+from racksense.schemas.jobs import Holder, Job, Period
 from tests.jobs import run_job
 from tests.processors.test_fabric import fabric, fault
 from tests.processors.test_jobs import holding, labelled
@@ -13,6 +17,21 @@ from tests.sinks.history.fleet import incident
 from tests.timeline import ms
 
 STATES = ["completed", "failed", "node_fail", "out_of_memory", "timeout", "cancelled"]
+
+
+def job(name, end, state, host="n01", cluster="c1"):
+    return Job(
+        ms(end),
+        cluster,
+        "slurm",
+        name,
+        ms(0),
+        state,
+        "live",
+        started_ms=ms(0),
+        ended_ms=ms(end),
+        hosts=[host],
+    )
 
 
 def test_the_view_gives_the_pipeline_s_verdicts(history, monkeypatch):
@@ -68,12 +87,6 @@ def test_an_incident_without_hosts_and_periods_is_judged_by_its_other_columns(hi
     opened, resolved = incident(1, time_ms=ms(100)), incident(2, "resolve", ms(500))
     opened.since_ms = resolved.since_ms = ms(100)
     opened.slowdown_percent = 30
-
-    def job(name, end, state, host="n01"):
-        job = Job(ms(end), "c1", "slurm", name, ms(0), state, "live", hosts=[host])
-        job.started_ms, job.ended_ms = ms(0), ms(end)
-        return job
-
     jobs = [
         job("1", 300, "failed"),
         job("2", 900, "failed"),
@@ -83,3 +96,14 @@ def test_an_incident_without_hosts_and_periods_is_judged_by_its_other_columns(hi
     history.load("s", 0, 0, [opened, resolved, *jobs])
     verdicts = history.query("SELECT job, effect, slowdown_percent FROM incident_jobs ORDER BY job").rows
     assert verdicts == [("1", "failed", 30), ("2", "slowed", 30)]
+
+
+def test_both_rules_agree_on_every_cause_and_a_prediction_names_no_job(history):
+    dead, periods = job("1", 300, "node_fail"), [Period(ms(100), None, 30)]
+    incidents = [replace(incident(1), id=cause, cause=cause, periods=periods) for cause in CAUSES]
+    history.load("s", 0, 0, [*incidents, dead])
+    viewed = dict(history.query("SELECT cause, effect FROM incident_jobs").rows)
+    assert {cause: viewed.get(cause) for cause in CAUSES} == {
+        cause: effect(dead, cause, periods) for cause in CAUSES
+    }
+    assert set(CAUSES) - set(viewed) == {AT_RISK}
