@@ -51,7 +51,8 @@ def decide(ranks: list[HostRank], seen: Observation, record: Record, config: Con
     in_hand = {
         each.host: each.technician
         for each in record.proposals
-        if each.technician and (each.state in UNFINISHED or each.incident in record.open_incidents)
+        if each.technician
+        and (each.state in UNFINISHED or (each.state == "done" and each.host in record.ticketed))
     }
     load, room = Counter(in_hand.values()), _Room(seen, record, config)
     plan = Plan({}, [], _withdrawals(ranks, record, needed))

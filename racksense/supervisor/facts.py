@@ -70,4 +70,4 @@ class Record(NamedTuple):
     proposals: list[Proposal] = []  # oldest first
     cleared_ms: dict[str, list[int]] = {}  # by host
     drained: frozenset[str] = frozenset()  # hosts that are out, or on their way out
-    open_incidents: frozenset[str] = frozenset()  # of those that proposals name
+    ticketed: frozenset[str] = frozenset()  # hosts with an open `at_risk` incident

@@ -69,7 +69,7 @@ def recall(select: Select, run: str, now_ms: int) -> Record:
         proposals,
         dict(_rows(select, sql.CLEARED, values)),
         frozenset(host for (host,) in _rows(select, sql.DRAINED, values)),
-        frozenset(id for (id,) in _rows(select, sql.STILL_OPEN, values)),
+        frozenset(host for (host,) in _rows(select, sql.TICKETED, values)),
     )
 
 

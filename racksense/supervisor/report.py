@@ -63,11 +63,9 @@ class Report(NamedTuple):
     def _is_in_force(self, proposal: Proposal) -> bool:
         """It has taken effect, and nobody has said since that the host has been seen to."""
         cleared_ms = max(self.record.cleared_ms.get(proposal.host, ()), default=0)
-        is_out = proposal.kind == "drain" and proposal.state in ("done", "unknown")
-        is_open = proposal.incident in self.record.open_incidents
-        return cleared_ms < proposal.changed_ms and (
-            is_open or (is_out and proposal.host in self.record.drained)
-        )
+        hosts = self.record.drained if proposal.kind == "drain" else self.record.ticketed
+        has_acted = proposal.state in ("done", "unknown")
+        return has_acted and proposal.host in hosts and cleared_ms < proposal.changed_ms
 
 
 def assess(seen: Observation, record: Record, config: Config) -> Report:

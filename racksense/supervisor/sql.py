@@ -1,5 +1,6 @@
 """The supervisor's statements. Whatever comes from outside is bound, never written in."""
 
+from racksense.processors.correlating.causes import AT_RISK
 from racksense.schemas.actions import SUPERVISOR
 from racksense.supervisor.facts import HEALTHY, PLANNED
 
@@ -184,9 +185,8 @@ DRAINED = f"""
     UNION DISTINCT SELECT arrayJoin(splitByChar(',', value)) FROM actions
     WHERE {_RUN} AND kind = 'drain' AND state IN ('approved', 'started')"""
 
-STILL_OPEN = f"""
-    SELECT id FROM stored_incident_revisions WHERE {_RUN} AND id IN (
-        SELECT incident FROM stored_action_revisions WHERE {_RUN} AND kind = 'ticket')
+TICKETED = f"""
+    SELECT any(host) AS on_host FROM stored_incident_revisions WHERE {_RUN} AND cause = '{AT_RISK}'
     GROUP BY id HAVING argMax(action, revision) != 'resolve'"""
 
 TECHNICIANS = f"SELECT technician, skills, sites FROM technicians WHERE {_RUN} ORDER BY technician"

@@ -51,24 +51,34 @@ def test_an_approved_ticket_opens_one_incident_until_the_host_is_cleared(live):
     (incident,) = live.wait(60).incidents()
     assert (done.state, done.incident) == ("done", incident.id)
     assert (incident.cause, incident.culprit, incident.priority) == ("at_risk", TARGET, 4)
+    assert "`racksense clear host/r1-t01`. Closing this ticket does not" in incident.advice
     assert "tech-01. Approved by user-01: seen it too" in incident.advice
     assert (incident.evidence[0].text, live.rack().state) == ("3 Xids", "whole")
 
     again = answer(live, "approve", propose(live, "ticket", seen_ms=done.time_ms))
-    assert (again.id != done.id, again.incident, len(live.incidents())) == (True, incident.id, 1)
+    assert (again.id != done.id, again.incident) == (True, incident.id)
+    # Only a recurrence brings back a ticket that a person has closed.
+    assert [each.action for each in live.incidents()] == ["reopen"]
     live.restart()
     live.ask("clear", TARGET)
     assert [each.resolution for each in live.wait(2).incidents()] == ["dismissed"]
 
 
-def test_an_open_incident_of_the_host_gets_a_note_and_no_second_ticket(live):
+def test_an_approved_ticket_outlasts_a_fault_that_the_host_had_then(live):
     live.odd[HOST] = {"lost": 1}
     (lost,) = live.until(40).incidents()
-    proposal = propose(live, "ticket")
-    assert live.incidents() == [lost]
-    assert answer(live, "approve", proposal).incident == lost.id
-    (told,) = live.incidents()
-    assert "Best-suited technician: tech-01" in told.change
+    done = answer(live, "approve", propose(live, "ticket"))
+    del live.odd[HOST]
+    assert {each.id: (each.cause, each.resolution) for each in live.wait(120).incidents()} == {
+        lost.id: ("gpu_lost", "recovered"),
+        done.incident: ("at_risk", None),
+    }
+
+
+def test_a_prediction_drains_nothing_and_leaves_its_rack_fit():
+    live = Live(plan("r1", size=2), actions=AUTO, drains={"causes": ["*"]})
+    answer(live, "approve", propose(live, "ticket"))
+    assert (live.wait(120).actions("drain"), live.rack().state, live.rack().objections) == ([], "whole", [])
 
 
 def test_a_silence_holds_an_approved_ticket_back_and_does_not_lose_it(live):

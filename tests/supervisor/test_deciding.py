@@ -70,8 +70,8 @@ def test_a_technician_needs_the_skill_and_the_site():
     assert offers(judge(fans + xids("n31", 1))) == [("n31", "ticket", "tech-03")]
     lacking = choose_technician(STAFF, "cooling", "A", {})
     assert (lacking.technician, "No technician with the cooling skill" in lacking.why) == (None, True)
-    busy = proposal("n09", "ticket", "done", technician="tech-02", incident="i")
-    assert offers(judge(xids("n01", 4), busy, open_incidents={"i"})) == [("n01", "ticket", "tech-01")]
+    busy = proposal("n09", "ticket", "done", technician="tech-02")
+    assert offers(judge(xids("n01", 4), busy, ticketed={"n09"})) == [("n01", "ticket", "tech-01")]
     assert offers(judge(xids("n01", 4), busy)) == [("n01", "ticket", "tech-02")]
 
 
@@ -121,6 +121,16 @@ def test_answers_move_later_ranks():
     assert order(proposal("n01", "ticket", "rejected", 1, "rejected")) == ["n02", "n01", "n03"]
     assert order(approved) == ["n02", "n01", "n03"]
     assert order(approved, cleared_ms={"n02": [NOW]}) == ["n01", "n03", "n02"]
+
+
+def test_a_ticket_that_a_silence_held_back_is_in_force_once_its_incident_is_open():
+    def in_force(**record):
+        return judge([], proposal("n01", "ticket", "done", 1, "approved"), **record).proposals()[0][
+            "in_force"
+        ]
+
+    assert (in_force(), in_force(drained={"n01"}), in_force(ticketed={"n01"})) == (False, False, True)
+    assert not in_force(ticketed={"n01"}, cleared_ms={"n01": [NOW]})
 
 
 def test_approving_a_ticket_is_no_reason_for_a_drain():

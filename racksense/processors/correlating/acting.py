@@ -84,9 +84,9 @@ class ClusterActions:
         """No ticket hears of the supervisor's proposal before a person has approved it."""
         if (action.kind, action.state) == ("ticket", "approved"):
             self._proposals.open_ticket(action)
-        is_outcome = action.kind == "drain" and action.state in OUTCOMES
-        if is_outcome and (case := self._proposals.case_of(action.target)):
-            self._incidents.add_note(case, ticket_note(action))
+        elif action.kind == "drain" and action.state in OUTCOMES:
+            for case in self._proposals.cases_of(action.target):
+                self._incidents.add_note(case, ticket_note(action))
 
     def _tell(self, target: str, now_ms: int) -> None:
         for action in self._state.untold.pop(target, ()):

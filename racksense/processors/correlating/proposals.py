@@ -1,6 +1,7 @@
 """The supervisor's proposals in one cluster, and the ticket that an approved one brings about."""
 
 import shlex
+from collections.abc import Iterator
 
 from racksense.processors.actions import ActionBook, Proposal
 from racksense.processors.correlating.cases import Case
@@ -24,8 +25,7 @@ class Proposals:
 
     def obey(self, command: Command) -> None:
         if command.verb in _ENDINGS:
-            if fault := self._incidents.faults.by_key.get(fault_key(AT_RISK, command.target)):
-                self._signal(command.target, _ENDINGS[command.verb], command.time_ms, fault.onset_ms)
+            self._end(command.target, _ENDINGS[command.verb], command.time_ms)
         elif command.verb == "propose":
             offer = parse_offer(command.target, command.value)
             if offer and offer.cluster == self._cluster:
@@ -33,30 +33,34 @@ class Proposals:
                 self._book.offer(proposal, command.time_ms, offer.lasts_ms, offer.seen_ms)
 
     def open_ticket(self, action: Action) -> None:
-        """One cause, one ticket: where the host has an open incident, that one's ticket is told instead."""
-        technician = f" Best-suited technician: {action.value}." if action.value else ""
-        approval = ": ".join(filter(None, (f"Approved by {action.changed_by}", action.note)))
-        if case := self.case_of(action.target):
-            self._incidents.add_note(case, f"This host is at risk.{technician} {approval}. {action.reason}")
-            self._book.finish(action, "added to the ticket of its open incident", case.id)
-            return
-        advice = (
-            f"Inspect the host, and then run `racksense clear {shlex.quote(action.target)}`."
-            f"{technician} {approval}."
+        """Never a note on another ticket: that one closes with its fault, or a person has closed it already.
+
+        So the host's earlier `at_risk` incident ends and reopens, which also brings its ticket back.
+        """
+        self._end(action.target, "dismissed", action.time_ms)
+        sentences = (
+            f"Inspect the host, and then run `racksense clear {shlex.quote(action.target)}`",
+            "Closing this ticket does not tell racksense",
+            action.value and f"Best-suited technician: {action.value}",
+            ": ".join(filter(None, (f"Approved by {action.changed_by}", action.note))),
         )
+        advice = ". ".join(filter(None, sentences)) + "."
         self._signal(action.target, "raised", action.time_ms, action.time_ms, action.reason, advice)
         incident = self._incidents.faults.by_key[fault_key(AT_RISK, action.target)].incident
         held = "its incident opens once the host is neither silenced nor declared down"
         self._book.finish(action, "its incident is open" if incident else held, incident)
 
-    def case_of(self, target: str) -> Case | None:
-        """An open incident that says something of the host's own hardware."""
+    def cases_of(self, target: str) -> Iterator[Case]:
+        """The open incidents that say something of the host's own hardware."""
         host_of, host = self._incidents.topology.host_of, target.removeprefix("host/")
         for case in self._incidents.open_cases():
             source = next(iter(case.signals.values())).source
             if case.cause not in NO_WEAR and host_of(case.at, source) == host:
-                return case
-        return None
+                yield case
+
+    def _end(self, target: str, state: str, time_ms: int) -> None:
+        if fault := self._incidents.faults.by_key.get(fault_key(AT_RISK, target)):
+            self._signal(target, state, time_ms, fault.onset_ms)
 
     def _signal(
         self, device: str, state: str, time_ms: int, onset_ms: int, text: str = "", advice: str = ""
