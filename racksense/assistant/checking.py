@@ -74,7 +74,7 @@ def choose_source(query: Query, measure: Measure) -> Source:
     if measure.kind == "report" and (query.keys or query.bounds):
         raise DeclinedError("unanswerable", f"I can't break down or bound {measure.title}.")
     for source in measure.sources:
-        if wanted <= {*source.keys, *(PERIODS if source.time else ())}:
+        if wanted <= {*source.keys, *(PERIODS if source.time and not source.during else ())}:
             return source
     lacking = sorted(wanted - set(measure.dimensions)) or sorted(wanted)
     raise DeclinedError(

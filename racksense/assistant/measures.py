@@ -106,7 +106,8 @@ MEASURES: dict[str, Measure] = {
         "GPUs above their normal temperature",
         "those with any sample at or above the rules' warning temperature",
         _GPUS,
-        "uniqExactIf(gpu, temperature_celsius{highest} >= {warning_celsius:Float64})",
+        "if(count(temperature_celsius{highest}) = 0, NULL,"
+        " uniqExactIf(gpu, temperature_celsius{highest} >= {warning_celsius:Float64}))",
     ),
     "gpu_temperature": _reading("gpus", "GPU temperature", _GPUS, "temperature_celsius", "°C"),
     "gpu_memory_temperature": _reading(
@@ -212,7 +213,7 @@ MEASURES: dict[str, Measure] = {
         "jobs",
         "those that ran in the range; by state or period, a job counts when it ended",
         tables.JOBS,
-    ),
+    )._replace(sources=(tables.JOBS_THAT_RAN, tables.JOBS)),
     "failed_jobs": _tally(
         "jobs",
         "failed jobs",

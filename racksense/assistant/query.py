@@ -21,7 +21,10 @@ Statistic: TypeAlias = Literal["average", "max", "min"]
 Outcome: TypeAlias = Literal["answered", "off_topic", "unanswerable", "ambiguous", "no_data"]
 
 PERIODS: tuple[Dimension, ...] = ("hour", "day", "week", "month")
-PLACES: frozenset[Dimension] = frozenset(["cluster", "rack", "host", "gpu", "nic", "switch", "port", "pdu", "breaker"])
+PLACES: frozenset[Dimension] = frozenset(
+    ["cluster", "rack", "host", "gpu", "nic", "switch", "port", "pdu", "breaker"]
+)
+PERIOD_LABELS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "week": "%Y-%m-%d", "month": "%Y-%m"}
 COMPARISONS = {"above": ">", "at_least": ">=", "below": "<", "at_most": "<="}
 
 _Values = Annotated[

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from racksense.assistant.checking import Checked
-from racksense.assistant.compiling import END, IN_RUN, START, Statement, bind, conditions
+from racksense.assistant.compiling import Statement, bind, conditions
 from racksense.assistant.query import MAX_ROWS, DeclinedError
 from racksense.assistant.site import Row, Site
-from racksense.assistant.sources import FAILED_JOBS
+from racksense.assistant.sources import END, FAILED_JOBS, IN_RUN, JOBS_THAT_RAN, START, local_time
 from racksense.assistant.wording import SPOKEN_ROWS, name, number, period, scope
 
 Run = Callable[[Statement], list[Row]]
@@ -15,20 +15,16 @@ Run = Callable[[Statement], list[Row]]
 _EFFECTS = {"failed": "It failed in", "slowed": "It was slowed by"}
 
 
-def _local(column: str) -> str:
-    return f"formatDateTime({column}, '%F %R', {{zone:String}})"
-
-
 def job_story(checked: Checked, site: Site, run: Run) -> str:
     if len(checked.query.filters.get("job", ())) != 1:
         raise DeclinedError("ambiguous", "Which job? Give one job's id.")
     job = name(checked.query.filters["job"][0])
     where = " AND ".join([IN_RUN, *conditions(checked)])
-    during = f"ifNull(started, submitted) < {END} AND (ended IS NULL OR ended >= {START})"
     attempts = run(
         bind(
-            f"""SELECT cluster, job, name, state, {_local("started")} AS began, {_local("ended")} AS finished,
-                length(hosts) AS host_count, toBool({during}) AS in_range
+            f"""SELECT cluster, job, name, user, state, {local_time("started")} AS began,
+                {local_time("ended")} AS finished, arrayStringConcat(arraySlice(hosts, 1, 50), ',') AS on_hosts,
+                gpu_count, toBool({JOBS_THAT_RAN.during}) AS in_range
             FROM jobs WHERE {where} ORDER BY in_range DESC, submitted DESC LIMIT {SPOKEN_ROWS}""",
             checked,
             site,
@@ -49,8 +45,8 @@ def job_story(checked: Checked, site: Site, run: Run) -> str:
 
     incidents = run(
         bind(
-            f"""SELECT incident, effect, cause, culprit, {_local("since")} AS began,
-                {_local("resolved")} AS finished, round(slowdown_percent, 1) AS slowdown_percent
+            f"""SELECT incident, effect, cause, culprit, {local_time("since")} AS began,
+                {local_time("resolved")} AS finished, round(slowdown_percent, 1) AS slowdown_percent
             FROM incident_jobs WHERE {where} AND since < {END} AND (resolved IS NULL OR resolved >= {START})
                 AND cluster = {{its_cluster:String}}
             ORDER BY effect, since LIMIT {MAX_ROWS}""",
@@ -137,11 +133,13 @@ def supply_risk(checked: Checked, site: Site, run: Run) -> str:
     most = "LIMIT {limit:UInt32} WITH TIES" if checked.query.limit else ""
     # Without a range, the rate is over the time that the spreadsheet covers.
     since = START if checked.query.start else f"(SELECT min(time) FROM replacements WHERE {IN_RUN})"
+    days = f"greatest(dateDiff('second', {since}, {END}) / 86400, 1)"
+    stock = "if(in_stock = 0, 0.5, in_stock)"  # None left is worse than one, and must still have a rank.
     rows = run(
         bind(
-            f"""SELECT part, replaced, in_stock AS stock, lead_days AS lead_time_days, round(need, 1) AS needed,
-                round(need / if(in_stock = 0, 0.5, in_stock), 2) AS value
-            FROM (SELECT *, replaced * lead_days * 86400 / greatest(dateDiff('second', {since}, {END}), 86400) AS need
+            f"""SELECT part, replaced, in_stock AS stock, lead_days AS lead_time_days,
+                round(need, 1) AS needed, round(need / {stock}, 2) AS value
+            FROM (SELECT *, replaced * lead_days / {days} AS need
                 FROM (SELECT toString(part) AS part, sum(quantity) AS replaced FROM replacements WHERE {where}
                     GROUP BY part ORDER BY replaced DESC {most}) AS used
                 LEFT JOIN (SELECT part, sum(stock) AS in_stock, max(lead_time_days) AS lead_days

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from racksense.assistant.query import Dimension
 
+IN_RUN = "run = {run:String}"
+START = "fromUnixTimestamp64Milli({start_ms:Int64})"
+END = "fromUnixTimestamp64Milli({end_ms:Int64})"
+
 
 class Key(NamedTuple):
     sql: str
@@ -15,7 +19,9 @@ class Source(NamedTuple):
     table: str
     keys: dict[Dimension, Key]
     time: str | None = "time"  # None: it knows only how things stand
-    where: str = "1"
+    where: str = ""
+    dated: str = ""  # what `time` is the time of, as an answer says it
+    during: str = ""  # for what lasts: whether it overlaps the range. It then belongs to no one period
     needs: str | None = None  # the table that must have rows before a count of none means anything
     device: str = ""  # of a table of samples, which also has an hourly rollup: what tells devices apart
 
@@ -39,6 +45,10 @@ def _on_hosts(hosts: str, *others: str) -> dict[Dimension, Key]:
         "host": Key(hosts, many=True),
         "rack": Key(f"arrayMap(name -> {_rack('name')}, {places})", many=True),
     }
+
+
+def local_time(column: str) -> str:
+    return f"formatDateTime({column}, '%F %R', {{zone:String}})"
 
 
 def slot(host: str = "host", index: str = "`index`", uuid: str = "gpu") -> str:
@@ -79,7 +89,7 @@ XIDS = Source(
 )
 BOOTS = Source("events", _on_host(), where="kind = 'boot'")
 
-_UNTIL_END = "run = {run:String} AND time < fromUnixTimestamp64Milli({end_ms:Int64})"
+_UNTIL_END = f"{IN_RUN} AND time < {END}"
 STATUSES = Source(
     f"""(SELECT * FROM (SELECT * FROM statuses WHERE {_UNTIL_END}
             ORDER BY time DESC, revision DESC LIMIT 1 BY gpu, instance)
@@ -116,6 +126,7 @@ INCIDENTS = Source(
         "incident": Key("id"),
     },
     time="since",
+    dated="begun",
     where="duplicate_of IS NULL",
 )
 RESOLVED_INCIDENTS = INCIDENTS._replace(where=f"{INCIDENTS.where} AND NOT open")
@@ -135,12 +146,21 @@ _JOB_CAUSE = Key(
         FROM incident_jobs WHERE run = {run:String} AND effect = 'failed' GROUP BY ALL) AS causes
         ON cluster = its_cluster AND job = its_job AND submitted = its_submission""",
 )
-JOBS = Source("jobs", _JOB, time=_JOB_TIME, needs="jobs")
-STARTED_JOBS = JOBS._replace(time="assumeNotNull(started)", where="started IS NOT NULL")
+JOBS = Source("jobs", _JOB, time=_JOB_TIME, dated="ended", needs="jobs")
+JOBS_THAT_RAN = JOBS._replace(
+    keys={name: key for name, key in _JOB.items() if name != "state"},
+    dated="running",
+    during=f"ifNull(started, submitted) < {END} AND (ended IS NULL OR ended >= {START})",
+)
+STARTED_JOBS = JOBS._replace(time="assumeNotNull(started)", dated="started", where="started IS NOT NULL")
 ENDED_JOBS = JOBS._replace(where="started IS NOT NULL AND ended IS NOT NULL")
 FAILED_JOBS = JOBS._replace(keys={**_JOB, "cause": _JOB_CAUSE}, where="failed")
 JOBS_IN_INCIDENTS = Source(
-    "incident_jobs", _plain("cluster", "job", "cause", "effect"), time="since", needs="jobs"
+    "incident_jobs",
+    _plain("cluster", "job", "cause", "effect"),
+    time="since",
+    dated="in incidents begun",
+    needs="jobs",
 )
 
 LOGS = Source(

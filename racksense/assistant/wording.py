@@ -36,7 +36,9 @@ def scope(checked: Checked, site: Site) -> str:
     filters = [
         f"{dimension} {' or '.join(map(name, values))}" for dimension, values in checked.query.filters.items()
     ]
-    return "".join(f"{each}, " for each in filters) + period(checked, site)
+    is_narrowed = checked.query.start or checked.query.end
+    dated = f"{checked.source.dated} " if checked.source.dated and is_narrowed else ""
+    return "".join(f"{each}, " for each in filters) + dated + period(checked, site)
 
 
 def period(checked: Checked, site: Site) -> str:

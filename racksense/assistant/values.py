@@ -1,0 +1,56 @@
+"""The SQL that makes a measure's value of rows, whether they are samples or their hourly rollups."""
+
+from racksense.assistant.checking import Checked
+from racksense.assistant.sources import END, IN_RUN, START
+
+FUNCTIONS = {"average": "avg", "max": "max", "min": "min"}
+
+# A longer gap between samples uses no energy that we know of. A source that states no interval gets an hour.
+_LONGEST_GAP_MS = "greatest(3 * ifNull(interval_ms, 1200000), 60000)"
+
+
+def table(checked: Checked) -> str:
+    """For counters and energy, each row gets `added`: what came since the row before, even before the range."""
+    measure, source = checked.measure, checked.source
+    name = f"{source.table}_1h" if checked.hourly else source.table
+    if measure.kind == "rise":
+        columns = _columns(measure.sql, checked).split(";")
+        # After a reset, a counter's value is only a baseline.
+        added = " + ".join(
+            f"if({column} > (anyLast({column}) OVER earlier AS c{n}), {column} - c{n}, 0)"
+            for n, column in enumerate(columns)
+        )
+    elif measure.kind == "energy" and checked.hourly:
+        return f"(SELECT *, {measure.sql}_avg / 1000 AS added FROM {name} WHERE {measure.sql}_count > 0)"
+    elif measure.kind == "energy":
+        columns = [measure.sql]
+        gap = "dateDiff('millisecond', anyLast(toNullable(time)) OVER earlier, time)"
+        added = f"if(({gap} AS gap_ms) <= {_LONGEST_GAP_MS}, {measure.sql} * gap_ms / 3.6e9, 0)"
+    else:
+        return name
+    known = " OR ".join(f"{column} IS NOT NULL" for column in columns)
+    return f"""(SELECT *, {added} AS added FROM {name}
+        WHERE {IN_RUN} AND time >= {START} - INTERVAL 3 HOUR AND time < {END} AND ({known})
+        WINDOW earlier AS (PARTITION BY {source.device} ORDER BY time
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))"""
+
+
+def value(checked: Checked, statistic: str | None) -> str:
+    measure = checked.measure
+    sql, scale = _columns(measure.sql, checked), _columns(measure.scale, checked)
+    times = "" if scale == "1" else f" * {scale}"
+    if measure.kind in ("rise", "energy"):
+        return f"sum(added){times}"
+    if statistic is None:
+        return sql
+    if not checked.hourly:
+        return f"{FUNCTIONS[statistic]}({sql}{times})"
+    if statistic == "average":
+        # With a whole-number weight, ClickHouse cuts each value to a whole number too.
+        return f"avgWeighted({sql}_avg{times}, toFloat64({sql}_count))"
+    return f"{statistic}({sql}_{statistic}{times})"
+
+
+def _columns(sql: str, checked: Checked) -> str:
+    highest, lowest = ("_max", "_min") if checked.hourly else ("", "")
+    return sql.replace("{highest}", highest).replace("{lowest}", lowest)
