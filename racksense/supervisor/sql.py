@@ -116,14 +116,18 @@ _STATE = f"""multiIf(
     toString(status))"""
 
 # Every change to a GPU, in three strands that are followed apart: its status, its incidents, and drains.
-# Healthy GPUs change between idle and active all day, so a day without trouble is cut to one row first.
+# Healthy GPUs change between idle and active all day, so a day without trouble is cut to one row first. So is
+# all that came before the period, at the time of its last change.
 _CHANGES = f"""
-    SELECT toString(host) AS on_host, toString(gpu) AS id, min({_MS}) AS time_ms,
+    SELECT toString(host) AS on_host, toString(gpu) AS id,
+        if(max(time) < {_SINCE}, max({_MS}), min({_MS})) AS time_ms,
         argMax({_STATE}, (time, revision)) AS new_state, 0 AS opened, NULL AS new_cause, NULL AS is_out
     FROM stored_statuses WHERE {_SO_FAR} AND {_HOSTS}
     GROUP BY host, gpu, multiIf(time < {_SINCE}, 0, (host, gpu, toDate(time)) IN (
         SELECT host, gpu, toDate(time) FROM stored_statuses
         WHERE {_WITHIN} AND {_HOSTS} AND {_STATE} != '{HEALTHY}'
+        UNION ALL SELECT host, assumeNotNull(gpu), toDate(time) FROM stored_events
+        WHERE {_WITHIN} AND kind = 'gpu_retired'
     ), {_MS}, toInt64(toDate(time)))
     UNION ALL
     SELECT toString(host), assumeNotNull(toString(gpu)), {_MS}, '', 0, NULL, NULL
@@ -144,6 +148,8 @@ _CHANGES = f"""
         WHERE {_SO_FAR} AND {_HOSTS} AND host IN (SELECT host FROM ({_DRAINS}))
     ) AS slots ON drains.host = slots.on_host"""
 
+# A retirement comes last of what happened at its moment.
+_IN_ORDER = "PARTITION BY on_host, id ORDER BY time_ms, new_state = ''"
 HOURS = f"""
     SELECT on_host AS host,
         multiIf(status = '{PLANNED}', status, incidents > 0, ifNull(cause, ''), status != '{HEALTHY}', status,
@@ -154,11 +160,10 @@ HOURS = f"""
         SELECT on_host, time_ms, ifNull(anyLast(new_state) OVER so_far, '') AS status,
             sum(opened) OVER so_far AS incidents, anyLast(new_cause) OVER so_far AS cause,
             anyLast(is_out) OVER so_far AS drained,
-            leadInFrame(time_ms, 1, {{until_ms:Int64}}) OVER (PARTITION BY on_host, id ORDER BY time_ms
-                ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS next_ms
+            leadInFrame(time_ms, 1, {{until_ms:Int64}}) OVER (
+                {_IN_ORDER} ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS next_ms
         FROM ({_CHANGES})
-        WINDOW so_far AS (PARTITION BY on_host, id ORDER BY time_ms
-            ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW))
+        WINDOW so_far AS ({_IN_ORDER} ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW))
     WHERE status != '' GROUP BY host, state HAVING gpu_hours > 0"""
 
 _ANSWERED = "r.state IN ('approved', 'rejected')"

@@ -59,6 +59,8 @@ def counters(host, *steps):
 
 def records():
     proposal = action("p1", 50, "ticket", "hot", "proposed", changed_by="supervisor")
+    returning = status(0, "back", "idle"), event(1, "back", "gpu_retired"), status(3, "back", "idle")
+    leaving = status(0, "left", "idle"), status(1, "left", "agent_missing"), event(1, "left", "gpu_retired")
     return [
         # 3 h too hot, 5 h planned; capping and a correctable error are healthy.
         *(status(hour, "hot", "active" if hour % 2 else "idle") for hour in range(30)),
@@ -116,6 +118,8 @@ def records():
         action("d2", END, "drain", "hot", "done"),
         Decision("live", 2, Command("l", at(60), "user-01", "clear", "host/hot")),
         replace(status(0, "elsewhere", "critical"), run="other"),
+        # Retired, and back 2 h later. And retired at the very moment that it went missing.
+        *(replace(each, run="other") for each in (*returning, *leaving)),
     ]
 
 
@@ -194,6 +198,13 @@ def test_the_goals_period_starts_from_the_state_that_held_then(select):
     assert {each.state: each.gpu_hours for each in hours if each.host == "xid"} == pytest.approx(
         {"gpu_fault": 2, "drained": 6, "healthy": 16}
     )
+
+
+@pytest.mark.parametrize(("days", "back", "left"), [(7, 98, [1]), (1, 24, [])])
+def test_a_retired_gpu_counts_again_once_it_is_back(select, days, back, left):
+    hours = observe.observe(select, "other", at(END), days, Rules()).hours
+    assert [each[2:] for each in hours if each.host == "back"] == [("healthy", back)]
+    assert [each.gpu_hours for each in hours if each.host == "left"] == left
 
 
 def test_a_sites_own_xid_classes_count_and_too_much_evidence_loses_the_oldest(select, monkeypatch):
