@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from racksense.cli import actions, commanding, stored
@@ -16,7 +17,7 @@ from racksense.roles.supervisor import Supervisor
 from racksense.roles.tools.stored import choose_run, open_sql
 from racksense.schemas.actions import UNFINISHED
 from racksense.supervisor.goal import Loss
-from racksense.supervisor.observe import runs
+from racksense.supervisor.observe import Select, recall, runs
 from racksense.supervisor.orient import explain
 from racksense.supervisor.passkeys import INVITATION_MS, open_passkeys
 from racksense.supervisor.report import Report, feedback, feedback_csv, fields
@@ -68,20 +69,24 @@ def run(options: argparse.Namespace) -> None:
     elif options.verb not in _READINGS:
         _manage_passkeys(config, options)
     elif options.verb == "feedback":
-        rows = feedback(_read(config, options.run).record)
+        with _history(config, options.run) as (select, run):
+            rows = feedback(recall(select, run, now_ms()))
         sys.stdout.write(feedback_csv(rows) if options.csv else "".join(f"{json.dumps(r)}\n" for r in rows))
     else:
-        _print(_read(config, options.run), config, options)
+        with _history(config, options.run) as (select, run):
+            report = Supervisor(config, select, run, None).report()
+        _print(report, config, options)
 
 
-def _read(config: Config, wanted: str | None) -> Report:
+@contextmanager
+def _history(config: Config, wanted: str | None) -> Iterator[tuple[Select, str]]:
     with open_sql(config) as sql:
 
         def select(query: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
             rows: list[dict[str, Any]] = sql({"query": query, "parameters": dict(parameters)})
             return rows
 
-        return Supervisor(config, select, choose_run(runs(select), wanted, "GPUs"), None).report()
+        yield select, choose_run(runs(select), wanted, "GPUs")
 
 
 def _print(report: Report, config: Config, options: argparse.Namespace) -> None:

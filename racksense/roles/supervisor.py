@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 _DECISION_SECONDS = 30
 _FIRST_TURN_SECONDS = 30  # The history has to open, and to catch up a little.
 _STOP_SECONDS = 3
+# Reading that takes longer stretches the interval in proportion: it shares its process with the history.
+_READING_SECONDS = 5
 
 
 class Supervisor:
@@ -29,12 +31,13 @@ class Supervisor:
         self._observing = threading.Lock()
         self._seen: Observation | None = None
         self._seen_at = 0.0
+        self.interval_seconds = config.supervisor.interval_seconds
         self._report: Report | None = None
         self._sent: set[str] = set()
 
     def report(self) -> Report:
         """Its evidence may be an interval old. Proposals and answers are read anew."""
-        seen = self._observe(self._config.supervisor.interval_seconds)
+        seen = self._observe(self.interval_seconds)
         record, last = recall(self._select, self._run, seen.time_ms), self._report
         if last is None or last.seen is not seen or last.record != record:
             last = self._report = assess(seen, record, self._config)
@@ -58,13 +61,13 @@ class Supervisor:
         def work() -> None:
             pause_seconds = min(settings.interval_seconds, _FIRST_TURN_SECONDS)
             while settings.propose and not done.wait(pause_seconds):
-                pause_seconds = settings.interval_seconds
                 try:
                     self.turn()
                 except RacksenseError as error:
                     log.log(logging.DEBUG if done.is_set() else logging.WARNING, "supervisor: %s", error)
                 except Exception:
                     log.exception("the supervisor's turn failed")
+                pause_seconds = self.interval_seconds
 
         thread = threading.Thread(target=work, name="supervisor", daemon=True)
         thread.start()
@@ -84,10 +87,19 @@ class Supervisor:
         if is_stale() and self._observing.acquire(blocking=self._seen is None or not oldest_seconds):
             try:
                 if is_stale():
-                    days, rules = self._config.supervisor.goal_days, self._config.rules
-                    self._seen = observe(self._select, self._run, self._clock_ms(), days, rules)
-                    self._seen_at = time.monotonic()
+                    self._read()
             finally:
                 self._observing.release()
         assert self._seen is not None
         return self._seen
+
+    def _read(self) -> None:
+        settings, started = self._config.supervisor, time.monotonic()
+        try:
+            self._seen = observe(
+                self._select, self._run, self._clock_ms(), settings.goal_days, self._config.rules
+            )
+            self._seen_at = time.monotonic()
+        finally:  # A query that has timed out was costly too.
+            stretch = max(1, (time.monotonic() - started) / _READING_SECONDS)
+            self.interval_seconds = settings.interval_seconds * stretch

@@ -1,17 +1,21 @@
 """The supervisor's SQL, on a history whose figures can be worked out by hand."""
 
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
+from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.config.rules import Rules
 from racksense.config.supervisor import SupervisorConfig
+from racksense.roles.supervisor import Supervisor
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, GpuSlot, Incident, Status
 from racksense.schemas.telemetry import GpuSample, Reading, Telemetry
 from racksense.sinks.history import History
-from racksense.supervisor import observe
+from racksense.supervisor import observe, sql
 from racksense.supervisor.facts import HOUR_MS, Technician
 from racksense.supervisor.goal import attainments
 from tests.timeline import START_MS
@@ -221,3 +225,20 @@ def test_proposals_come_back_with_their_answers(select):
     assert (verdict, by, why) == ("approved", "user-01", "yes")
     assert record[1:] == ({"hot": [at(60)]}, {"hot"}, {"hot"})
     assert (observe.runs(select), observe.last_heard_ms(select, "live")) == (["live", "other"], at(END + 1))
+
+
+def test_a_history_that_is_slow_to_read_is_read_less_often(select, monkeypatch):
+    clock, asked = SimpleNamespace(seconds=0.0, query_seconds=33), []
+
+    def slow(query, values):
+        if sql.FLEET in query:
+            asked.append(clock.seconds)
+            clock.seconds += clock.query_seconds
+        return select(query, values)
+
+    monkeypatch.setattr("racksense.roles.supervisor.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    supervisor = Supervisor(Config(), slow, "live", lambda: at(END))
+    for clock.seconds in (0, 2000, 2100):
+        supervisor.report()
+        clock.query_seconds = 1
+    assert (asked, supervisor.interval_seconds) == ([0, 2100], 300)
