@@ -79,26 +79,32 @@ class Replay:
             (self.recording.last_sample_ms, END_OF_SAMPLES),
             (self.recording.last_device_ms, END_OF_DEVICES),
         ]
-        ends = [end for end in ends if 0 < end[0] < self.recording.last_ms]
+        ends = [end for end in ends if end[0]]
+        unwanted = {*self._replaced, END_OF_DEVICES}  # Other files may go on where a recorded replay ended.
         for record in self.recording.records(self.run):
             time_ms = record.command.time_ms if isinstance(record, Decision) else record.readings[0].time_ms
             while ends and time_ms > ends[0][0]:
                 now_ms, verb = ends.pop(0)
                 yield Tick(self.run, now_ms)
-                yield Decision(self.run, next(sequence), Command(f"replay {verb}", now_ms, "replay", verb))
+                yield self._ending(verb, now_ms, next(sequence))
             if time_ms - now_ms >= _TICK_MS:
                 for tick_ms in range(now_ms + _TICK_MS, time_ms, _TICK_MS)[:_TICKS_INTO_A_GAP]:
                     yield Tick(self.run, tick_ms)
                 yield Tick(self.run, now_ms := time_ms)
             if isinstance(record, Telemetry):
                 yield record
-            elif time_ms <= self.recording.last_ms and record.command.verb not in self._replaced:
+            elif time_ms <= self.recording.last_ms and record.command.verb not in unwanted:
                 # What was decided before the recording began applies from its start, in the same order.
                 command = record.command
                 if command.verb != "lifecycle":
                     command = replace(command, time_ms=max(time_ms, self.recording.first_ms))
                 yield Decision(self.run, next(sequence), command)
+        if ends:  # Jobs may yet be imported, and the history must know how far the incidents were watched.
+            yield self._ending(END_OF_DEVICES, self.recording.last_device_ms, next(sequence))
         yield Tick(self.run, self.recording.last_ms, last=True)
+
+    def _ending(self, verb: str, time_ms: int, sequence: int) -> Decision:
+        return Decision(self.run, sequence, Command(f"replay {verb}", time_ms, "replay", verb))
 
 
 def paced(

@@ -8,7 +8,7 @@ EXPIRING_LIFECYCLES = ("booting", "rebooting")
 
 # A replay's own verb: only events follow, so nothing can be called silent any more.
 END_OF_SAMPLES = "end_of_samples"
-# Another: only jobs follow, so nothing says whether an open incident goes on.
+# Another: at most jobs follow, so nothing says whether an open incident goes on.
 END_OF_DEVICES = "end_of_devices"
 
 MAX_SILENCE_DAYS = 90

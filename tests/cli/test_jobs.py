@@ -36,8 +36,8 @@ def test_a_replay_names_jobs_only_as_far_as_its_telemetry_goes(tmp_path):
     assert [tuple(row.values()) for row in json_lines("sql", *data, VERDICTS)] == expected
 
 
-def test_jobs_that_are_imported_later_are_joined_too(tmp_path):
-    data, (sacct, gpus) = ("--data-dir", tmp_path / "data"), files(tmp_path, 20, 10)
+def test_jobs_that_are_imported_later_are_joined_as_far_as_the_telemetry_went(tmp_path):
+    data, (sacct, gpus) = ("--data-dir", tmp_path / "data"), files(tmp_path, 10, 10)
     assert "Jobs: ml/pod-0 (effect unknown)" in racksense("replay", gpus, *data).stdout
     assert "3 read" in racksense("import", sacct, "--timezone", "Europe/Berlin", *data).stderr
     verdicts = [tuple(row.values()) for row in json_lines("sql", *data, VERDICTS)]

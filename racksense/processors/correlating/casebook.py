@@ -148,9 +148,7 @@ class Casebook:
     def tell_last_of_jobs(self, case: Case) -> None:
         """At the end of a recording, also what was not worth an update."""
         case.exposure.review(self._sitting.jobs, case.cause)
-        if self._sitting.jobs.state.blind_from_ms is not None:
-            self.publish(case, "update", "The telemetry ends before the jobs do; later jobs are not counted.")
-        elif case.exposure.is_outdated:
+        if case.exposure.is_outdated:
             self.publish(case, "update", "Its jobs have changed.")
 
     def resolve(self, case: Case, resolution: str, change: str) -> None:

@@ -58,7 +58,7 @@ class Exposure(State):
         return [AffectedHost(*pair) for pair in self.hosts.items()]
 
     def periods(self, book: JobBook) -> list[Period]:
-        """Where a recording's telemetry ends before its jobs do, nothing is known to go on."""
+        """Once a recording's telemetry has ended, nothing is known to go on."""
         periods = [*self.lasting, *self.slow]
         if (blind_from_ms := book.state.blind_from_ms) is None:
             return periods

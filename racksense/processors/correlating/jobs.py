@@ -59,7 +59,7 @@ def _key(job: Job) -> str:
 class JobsState(State):
     by_key: dict[str, Job] = {}
     swept_ms: int = 0
-    blind_from_ms: int | None = None  # where a recording's telemetry ends before its jobs do
+    blind_from_ms: int | None = None  # where a recording's telemetry ends; its jobs may go on
 
 
 class JobBook:

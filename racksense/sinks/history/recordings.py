@@ -16,7 +16,7 @@ import msgspec
 from clickhouse_connect.driver.binding import finalize_query
 
 from racksense.schemas.columns import struct_within
-from racksense.schemas.control import Command, Decision
+from racksense.schemas.control import END_OF_DEVICES, Command, Decision
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.sinks.history.rows import SAMPLE_TABLES, Shape
 from racksense.times import to_ms
@@ -96,9 +96,10 @@ class Archive:
         return iter(heapq.merge(decisions, self._telemetry(selection), key=time_of))
 
     def _decisions(self, selection: Selection) -> list[Decision]:
-        # Leave to open tickets was given to that run, and must not travel with its data.
+        # Leave to open tickets was given to that run, and must not travel with its data. Nor must its end.
         rows = self.select(
-            "SELECT * FROM decisions WHERE run = %(run)s AND refusal IS NULL AND verb != 'deliver'"
+            "SELECT * FROM decisions WHERE run = %(run)s AND refusal IS NULL"
+            f" AND verb NOT IN ('deliver', '{END_OF_DEVICES}')"
             f" AND {_between(0, selection.last_ms)} ORDER BY time, sequence",
             run=selection.run,
         )

@@ -149,18 +149,24 @@ WHERE (l.run, l.cluster, l.raw_id) NOT IN (
 
 -- The rule of processors/correlating/jobs.py, on all that the history has by now.
 -- An incident without `affected_hosts` and `periods` is judged by its other columns.
+-- What a replay left open is not known to go on past its telemetry.
 CREATE OR REPLACE VIEW incident_jobs AS
 WITH toDateTime64('2100-01-01', 3, 'UTC') AS never,
 reached AS (
     SELECT i.run AS run, i.id AS incident, i.cause AS cause, i.culprit AS culprit, i.since AS since,
            if(i.open, NULL, i.time) AS resolved, place.1 AS on_host, place.2 AS indexes,
-           if(empty(i.periods), [(i.since, resolved, r.slowdown_percent)],
-              arrayMap(p -> (p.since, p.until, p.slowdown_percent), i.periods)) AS periods,
+           arrayMap(
+               p -> (p.1, ifNull(p.2, e.blind_from + toIntervalSecond(if(p.3 IS NULL, 300, 0))), p.3),
+               if(empty(i.periods), [(i.since, resolved, r.slowdown_percent)],
+                  arrayMap(p -> (p.since, p.until, p.slowdown_percent), i.periods))
+           ) AS periods,
            arrayMin(p -> p.1, periods) - INTERVAL 30 SECOND AS earliest,
            arrayMax(p -> ifNull(p.2, never), periods) AS latest
     FROM incidents AS i
     JOIN (SELECT run, id, max(slowdown_percent) AS slowdown_percent FROM stored_incident_revisions GROUP BY run, id)
         AS r ON i.run = r.run AND i.id = r.id
+    LEFT JOIN (SELECT run, toNullable(max(time)) AS blind_from FROM stored_decisions
+               WHERE verb = 'end_of_devices' GROUP BY run) AS e ON i.run = e.run
     ARRAY JOIN if(
         empty(i.affected_hosts),
         arrayMap(name -> (name, emptyArrayInt64()), arrayDistinct(arrayPushBack(i.gpus.host, ifNull(i.host, '')))),
