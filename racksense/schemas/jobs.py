@@ -28,7 +28,7 @@ class Holder(Struct, frozen=True, order=True, gc=False):
 
 
 class Job(Struct, gc=False):
-    """One run of a job, as known at one moment. `job`, `submitted_ms` and `seen_on` identify it."""
+    """One run of a job, as of one moment. `job`, `submitted_ms`, `seen_on` and its first host identify it."""
 
     time_ms: int
     """When this was known. Keep the latest."""

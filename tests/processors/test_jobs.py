@@ -131,3 +131,10 @@ def test_a_restart_after_any_record_changes_nothing():
         incidents += [each for each in pipeline.feed(record) if isinstance(each, Incident)]
         state = dump_state(pipeline.state)
     assert incidents == labelled().play().incidents
+
+
+def test_another_cluster_s_job_of_the_same_id_and_second_hides_nothing():
+    timeline = overheating()
+    run_job(timeline, "7", "n01", 0)
+    run_job(timeline, "7", "m01", 0, 50)
+    assert effects(timeline.play().incidents[-1]) == {"7": "unknown"}

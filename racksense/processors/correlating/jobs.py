@@ -53,7 +53,7 @@ def _last_ms(job: Job) -> int:
 
 
 def _key(job: Job) -> str:
-    return f"{job.job} {job.submitted_ms} {job.seen_on}"
+    return " ".join([job.job, str(job.submitted_ms), job.seen_on, *job.hosts[:1]])
 
 
 class JobsState(State):

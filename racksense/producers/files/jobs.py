@@ -24,7 +24,7 @@ class Jobs:
             short: host for host in self._clusters if rivals[short := host.partition(".")[0]] == 1
         }
         self._sequences: Counter[str] = Counter()
-        self._waiting: defaultdict[tuple[str, str], dict[tuple[str, int], Job]] = defaultdict(dict)
+        self._waiting: defaultdict[tuple[str, str], dict[tuple[str, int, str], Job]] = defaultdict(dict)
 
     def add(self, place: Place, values: dict[str, Any]) -> None:
         job = msgspec.convert(values, Job)
@@ -32,7 +32,8 @@ class Jobs:
         named = (self._clusters.get(host, DEFAULT_CLUSTER) for host in job.hosts)
         job.cluster = next((name for name in named if name != DEFAULT_CLUSTER), job.cluster or place.cluster)
         # Files that overlap tell of one job twice.
-        waiting, key = self._waiting[place.source, place.cluster], (job.job, job.submitted_ms)
+        waiting = self._waiting[place.source, place.cluster]
+        key = job.job, job.submitted_ms, next(iter(job.hosts), job.cluster)
         waiting[key] = max(
             job, waiting.get(key, job), key=lambda it: (it.ended_ms or 0, it.known_until_ms or 0)
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from racksense.processors.correlating.causes import AT_RISK, CAUSES
 from racksense.processors.correlating.jobs import effect
+from racksense.producers.files.accounting import NO_TIME_MS
 from racksense.roles.replay import changes
 from racksense.schemas.findings import Incident
 from racksense.schemas.jobs import Holder, Job, Period
@@ -107,3 +108,19 @@ def test_both_rules_agree_on_every_cause_and_a_prediction_names_no_job(history):
         cause: effect(dead, cause, periods) for cause in CAUSES
     }
     assert set(CAUSES) - set(viewed) == {AT_RISK}
+
+
+def test_two_clusters_keep_jobs_of_one_id_and_one_job_stays_one_under_other_names(history):
+    queued = Job(ms(0), "slurm-name", "slurm", "1", ms(0), "pending", "live")
+    ours, theirs = job("1", 300, "failed"), job("1", 400, "completed", "m01", "c2")
+    earlier = replace(ours, time_ms=ms(1), state="running", cluster="slurm-name", hosts=["N01.lan"])
+    waiting = replace(queued, job="2")
+    timeless = [Job(NO_TIME_MS, name, "slurm", "3", NO_TIME_MS, "failed", "live") for name in ("c1", "c2")]
+    history.load("s", 0, 0, [ours, theirs, queued, earlier, waiting, *timeless])
+    assert history.query("SELECT job, cluster, state FROM jobs ORDER BY ALL").rows == [
+        ("1", "c1", "failed"),
+        ("1", "c2", "completed"),
+        ("2", "slurm-name", "pending"),
+        ("3", "c1", "failed"),
+        ("3", "c2", "failed"),
+    ]

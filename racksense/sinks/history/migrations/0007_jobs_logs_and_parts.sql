@@ -1,7 +1,8 @@
 -- What other systems know: jobs, patterns in system logs, and the spreadsheets about parts and people.
 
 -- A job that is requeued keeps its id, and is submitted anew. GPUs' labels give a row for each host.
--- The cluster is no part of the key: it goes by the hosts, which a pending job lacks.
+-- Two clusters' jobs may share an id and a second. The first host tells them apart, since a cluster has other
+-- names in Slurm and in the inventory. Only jobs without any time, which are filed under 2000, go by cluster.
 CREATE TABLE IF NOT EXISTS stored_jobs (
     run         LowCardinality(String) CODEC(ZSTD),
     time        DateTime64(3, 'UTC') CODEC(Delta, ZSTD),
@@ -28,7 +29,8 @@ CREATE TABLE IF NOT EXISTS stored_jobs (
     gpu_indexes Array(Int64) CODEC(ZSTD)
 )
 ENGINE = ReplacingMergeTree(time)
-ORDER BY (run, job, submitted, seen_on)
+ORDER BY (run, job, submitted, seen_on,
+          if(toYear(submitted) = 2000, toString(cluster), splitByChar('.', lower(toString(hosts[1])))[1]))
 TTL toDate(loaded) + INTERVAL 732 DAY
 SETTINGS old_parts_lifetime = 120;
 
@@ -119,7 +121,8 @@ ORDER BY run, id, revision DESC
 LIMIT 1 BY run, id;
 
 -- One row for each run of a job. Where labels tell of a Slurm job, they add its GPUs to the accounting's row,
--- and without one they make a row of their own from all its hosts.
+-- and without one they make a row of their own from all its hosts. A job's row from the queue, which has no hosts,
+-- gives way to the one that has.
 CREATE OR REPLACE VIEW jobs AS
 WITH labelled AS (
     SELECT s.run AS run, max(s.time) AS time, s.cluster AS cluster, s.raw_id AS raw_id,
@@ -135,7 +138,10 @@ SELECT j.run AS run, j.time AS time, j.cluster AS cluster, j.scheduler AS schedu
        toBool(j.state IN ('failed', 'node_fail', 'out_of_memory', 'boot_fail')) AS failed
 FROM stored_jobs AS j FINAL
 ANY LEFT JOIN labelled AS l ON j.run = l.run AND j.raw_id = l.raw_id AND hasAny(j.hosts, l.hosts)
-WHERE j.scheduler != 'slurm' OR j.seen_on = ''
+WHERE (j.scheduler != 'slurm' OR j.seen_on = '')
+    AND (notEmpty(j.hosts) OR sipHash64(j.run, j.job, j.submitted) NOT IN (
+        SELECT sipHash64(run, job, submitted) FROM stored_jobs WHERE notEmpty(hosts) AND toYear(submitted) > 2000
+    ))
 UNION ALL
 SELECT l.run, l.time, l.cluster, toLowCardinality('slurm'), l.raw_id, '', toLowCardinality(''),
        toLowCardinality(''), toLowCardinality(''), toLowCardinality(if(l.ended IS NULL, 'running', 'ended')),
