@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser, *, telemetry: bool = True) ->
     add("--date-order", choices=DATE_ORDERS, help="how to read a date such as 03/06/2026")
     add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, for numbers such as 1,234")
     add("--start", metavar="TIME", help="when a log of elapsed times began, such as 2026-03-01T08:00")
+    add("--columns", metavar="NAME,...", help="the header of a table that has none")
     if not telemetry:
-        parser.set_defaults(map=[], columns=None, gpus=None, from_run=None)
+        parser.set_defaults(map=[], gpus=None, from_run=None)
         return
     add(
         "--map",
@@ -34,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser, *, telemetry: bool = True) ->
         metavar="NAME=FIELD[:UNIT]",
         help="what a column or metric is, such as 'Die=temperature:F' or '#3=ignore'; may be repeated",
     )
-    add("--columns", metavar="NAME,...", help="the header of a table that has none")
     add("--gpus", type=int, metavar="N", help="how many GPUs take turns in a log that has no GPU column")
     add("--from-run", metavar="RUN", help="which run to take from a recording that holds several")
 
