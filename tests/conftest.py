@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from infra.kafka.broker import Broker, KafkaUnavailableError
+from racksense.config.history import HistoryConfig
 from racksense.config.kafka import KafkaConfig
 
 settings.register_profile(
@@ -23,6 +24,16 @@ def samples():
     folder = Path(os.environ.get("RACKSENSE_SAMPLES", ROOT.parent / "shared/samples"))
     if not folder.is_dir():
         pytest.skip(f"no public samples at {folder}; set RACKSENSE_SAMPLES")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def empty_history(tmp_path_factory):
+    """Copying one is quicker than migrating."""
+    from racksense.sinks.history import History  # slow to import, and most tests need none
+
+    folder = tmp_path_factory.mktemp("empty")
+    History.open(HistoryConfig(), folder).close()
     return folder
 
 

@@ -8,11 +8,9 @@ import pytest
 
 from racksense import api
 from racksense.config import Config
-from racksense.config.history import HistoryConfig
 from racksense.config.loading import validate
 from racksense.monitoring import Vitals
 from racksense.roles.machine import open_machine
-from racksense.sinks.history import History
 from tests.api.tokens import OPERATOR, SECRETS, TOKENS
 
 
@@ -20,14 +18,6 @@ from tests.api.tokens import OPERATOR, SECRETS, TOKENS
 def _secrets(monkeypatch):
     for name, secret in SECRETS.items():
         monkeypatch.setenv(name, secret)
-
-
-@pytest.fixture(scope="session")
-def empty_history(tmp_path_factory):
-    """Copying one is quicker than migrating."""
-    folder = tmp_path_factory.mktemp("empty")
-    History.open(HistoryConfig(), folder).close()
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The Supervisor page on a live machine, with passkeys from Chromium's virtual authenticator."""
 
 import re
+import shutil
 import socket
 from types import SimpleNamespace
 
@@ -41,12 +42,13 @@ CREATE = """async (options) => (await navigator.credentials.create(
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, empty_history):
     """A ticket waits for each of four hosts."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     path = write_config(tmp_path_factory.mktemp("site"), more=SETTINGS.format(port=port))
     config = load(path, Config)
+    shutil.copytree(empty_history, config.data_dir, symlinks=True)
     with pytest.MonkeyPatch.context() as patch:
         for name, secret in SECRETS.items():
             patch.setenv(name, secret)

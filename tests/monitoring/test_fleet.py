@@ -1,6 +1,7 @@
 """Every role of a fleet as a real process, seen only through its ports."""
 
 import re
+import shutil
 import signal
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ from racksense.schemas.telemetry import LIVE, GpuSample, Reading, Telemetry
 from racksense.schemas.topics import TELEMETRY
 from racksense.times import now_ms
 from tests.processes import eventually, running, write_config
+from tests.supervisor.worn import worn
 
 ROLES = ("worker", "history", "tickets", "actuator", "agent")
 SETTINGS = """
@@ -22,6 +24,8 @@ kernel_log = false
 interval_seconds = 1
 [history]
 batch_seconds = 0.2
+[supervisor]
+interval_seconds = 3
 [api]
 port = 0
 anonymous = "operate"
@@ -30,8 +34,9 @@ ports = { worker = 0, history = 0, tickets = 0, actuator = 0 }
 """
 
 
-def test_each_role_tells_of_itself(kafka, tmp_path):
+def test_each_role_tells_of_itself(kafka, tmp_path, empty_history):
     config = write_config(tmp_path, kafka, more=SETTINGS)
+    shutil.copytree(empty_history, tmp_path / "data", symlinks=True)
     Admin(kafka).ensure_topics()
     sender = Sender(kafka)
     for _ in range(2):
@@ -73,6 +78,15 @@ def test_each_role_tells_of_itself(kafka, tmp_path):
         api = url("history", "the API is") + "/api/v1"
         client.post(f"{api}/commands/lifecycle", json={"host": "n01", "state": "stopped"}).raise_for_status()
         eventually(lambda: client.get(f"{api}/gpus?status=pending").json()["items"])
+
+        # The history also runs the supervisor, whose proposals and answers go through the workers.
+        sender.send(worn("n02", now_ms(), 4))
+        sender.flush()
+        (proposal,) = eventually(lambda: client.get(f"{api}/actions?target=host/n02").json()["items"])
+        assert (proposal["kind"], proposal["state"]) == ("ticket", "proposed")
+        client.post(f"{api}/actions/{proposal['id']}/approve", json={}).raise_for_status()
+        (opened,) = eventually(lambda: client.get(f"{api}/incidents?cause=at_risk").json()["items"])
+        eventually(lambda: client.get(f"{api}/actions/{proposal['id']}").json()["incident"] == opened["id"])
 
         def history_lag():
             return max(seconds for name, seconds in metrics("history").items() if name.startswith("lag"))

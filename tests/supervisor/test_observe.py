@@ -1,5 +1,6 @@
 """The supervisor's SQL, on a history whose figures can be worked out by hand."""
 
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -128,10 +129,11 @@ def records():
 
 
 @pytest.fixture(scope="module")
-def select(tmp_path_factory):
+def select(tmp_path_factory, empty_history):
     wide = [f"h{n}" for n in range(16)] + ["hot"]
     jobs = [("failed", ["hot", "xid"]), ("node_fail", ["hot"]), ("completed", ["hot"]), ("node_fail", wide)]
-    with History.open(HistoryConfig(), tmp_path_factory.mktemp("history")) as history:
+    folder = shutil.copytree(empty_history, tmp_path_factory.mktemp("history") / "data", symlinks=True)
+    with History.open(HistoryConfig(), folder) as history:
         history.load("test", 0, 0, records())
         history.flush()
         for job, (state, hosts) in enumerate(jobs):

@@ -1,27 +1,32 @@
-"""The whole loop: on one machine with a stand-in for ServiceNow, on a replay's history, and over Kafka."""
+"""The whole loop, on one machine and on a replay. tests/monitoring/test_fleet.py has it over Kafka."""
 
 import json
+import shutil
 
 import pytest
 
 from racksense import cli
 from racksense.config import Config
 from racksense.config.loading import load
-from racksense.kafka.admin import Admin
-from racksense.kafka.sending import Sender
 from racksense.roles.actuator import live_actions
+from racksense.schemas.telemetry import LIVE
 from racksense.sinks.servicenow.standin import StandIn
+from racksense.supervisor.observe import recall
 from racksense.times import now_ms
-from tests.processes import eventually, running, write_config
+from tests.processes import eventually, write_config
 from tests.supervisor.worn import ORDERS, machine_of, worn
 
 SETTINGS = """
 [history]
 batch_seconds = 0.1
 [supervisor]
-interval_seconds = 1
 top_percent = 100
 """
+
+
+@pytest.fixture(autouse=True)
+def _migrated(empty_history, tmp_path):
+    shutil.copytree(empty_history, tmp_path / "data", symlinks=True)
 
 
 @pytest.fixture
@@ -60,7 +65,8 @@ def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_
             machine.feed([worn(host, now_ms(), bursts) for host, bursts in hosts.items()])
             eventually(lambda: len(loop.report().seen.hours) == 4)
             loop.turn()
-            ids = eventually(lambda: len(found := waiting()) == 4 and found)
+            eventually(lambda: len(recall(backend.select, LIVE, now_ms()).proposals) == 4)
+            ids = waiting()
             assert ids.keys() == {("n01", "ticket"), ("n01", "drain"), ("n02", "ticket"), (ORDERS, "ticket")}
             # Neither the host's name nor the log lines have made anything happen.
             loop.turn()
@@ -121,17 +127,3 @@ def test_a_replays_history_is_judged_as_it_stood_at_its_end(tmp_path, command):
         "2023-05-03",
     )
     assert "3 bursts of hardware Xids: 79" in command("supervisor", "show", "--data-dir", tmp_path / "data")
-
-
-def test_in_a_fleet_the_history_proposes_and_an_approval_opens_an_incident(tmp_path, kafka, command):
-    path = write_config(tmp_path, kafka, more=SETTINGS + "[api]\nenabled = false\n")
-    config = load(path, Config)
-    Admin(kafka).ensure_topics()
-    with running("worker", "--config", path), running("history", "--config", path):
-        sender = Sender(kafka)
-        sender.send(worn("n01", now_ms(), 4))
-        sender.flush()
-        (proposal,) = eventually(lambda: live_actions(config))
-        assert (proposal.state, proposal.target) == ("proposed", "host/n01")
-        command("supervisor", "approve", proposal.id, "--config", path)
-        assert eventually(lambda: live_actions(config)[0].incident).startswith("rs-")
