@@ -25,7 +25,7 @@ CAUSES: dict[Analyst, tuple[str, ...]] = {
         *("breaker_trip", "breaker_overload", "power_supply", "power_brake"),
         *("fan", "cooling", "leak", "nvlink_domain", "firmware_mismatch"),
     ),
-    "incidents": ("telemetry_lost",),
+    "incidents": ("telemetry_lost", "at_risk"),
 }
 
 _ALL: tuple[Statistic, ...] = ("average", "max", "min")

@@ -72,7 +72,7 @@ def _is_state(roles: Roles, place: int, state: str) -> bool:
     word = roles.words[place]
     if state in ("running", "pending"):  # Any job that ran on Monday was running then.
         return roles.intent.measure == "jobs" and not (state == "running" and roles.has_period)
-    is_verb = word.text == "open" and roles.at(place - 1).text in ("we", "to")
+    is_verb = word.text == "open" and (roles.at(place - 1).text in ("we", "to") or roles.measure.kind == "each")
     is_topic = word.senses.topics & roles.intent.topics - {"status", "trouble"}
     return state in states_of(roles.measure) and not (is_verb or is_topic)
 
@@ -98,7 +98,8 @@ def _take_rest(roles: Roles, place: int) -> None:
     if is_ours or word.marks("filler") or word.number is not None or noun in PERIODS:
         return
     has_other_sense = noun or senses.markers - {"orders"} or senses.unit or senses.topics & {"have", "run"}
-    if senses.topics - _WEAK_TOPICS or not has_other_sense:
+    foreign = senses.topics - _WEAK_TOPICS - ({"trouble"} if word.marks("passing") else set())
+    if (foreign or not has_other_sense) and not (intent.is_lenient and not foreign - {"resolve", "sequence", "wait"}):
         roles.misfits.append(word)
 
 

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 class Embedder:
     def __init__(self, folder: Path | None) -> None:
-        tokenizer, weights = (_find(folder, name) if folder else _fetch(name) for name in (_TOKENIZER, _WEIGHTS))
+        tokenizer, weights = (_find(folder, name) if folder else fetch(name) for name in (_TOKENIZER, _WEIGHTS))
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # It may share its process with the history's loader.
@@ -62,7 +62,7 @@ def _find(folder: Path, name: str) -> Path:
     raise InputError(f"assistant.embedding_folder: {folder} has no {name}; copy it from {MODEL}")
 
 
-def _fetch(name: str) -> Path:
+def fetch(name: str) -> Path:
     """The hub is asked only for what its cache lacks."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 

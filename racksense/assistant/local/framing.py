@@ -18,9 +18,11 @@ _NARROWS = re.compile(
 )
 _ASKS = re.compile(
     r"(so |and |but )?(how|which|what|why|when|where|any|anything|list|show|give|top|rank|compare|"
+    r"walk|tell|plot|chart|graph|count|pull|break|"
     r"is|are|was|were|has|have|did|do|does)\b"
 )
-_ASKS_NOTHING = re.compile(r"what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$")
+_ASKS_NOTHING = re.compile(r"where is the|what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$")
+_HEADINGS = ("time", "question", "check", "report", "review", "prep", "update", "audit")
 _FRAMES = re.compile(r"\b(i|me|my|we|our|you|ask\w*|want\w*|need\w*|know|wonder\w*|curious|so)\b")
 _LEADS_IN = re.compile(
     r"\b(needs?|wants?|see|know|like|get|have|understand|(ask\w*|grateful|you|looking|me) for|(thinking|true|say) that)$"
@@ -59,7 +61,7 @@ def _may_be_aside(clause: list[Word]) -> bool:
     if _NARROWS.match(text) or _ASKS.match(text) or any(word.marks("how_many") for word in clause):
         return False
     is_plain = not any(word.senses.topics or word.senses.values or word.senses.nouns for word in clause)
-    return len(text.split()) > 2 or (is_plain and all(word.is_known for word in clause))
+    return len(text.split()) > 2 or (clause[0].clause == 0 and clause[-1].text in _HEADINGS) or (is_plain and not any(word.is_stray or word.marks("now") for word in clause))
 
 
 def _preambles(clause: list[Word]) -> Iterator[list[Word]]:

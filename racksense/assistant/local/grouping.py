@@ -17,6 +17,9 @@ _KINDS: dict[str, Dimension] = {
     "jobs": "state", "failed_jobs": "cause", "log_lines": "pattern",
     "replacements": "part", "stock": "part", "lead_time": "part",
 }  # fmt: skip
+# What a question about just one of them wants to know.
+_OF_ONE: dict[str, Dimension] = {"nvlink_racks": "state", "gpus": "status", "technicians": "skill"}
+_QUALITIES = ("cause", "severity", "priority", "level", "effect")
 _EVERY: dict[str, Dimension] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 _ASKED_BY: dict[str, tuple[Dimension, ...]] = {
     "who": ("user", "technician", "supplier", "host"),
@@ -25,7 +28,7 @@ _ASKED_BY: dict[str, tuple[Dimension, ...]] = {
 }
 _SMALLEST_FIRST: tuple[Dimension, ...] = ("job", "incident", "part", "gpu", "nic", "port", "breaker", "pdu", "host")
 _LEADS = {"how_many": "how_many", "by": "by", "rank": "by", "which": "which", "most": "most", "least": "most"}
-_ARTICLES = ("the", "our", "a", "all", "single", "its", "their")
+_ARTICLES = ("the", "our", "a", "all", "single", "its", "their", "own")
 
 
 class Grouping:
@@ -59,11 +62,12 @@ class Grouping:
             noun = roles.nouns[place] = "port"  # A switch's interfaces
         word, before, after = roles.words[place], roles.at(place - 1), roles.at(place + 1)
         # Such a measure is per GPU already.
-        is_its_unit = "per GPU" in roles.measure.title and (before.text, noun) == ("per", "gpu") and roles.marked("average")
+        is_its_unit = "per GPU" in roles.measure.title and (before.text, noun) == ("per", "gpu")
+        is_its_unit = is_its_unit and bool(roles.marked("average", "usual") or roles.marked("by", "which")[1:])
         if is_its_unit or self._is_modifier(place):
             self._bare.append(place)
-        elif lead == "by" or after.text == "wise":
-            self.is_table |= not self.groups and not roles.marked("rank")
+        elif lead == "by" or (noun != self._unit and (after.text == "wise" or (after.marks("breakdown") and not word.is_plural))):
+            self.is_table |= lead == "by" and not (self.groups or roles.marked("rank", "where"))
             self._group(noun)
         elif lead == "how_many" and (noun != self._unit or roles.marked("distinct")):
             self._counted(place, noun)
@@ -82,7 +86,7 @@ class Grouping:
         roles, word = self._roles, self._roles.words[place]
         for before in range(place - 1, -1, -1):
             other, following = roles.words[before], roles.at(before + 1)
-            if other.clause != word.clause or other.period:
+            if other.clause != word.clause or other.period or (other.text == "own" and before - 1 in roles.nouns):
                 break
             if other.text in ("and", "then") and roles.nouns.get(before - 1) in self.groups:
                 return "by"
@@ -90,7 +94,7 @@ class Grouping:
                 continue
             if other.marks("across"):
                 return "by" if roles.marked("compare", "breakdown", "most", "least") and word.is_plural and not self.groups else None
-            is_agent = other.text == "by" and following.text in ("the", "our", "all")
+            is_agent = other.text == "by" and (following.text in ("the", "our", "all") or bool(following.names and not following.is_ordinary))
             if is_agent or other.marks("amount") or (other.text == "whose" and before > 0):
                 break
             if lead := next((lead for marker, lead in _LEADS.items() if other.marks(marker)), None):
@@ -106,8 +110,10 @@ class Grouping:
         """As "GPU" is in "GPU model" and in "GPU errors"."""
         roles = self._roles
         word, before, after = roles.words[place], roles.at(place - 1), roles.at(place + 1)
-        if word.is_plural or after.clause != word.clause or after.marks("filler", "most", "least", "list"):
+        if word.is_plural or after.clause != word.clause or after.marks("most", "least", "list", "breakdown"):
             return False
+        if after.marks("filler"):
+            return after.text in ("reading", "readings") and before.text != "which"
         if place + 1 in roles.nouns:
             return True
         is_head = before.text in ("which", "per") or before.text.endswith(("each", "every"))
@@ -149,6 +155,8 @@ class Grouping:
         after = roles.at(places[0] + 1)
         leaves_out = after.names.keys() & {"host", "cluster", "rack"} or after.text in ("in", "on", "from", "counting")
         can_be_none = roles.intent.measure == "stock" or (roles.measure.adds_up and subjects)
+        if roles.words[places[0]].text in ("free", "free of") and not subjects and not places[1:]:
+            return  # "Was it free of Xids?" is answered by their number.
         if places[1:] or roles.bounds or leaves_out or not can_be_none:
             raise MisfitError(f"I can't leave things out, as “{roles.words[places[0]].text}” asks.")
         roles.bounds["at_most"] = 0
@@ -164,14 +172,28 @@ class Grouping:
         """What a question ranks, lists or bounds without saying "by" or "which"."""
         roles = self._roles
         asks_why = "why" in roles.found & roles.intent.topics and "cause" not in roles.filters
-        if asks_why and not (self.groups and roles.marked("most")):
+        if asks_why and not (self.count or (self.groups and roles.marked("most"))):
             self._group("cause")
-        if not self.groups and roles.marked("compare", "more", "less", "most", "least", "breakdown", "by", "which"):
-            for dimension in roles.filters:
-                named = [w for w in roles.words if dimension in w.names or dimension in w.senses.values or w.number]
-                if roles.filters[dimension][1:] and named[1:]:
-                    self._group(dimension)
+        is_compared = roles.marked("compare", "more", "less")
+        is_compared += [] if self.groups else roles.marked("most", "least", "breakdown", "by", "which")
+        is_compared += [place for place in roles.marked("above", "below") if roles.words[place].text.endswith("than")]
+        has_room = not self.count and (not self.groups or (self.groups[0] in PERIODS and not self.groups[1:]))
+        for dimension in roles.filters if has_room else ():
+            names = [word for word in roles.words if dimension in word.names]
+            values = [word for word in roles.words if dimension in word.senses.values or word.number]
+            is_side_by_side = names[1:] and not (roles.measure.adds_up or roles.marked("total"))
+            if roles.filters[dimension][1:] and (is_side_by_side or (is_compared and (names + values)[1:])):
+                self._group(dimension)
+        for place in () if self.count else self._bare:  # "Incident cause against severity"
+            if roles.nouns[place] in _QUALITIES and roles.nouns[place] not in roles.filters and not self._is_modifier(place):
+                if len(self.groups) < 2 and not roles.words[place].marks("filler") and not roles.words[place].senses.topics & roles.intent.topics:
+                    self._group(roles.nouns[place])
         if self.groups or self.count:
+            return
+        if self._unit in roles.filters and (kind := _OF_ONE.get(roles.intent.measure)):
+            if kind != "skill" or kind not in roles.filters:  # "Is r3 whole?" is best answered by its state.
+                roles.filters.pop(kind, None)
+                self._group(kind)
             return
         subject = self._subject()
         if subject and roles.bounds and roles.marked("how_many"):
@@ -195,24 +217,29 @@ class Grouping:
         if plural is not None:
             opens = plural == 0 or (plural <= 3 and roles.marked("list"))
             is_listed = opens and measure.adds_up and not wants_number
-            is_chosen_from = asks_which or (is_ranked and measure.adds_up)
+            is_chosen_from = any(roles.words[place].text == "which" for place in roles.marked("which")) or (is_ranked and measure.adds_up)
             if roles.bounds or self._has_limit or roles.marked("rank", "compare") or is_listed or is_chosen_from:
                 return roles.nouns[plural]
         if roles.bounds:
             return roles.nouns[others[0]] if others else smallest
-        if roles.marked("breakdown") or (roles.marked("commonest") and not wants_number):
+        if roles.marked("breakdown") or (roles.marked("commonest", "usual") and measure.adds_up and not wants_number):
             return kind
         if roles.intent.group_by and not wants_number:
             return roles.intent.group_by
         if kind in ("code", "part", "pattern"):
             is_named = kind in roles.filters or "text" in roles.filters
             is_listed = roles.marked("list") and kind != "code" and (kind == "pattern" or kind in roles.nouns.values())
-            is_listed = is_listed or (kind != "code" and roles.words[0].text == "what" and roles.at(1).text != "is")
+            is_listed = is_listed or (kind != "code" and roles.words[0].text == "what" and (roles.at(1).text != "is" or kind == "pattern" and roles.at(2).text != "the"))
             if not wants_number and (is_ranked or asks_which or "recur" in roles.found or (is_listed and not is_named)):
                 return kind
-        elif self._unit and not wants_number and (is_ranked or roles.marked("list", "which")):
+        elif self._unit and not wants_number and (is_ranked or roles.marked("list", "which") or self._describes_them()):
             return self._unit
         return smallest if self._has_limit else None
+
+    def _describes_them(self) -> bool:
+        """As "the GPUs that ran hot" and "incident history" do."""
+        following = (self._roles.at(place + 1) for place in self._bare if self._roles.nouns[place] == self._unit)
+        return any(word.text in ("that", "history", "log", "details") for word in following)
 
     def _check_bare(self) -> None:
         """A noun that is neither grouped nor counted must be one that narrows nothing."""

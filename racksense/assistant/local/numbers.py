@@ -14,14 +14,14 @@ _TOPIC_OF_UNIT = {
     "GB": "bytes", "TB": "bytes", "GiB": "bytes", "h": "duration", "min": "duration", "days": "duration",
 }  # fmt: skip
 _JOB_ID = re.compile(r"\d+[_+]\d+|[\w.-]+/[\w.-]+")
-_INCIDENT_ID = re.compile(r"[a-z]+-\d{4,}|(?=.*\d)[0-9a-f]{12,}")
+INCIDENT_ID = re.compile(r"[a-z]+-\d{4,}|(?=.*\d)[0-9a-f]{12,}")
 _BEFORE_AN_ID = ("#", "id", "number", "code", "error", "no")
 _LISTS = ("and", "or", "vs", "versus")
 
 
 def take_numbers(roles: Roles) -> None:
     for place, word in enumerate(roles.words):
-        is_id = not word.is_known and (_JOB_ID.fullmatch(word.text) or _INCIDENT_ID.fullmatch(word.text))
+        is_id = not word.is_known and (_JOB_ID.fullmatch(word.text) or INCIDENT_ID.fullmatch(word.text))
         if place in roles.used or (word.number is None and not is_id):
             continue
         if word.number is not None and _take_bound(roles, place, word.number):
@@ -36,7 +36,7 @@ def take_numbers(roles: Roles) -> None:
 def _named(roles: Roles, place: int) -> Dimension | None:
     """What a number is the name of. The word that says so is used up."""
     word = roles.words[place]
-    if _INCIDENT_ID.fullmatch(word.text) and word.number is None:
+    if INCIDENT_ID.fullmatch(word.text) and word.number is None:
         return "incident"
     label = place - 1
     while label >= 0 and (roles.at(label).number is not None or roles.at(label).text in _LISTS):
@@ -55,9 +55,9 @@ def _named(roles: Roles, place: int) -> Dimension | None:
         if "xid" in senses.topics:
             return "code"
     after = place + 1
-    while roles.at(after).number is not None or roles.at(after).text in _LISTS:
+    while roles.at(after).number is not None or roles.at(after).text in (*_LISTS, "a", "an"):
         after += 1
-    if "xid" in roles.at(after).senses.topics and not roles.at(label).marks("most", "least") and after > place + 1:
+    if "xid" in roles.at(after).senses.topics and not roles.marked("most", "least") and (word.number or 0) > 10:
         return "code"  # "Any 79 or 119 Xids?"
     is_long = word.text.isdigit() and int(word.text) > MAX_ROWS
     return "job" if is_long and roles.intent.measure == "job_story" else None

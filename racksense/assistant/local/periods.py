@@ -36,6 +36,9 @@ _DATE = r"([0-3]?\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?:of )?(20\d\d))?"
 _TO = r"(?: ?[-–] ?| (?:to|and|through|thru|until|till) )(?:the )?"
 _CLOCK = r"(?:\d\d?(?::\d\d)? ?[ap]m|\d\d?:\d\d|noon|midnight)"
+_PART_FIRST = re.compile(
+    rf"the ({'|'.join(_PARTS)}) of ((?:last )?{_WEEKDAY}(?! \d)|20\d\d-\d\d-\d\d|(?:the )?{_DATE}(?: (?:of )?{_MONTH})?|{_MONTH} {_DATE})\b"
+)
 _EDGE = r"(?:(?:the )?(start|beginning|end) of )?"
 
 
@@ -57,6 +60,7 @@ def take_periods(text: str, now: datetime, earlier: datetime | None = None) -> t
     """
     if found := re.search(r"(?<![\w/-])\d\d?[/.]\d\d?[/.]\d{2,4}\b|(?<=on )\d\d?/\d\d?\b", text):
         raise DeclinedError("ambiguous", f"Is the day or the month first in {found[0]}? Name the month.")
+    text = _PART_FIRST.sub(r"\2 \1", text)
     text, hours = _take_hours(text)
     try:
         spans = _joined(text, _Calendar(now, earlier).find(text))

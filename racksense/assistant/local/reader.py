@@ -12,7 +12,8 @@ from racksense.assistant.local.following import built_on, refers_back
 from racksense.assistant.local.framing import Framed, framings
 from racksense.assistant.local.intents import Intent, Intents
 from racksense.assistant.local.casting import cast
-from racksense.assistant.local.roles import MisfitError
+from racksense.assistant.local.numbers import INCIDENT_ID
+from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.screening import Guesser, is_general, is_order
 from racksense.assistant.local.shaping import shape
 from racksense.assistant.local.words import Word, cut
@@ -64,9 +65,10 @@ class LocalReader:
                 try:
                     fits.append((cosine + weight * _EACH_NEED, intent, attempt.queries(intent)))
                 except (MisfitError, DeclinedError) as error:
-                    misfits.append((cosine + weight * _EACH_NEED, str(error)))
+                    misfits.append((-len(attempt.roles(intent).misfits), cosine + weight * _EACH_NEED, str(error)))
 
-        if previous and (not fits or refers_back(framed.words)):
+        is_fragment = not any(word.senses.topics - {"have", "status"} or word.marks("how_many", "which") for word in framed.words)
+        if previous and (not fits or is_fragment or refers_back(framed.words)):
             for intent in intents.of_measure(previous.measure):
                 try:
                     return attempt.queries(intent, is_follow_up=True)
@@ -82,12 +84,14 @@ class LocalReader:
         if stray := next((word for word in attempt.words if word.is_stray), None):
             raise DeclinedError("unanswerable", str(MisfitError.of(stray)))
         if misfits:
-            raise DeclinedError("unanswerable", max(misfits)[1])
+            raise DeclinedError("unanswerable", max(misfits)[-1])
         raise DeclinedError("ambiguous", f"I can't tell what to measure. Try “{ranked[0][0].examples[0]}”.")
 
 
 def _is_ours(words: list[Word], cosine: float, off_topic: float) -> bool:
-    if any(word.names.keys() & PLACES for word in words):
+    if any(word.names.keys() & PLACES or INCIDENT_ID.fullmatch(word.text) for word in words):
+        return True
+    if any("why" in word.senses.topics for word in words) and any(word.text.isdigit() and word.text[3:] for word in words):
         return True
     if not any(word.is_stray for word in words):
         return off_topic < max(cosine, _SURELY_OFF_TOPIC)
@@ -108,9 +112,12 @@ class _Attempt:
         self.words, self._aside, self._site, self._previous = words, aside, site, previous
         self._periods = [word.period for word in words if word.period]
 
+    def roles(self, intent: Intent) -> Roles:
+        return cast(self.words, intent)
+
     def weight(self, intent: Intent) -> int | None:
         """None unless it has all that it needs. What the site measures weighs more than what it doesn't."""
-        needs = intent.needs_met(cast(self.words, intent).found)
+        needs = intent.needs_met(self.roles(intent).found)
         source = MEASURES[intent.measure].sources[0]
         return needs + (not source.device or f"{source.table}_1h" in self._site.tables) if needs else None
 
@@ -118,7 +125,7 @@ class _Attempt:
         """One for each period that is named, as in "this week against last week"."""
         queries = []
         for period in self._periods or [None]:
-            fields = shape(cast(self.words, intent), self._site, period, self._previous if is_follow_up else None)
+            fields = shape(self.roles(intent), self._site, period, self._previous if is_follow_up else None)
             if is_follow_up and len(fields) == 1:
                 raise MisfitError("What should I change?")
             if self._previous and (is_follow_up or refers_back(self.words)):

@@ -31,7 +31,8 @@ def is_order(words: list[Word]) -> bool:
         if before.text not in _BEFORE_AN_ORDER or word.names:
             continue
         has_object = after.text in _OBJECTS or after.number is not None or word.text.endswith((" a", " the", " all"))
-        has_object |= bool(after.names or after.senses.nouns) and not after.marks("how_many", "filler")
+        has_object &= not (word.text == "take" and after.text == "the")  # "Take the five that ..."
+        has_object |= bool(after.names or after.senses.nouns or re.search(r"\d", after.text)) and not after.marks("how_many", "filler")
         is_noun = before.text in ("and", "just") and word.senses.topics and not after.names
         if word.marks("act") or (word.marks("orders") and has_object and not is_noun):
             return True
@@ -56,20 +57,24 @@ class Guesser:
 
     def guessed(self, words: list[Word]) -> list[Word]:
         has_do = any(word.text in ("did", "do", "does") for word in words)
+        has_logs = any("log" in word.senses.topics for word in words)
         guesses = [
-            word if word.is_known else self._guess(before, word, after, has_do)
+            word if word.is_known else self._guess(before, word, after, has_do, has_logs)
             for before, word, after in neighbours(words)
         ]
         return guesses if sum(a is not b for a, b in zip(words, guesses, strict=True)) <= _MOST_GUESSES else words
 
-    def _guess(self, before: Word, word: Word, after: Word, has_do: bool) -> Word:
-        if not word.text.isalpha() or before.marks("mention") or word.text.startswith(("un", "non")):
+    def _guess(self, before: Word, word: Word, after: Word, has_do: bool, has_logs: bool) -> Word:
+        is_logged = before.marks("mention") or after.marks("mention") or (has_logs and not word.text.endswith(("ed", "ing")))
+        if not word.text.isalpha() or is_logged or word.text.startswith(("un", "non")):
             return word
         known, vectors = self._single_words
         cosines = vectors @ self._embedder.embed([word.text])[0]
         nearest, cosine = known[int(cosines.argmax())], float(cosines.max())
         is_inflected = word.text.endswith(("ed", "ing", "ly"))
-        if cosine >= _AKIN and nearest.markers & {"beyond", "general", "act"} and not is_inflected:
+        if cosine >= _SAME_MEANING and nearest.markers & {"max", "min", "average"}:
+            return replace(word, senses=Senses(markers=nearest.markers))
+        if cosine >= _AKIN and not is_inflected and (nearest.markers - {"filler", "again"} or nearest.values):
             return word
         is_labelled = bool(before.senses.nouns) and not (before.is_plural or is_inflected or word.is_plural)
         is_synonym = cosine >= _SAME_MEANING and not is_labelled
@@ -82,9 +87,10 @@ class Guesser:
         is_named = before.text in _BEFORE_A_NAME or before.marks("which", "how_many", "by")
         if before.text in ("is", "are", "was", "were") and word.text.endswith("ing") and after is not NOTHING:
             has_subject, is_named = True, False
-        if (is_verb or (is_synonym and "filler" in nearest.markers)) and (has_subject or not is_adjective):
-            return word if is_named else replace(word, senses=Senses(markers={"filler"}))
-        return word
+        is_alone = NOTHING in (before, after) and not (is_verb or (is_synonym and "filler" in nearest.markers))
+        if is_named or is_alone or (is_adjective and not (has_subject and is_verb)) or (is_labelled and not is_verb):
+            return word
+        return replace(word, senses=Senses(markers={"filler"}))
 
     @cached_property
     def _single_words(self) -> tuple[list[Senses], Vectors]:

@@ -8,10 +8,10 @@ from racksense.assistant.local.words import Word
 from racksense.assistant.query import PLACES
 
 _ENDS_A_QUOTE = re.compile(
-    r"in|on|from|for|at|over|across|during|were|was|are|is|did|do|have|has|show\w* up|appear\w*|since|and"
+    r"across the|in|on|from|for|at|over|across|during|were|was|are|is|did|do|have|has|show\w* up|appear\w*|since|and"
 )
 _LEADS_TO_LOGS = re.compile(
-    r"in|the|our|their|its|show\w* up|turn\w* up|appear\w*|were|was|are|is|there|been|got|get|reported|seen|written"
+    r"mentions?|occurrences?|in|the|our|their|its|show\w* up|turn\w* up|appear\w*|were|was|are|is|there|been|got|get|reported|seen|written"
 )
 
 

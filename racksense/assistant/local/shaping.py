@@ -6,13 +6,18 @@ from typing import Any
 from racksense.assistant.local.grouping import Grouping
 from racksense.assistant.local.periods import Period
 from racksense.assistant.local.roles import MisfitError, Roles
+from racksense.assistant.local.vocabulary import Senses
+from racksense.assistant.local.words import Word
 from racksense.assistant.query import MAX_ROWS, PERIODS, Query, Statistic
 from racksense.assistant.site import Site
 
+_DAY = timedelta(days=1)
 NOW = timedelta(minutes=5)
 
 # Of these, the highest is a peak. Of the others every device has the same peak, and the mean is meant.
 _PEAKED = ("gpu_temperature", "gpu_memory_temperature", "air_temperature", "buffer_use", "breaker_load", "humidity")
+# Of a duration the fastest is the least, and of a clock the most.
+_SPEEDS = {"fastest": Word("fastest", Senses(markers={"most"})), "slowest": Word("slowest", Senses(markers={"least"}))}
 _STATE_NOW = {"incidents": "open", "tickets": "open", "jobs": "running"}
 _NOUNS_OF_REPORTS = {
     "job_story": ("job", "incident", "cause", "state", "host", "effect", "user"),
@@ -26,6 +31,8 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
     if roles.misfits:
         raise MisfitError.of(roles.misfits[0])
     start, end = period or (None, None)
+    if roles.intent.measure == "gpu_clock":
+        roles.words = [_SPEEDS.get(word.text, word) for word in roles.words]
     limit = _limit(roles, site)
     fields: dict[str, Any] = {"measure": roles.intent.measure, "limit": limit}
     if roles.measure.kind == "report":
@@ -37,9 +44,11 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
         # "And the lowest?" turns a ranking round.
         is_turned = bool(follows and follows.group_by and not grouping.groups)
         fields |= {"group_by": grouping.groups, "count": grouping.count, **roles.bounds}
+        if grouping.count and roles.intent.measure == "gpu_throttled" and not roles.bounds:
+            fields["above"] = 0.0  # Throttled at all
         fields |= {"statistic": _statistic(roles, grouping, limit, is_turned=is_turned)}
         fields |= {"order": _order(roles, grouping, limit, is_turned=is_turned)}
-    if roles.measure.sources[0].time is None and start and end and end < site.now:
+    if roles.measure.sources[0].time is None and start and (limit or (end or site.now) - start > _DAY or (end and end < site.now)):
         raise MisfitError(f"I know {roles.measure.title} at one moment: now, or “at the end of” a day.")
     # In "now by host" it is no time.
     says_now = any(roles.words[place].text != "now" or place > 1 for place in roles.marked("now"))
@@ -79,9 +88,13 @@ def _check_sense(roles: Roles, grouping: Grouping, limit: int | None, *, is_foll
     measure = roles.measure
     if measure.kind == "reading" and measure.unit != "%" and roles.marked("total"):
         raise MisfitError(f"I can give {measure.title}, but not its total.")
+    if measure.adds_up and roles.marked("usual") and {*grouping.groups} & {*PERIODS}:
+        raise MisfitError(f"I can't give the average of {measure.title}.")
+    if any(word.text == "to" and roles.at(place - 1).names and roles.at(place + 1).names for place, word in enumerate(roles.words)):
+        raise MisfitError("I can't follow anything from one place to another. Name each place that you mean.")
     if limit and grouping.groups[1:]:
         raise MisfitError("I can't find the top few within each group.")
-    is_specific = roles.nouns or roles.filters or grouping.groups or roles.marked("average", "max", "min", "most", "least")
+    is_specific = roles.nouns or roles.filters or grouping.groups or roles.marked("average", "usual", "max", "min", "most", "least")
     if roles.intent.measure in ("gpu_temperature", "humidity") and not (is_specific or is_follow_up):
         raise MisfitError("Where? Name a cluster, a rack or a host.")
 
@@ -102,7 +115,7 @@ def _statistic(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned
     if roles.bounds:
         return "min" if is_momentary else None
     is_single = measure.kind == "each" and grouping.groups[-1:] in (["job"], ["incident"])
-    is_extreme = not grouping.groups or is_single or (grouping.is_table and not limit)
+    is_extreme = any(word.text == "reading" for word in roles.words) or not grouping.groups or is_single or (grouping.is_table and not limit)
     if roles.marked("most"):
         return "max" if is_extreme or is_peaked else None
     if roles.marked("least"):
@@ -115,7 +128,7 @@ def _order(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned: bo
     if not (grouping.groups or is_turned) or (grouping.is_table and not limit and "min" in roles.measure.statistics):
         return None
     asks_which = roles.marked("which", "when", "where")
-    if roles.marked("least", "less") or (roles.marked("min") and asks_which):
+    if roles.marked("least") or (roles.marked("min", "less") and asks_which):
         return "lowest"
     is_ranked = roles.marked("most", "rank") or (roles.marked("max") and asks_which)
     return "highest" if is_ranked and (is_turned or {*grouping.groups} & {*PERIODS}) else None

@@ -45,9 +45,13 @@ class Vocabulary:
                 # "Updated" is no order, and "wills" no forecast.
                 if not senses.markers & {"act", "orders", "again", "none"}:
                     self._stemmed[stems(phrase.split())].add(senses)
-        for phrase, senses in self.exact.items():  # "Resolved" is a state, and also speaks of resolving.
-            if senses == Senses(values=senses.values):
+        for phrase, senses in self.exact.items():
+            if senses == Senses(values=senses.values):  # "Resolved" is a state, and also speaks of resolving.
                 senses.topics = set(self._stemmed[stems(phrase)].topics)
+            elif phrase[0] in ("most", "least", "more") and senses.topics:
+                senses.markers.add(phrase[0])
+            elif phrase[1:] == ("than",):  # "Hotter than" speaks of heat.
+                senses.topics |= self.exact.get(phrase[:1], Senses()).topics
         self.words = {word for phrase in self.exact for word in phrase}
 
     def senses(self, phrase: Phrase) -> Senses | None:

@@ -19,13 +19,15 @@ _SPELLED_OUT = {
     r"\bwk(s?)\b": r"week\1", r"\bmth(s?)\b": r"month\1", r"\byr(s?)\b": r"year\1", r"\by'?day\b": "yesterday",
     r"\btil\b": "until", r"\bsince the (week|month|year) (began|started)": r"this \1", r"\bif i may( ask)?": "",
     r"\bfrom (?:one )?(day|week|month) to (?:the next|\1)": r"by \1", r"\b(\w+) rather than (the )?\w+": r"\1",
-    r"\bas the (day|week|month)s (go by|pass)": r"by \1", r"^k\b": "ok", r"\bnite\b": "night", r"\b(since|from) (the )?(new year|(begin\w*|start) of (the )?year)": "this year",
+    r"\bas the (day|week|month)s (go by|pass)": r"by \1", r"^k\b": "ok", r"\bb4\b": "before", r"\b(i\.e|e\.g)\b\.?": "", r"\b(day|week|month) after \1": r"by \1",
+    r"(?<=than |over )half\b|(?<=under )half\b|(?<=at least )half\b": "50 %", r"\bmake (it|that) (?=\w+\W*$)": "top ", r"\bsince(?= ?[?.]?$)": "since then", r"\b(\w+) by \1\b": r"by \1", r"\bgrep -c\b": "count mentions",
+    r"\bas the year went on": "over time", r"\bnite\b": "night", r"\b(since|from) (the )?(new year|(begin\w*|start) of (the )?year)": "this year",
     r"\bgo back (?:one more|another|a) (day|week|month)": r"the \1 before", r"\ba dozen\b": "12", r"\b(more|less) then\b": r"\1 than", r"\bi meant?\b": "", r"\b(the )?first (?=(three|five|ten|\d+)\b(?! (day|week)))": "top ",
     r"(?<=than |east )once\b": "1 times", r"\btwice\b": "2 times",
     r"(?:(?<=than )|(?<=over )|(?<=under )|(?<=at least ))an? (?=hour|day|week|minute)": "1 ",
     r"\bwon't": "will not", r"\bcan't": "can not", r"n't\b": " not", r"'ve\b": " have", r"'re\b": " are",
     r"'ll\b": " will", r"'m\b": " am", r"(?<=rma)'e?d\b": "d", r"(?<=oom)'e?d\b": "ed", r"'d\b": " would",
-    r"\b(what|who|how|where|when|there|that|it)'s\b": r"\1 is", r"\b(what|who|how)s\b": r"\1 is", r"'s\b": "",
+    r"\b(what|who|how|where|when|there|that|it)'s\b": r"\1 is", r"\b(what|who|how)s\b": r"\1 is", r"(?<=let)'s\b": "", r"'s\b": " own",
     r"\bw/": "with ", r"&": " and ", r"\s[-–—]+\s(?=[a-z]{1,5}\b(?<!may)(?! \d))|—": " , ", r"≥": ">=", r"≤": "<=",
 }  # fmt: skip
 _LONGEST_WORD = 16
@@ -98,6 +100,8 @@ def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[st
         word = match[0]
         if word in acronyms or is_known(word) or is_word(word) or len(word) > _LONGEST_WORD:
             return word
+        if any(is_word(word.removesuffix(ending)) for ending in ("s", "ed", "ing", "ly") if len(word) > 3 + len(ending)):
+            return word
         return min(filter(is_known, _slips(word)), key=lambda slip: not (slip in vocabulary().words or is_word(slip)), default=word)
 
     text = re.sub(r"(?<![\w./-])[a-z]{3,}(?![\w/-])", mend, text)
@@ -113,12 +117,13 @@ def cut(question: str, site: Site, previous: Query | None, is_word: Callable[[st
 def _slips(word: str) -> list[str]:
     """What is one slip of the finger away, the likeliest first. A short word has too many such neighbours."""
     halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
-    return [
+    slips = [
         *(head + tail[1::-1] + tail[2:] for head, tail in halves),
         *(head + letter + tail for head, tail in halves for letter in ascii_lowercase),
         *(head + tail[1:] for head, tail in halves if len(word) > 4),
         *(head + letter + tail[1:] for head, tail in halves for letter in ascii_lowercase if len(word) > 5),
     ]
+    return [slip for slip in slips if slip[:1] == word[0]]
 
 
 def _aliases(site: Site) -> dict[Phrase, dict[Dimension, list[str]]]:
@@ -146,7 +151,7 @@ def _aliases(site: Site) -> dict[Phrase, dict[Dimension, list[str]]]:
 
 def _pieces(token: str, site: Site, aliases: dict[Phrase, dict[Dimension, list[str]]]) -> list[str]:
     """Hyphens part words, and a number parts from its unit, unless the whole is a name."""
-    if token in site.meanings or stems([token]) in aliases or vocabulary().senses((token,)):
+    if _names(token, site) or stems([token]) in aliases or vocabulary().senses((token,)):
         return [token]
     if match := re.fullmatch(r"(xid|gpu|job|top|prio|priority|bank)[-:_]?(\d+)s?", token):
         return list(match.groups())

@@ -1,0 +1,157 @@
+"""What the question suite's hourly samples can't show: uneven sampling, resets, gaps and time zones."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from racksense.assistant.answers import answer
+from racksense.assistant.checking import check
+from racksense.assistant.compiling import compile_query
+from racksense.assistant.measures import CAUSES, MEASURES
+from racksense.assistant.query import MAX_ROWS, DeclinedError, Query
+from racksense.cli import main
+from racksense.config import Config
+from racksense.processors.correlating import causes
+from racksense.roles.asking import open_history
+
+START = datetime(2026, 3, 1, 22, tzinfo=UTC)
+
+
+def table():
+    """n01 reports each minute of its first hour, and every ten in its second. n02 stays cool."""
+    yield "time,source,device,metric,value"
+    for minute in [*range(60), *range(60, 120, 10)]:
+        errors = 5 * (minute >= 1) + 3 * (minute >= 20) if minute < 70 else 2 * (minute >= 90)  # reset at 70
+        readings = {
+            "n01": {"GPU_TEMP": 60 if minute < 60 else 93, "POWER_USAGE": 600, "ECC_SBE_VOL_TOTAL": errors},
+            "n02": {"GPU_TEMP": 40, "ECC_SBE_VOL_TOTAL": 7},
+        }
+        for host, metrics in readings.items():
+            for metric, value in metrics.items():
+                yield f"{(START + timedelta(minutes=minute)).isoformat()},{host},0,DCGM_FI_DEV_{metric},{value}"
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("asked")
+    (folder / "table.csv").write_text("\n".join(table()))
+    assert main(["replay", str(folder / "table.csv"), "--data-dir", str(folder), "--json"]) == 0
+    with open_history(Config(data_dir=folder)) as found:
+        yield found
+
+
+def rows(history, **query):
+    found = answer([Query(**query)], *history)
+    assert found.outcome == "answered", found.answer
+    return [tuple(row.values()) for row in found.rows]
+
+
+def test_an_average_over_rollups_weighs_each_sample(history):
+    query = {"measure": "gpu_temperature", "filters": {"host": ["N01"]}}
+    assert check(Query(**query), history[0]).hourly
+    assert rows(history, **query) == [(round((60 * 60 + 6 * 93) / 66, 2),)]
+
+
+def test_a_range_within_an_hour_reads_the_samples(history):
+    start = START + timedelta(minutes=58)
+    query = {"filters": {"host": ["n01"]}, "start": start, "end": start + timedelta(minutes=3)}
+    assert rows(history, measure="gpu_temperature", **query) == [((60 + 60 + 93) / 3,)]
+
+
+def test_where_samples_have_expired_the_answer_names_the_hours_that_it_used(history):
+    site, select = history
+    old = replace(site, loaded=site.loaded - timedelta(days=40))
+    query = Query(measure="gpu_temperature", start=START + timedelta(minutes=10), end=START + timedelta(minutes=20))
+    assert "from 2026-03-01 22:00 to 2026-03-01 23:00" in answer([query], old, select).answer
+
+
+def test_a_counter_rises_from_its_first_value_and_again_after_a_reset(history):
+    assert rows(history, measure="correctable_errors", group_by=["host"]) == [("n01", 5 + 3 + 2)]
+    assert rows(history, measure="correctable_errors", start=START + timedelta(minutes=20)) == [(3 + 2,)]
+
+
+def test_whoever_has_none_has_the_fewest(history):
+    fewest = {"group_by": ["host"], "order": "lowest", "limit": 1}
+    assert rows(history, measure="correctable_errors", **fewest) == [("n02", 0)]
+    assert rows(history, measure="xids", **fewest) == [("n01", 0), ("n02", 0)]
+
+
+def test_energy_is_power_over_the_time_between_samples(history):
+    assert rows(history, measure="gpu_energy", end=START + timedelta(minutes=31)) == [(0.3,)]
+
+
+def test_the_limit_of_normal_is_among_the_rows(history):
+    assert rows(history, measure="hot_gpus", group_by=["gpu"]) == [("n01/0", 1, 85)]
+
+
+def test_a_day_is_the_askers(history):
+    site, select = history
+    berlin = replace(site, zone=ZoneInfo("Europe/Berlin")), select
+    query = {"measure": "gpu_temperature", "statistic": "max", "group_by": ["day"]}
+    assert rows(history, **query) == [("2026-03-01", 93)]
+    assert rows(berlin, **query) == [("2026-03-01", 60), ("2026-03-02", 93)]
+
+
+@pytest.mark.parametrize(
+    ("query", "outcome", "words"),
+    [
+        ({"measure": "xids", "filters": {"host": ["n03"]}}, "unanswerable", "no host 'n03'. I know 'n01'"),
+        ({"measure": "xids", "group_by": ["user"]}, "unanswerable", "by user"),
+        ({"measure": "xids", "group_by": ["rack"]}, "no_data", "No inventory"),
+        ({"measure": "xids", "end": START}, "no_data", "only begins on 2026-03-01"),
+        ({"measure": "xids", "start": START + timedelta(days=1)}, "no_data", "no forecasts"),
+        ({"measure": "failed_jobs"}, "no_data", "holds no jobs"),
+        ({"measure": "drops"}, "no_data", "no data on dropped packets"),
+        ({"measure": "gpu_clock", "count": "gpu", "above": 1}, "no_data", "no data on GPU SM clock"),
+        ({"measure": "gpu_temperature", "count": "gpu"}, "ambiguous", "Above or below what"),
+    ],
+)
+def test_what_was_never_measured_is_not_answered_with_zero(history, query, outcome, words):
+    found = answer([Query(**query)], *history)
+    assert (found.refused, found.outcome) == (True, outcome)
+    assert words in found.answer
+
+
+def test_no_group_within_the_bounds_is_an_answer(history):
+    found = answer([Query(measure="gpu_temperature", group_by=["host"], above=200)], *history)
+    assert found.answer.endswith(": none.")
+
+
+def test_every_cause_has_an_analyst():
+    assert sorted(cause for own in CAUSES.values() for cause in own) == sorted(causes.CAUSES)
+
+
+@st.composite
+def queries(draw):
+    name = draw(st.sampled_from([name for name, measure in MEASURES.items() if measure.kind != "report"]))
+    dimensions = st.sampled_from(MEASURES[name].dimensions)
+    unlisted = [each for each in ("job", "code", "incident", "pattern", "text") if each in MEASURES[name].dimensions]
+    marked = st.text(max_size=8).map(lambda text: f"'MARK{text}")
+    return {
+        "measure": name,
+        "filters": {each: [draw(marked)] for each in unlisted if draw(st.booleans())},
+        "group_by": draw(st.lists(dimensions, max_size=2, unique=True)),
+        "count": draw(st.none() | dimensions),
+        "at_least": draw(st.none() | st.floats(-1e9, 1e9)),
+        "order": draw(st.sampled_from([None, "highest", "lowest"])),
+        "limit": draw(st.none() | st.integers(1, MAX_ROWS)),
+    }
+
+
+@settings(max_examples=120, derandomize=True, deadline=None)
+@given(fields=queries())
+def test_any_query_is_declined_or_runs_with_its_values_bound(history, fields):
+    site, select = history
+    needs = {source.needs for measure in MEASURES.values() for source in measure.sources}
+    site = replace(site, tables=site.tables | needs, names={**site.names, "rack": ["r1"]}, rack_of={"n01": "r1"})
+    try:
+        statement = compile_query(check(Query(**fields), site), site)
+    except (DeclinedError, ValidationError):
+        return
+    assert "MARK" not in statement.sql
+    assert len(select(*statement)) <= MAX_ROWS + 1
