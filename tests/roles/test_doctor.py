@@ -1,5 +1,6 @@
 import json
 import socket
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from racksense.times import now_ms
 from tests.fake_nvml import FakeNvml
 from tests.kafka.registry_standin import serving_registry
 from tests.processes import eventually, write_config
+from tests.producers.slurm.test_collector import SACCT, printing
 
 NO_GPUS = "[agent]\nnvml = false\nkernel_log = false\n"
 
@@ -63,6 +65,36 @@ def test_what_is_not_configured_is_skipped_and_nothing_is_created(doctor, tmp_pa
     assert checks.pop("config").startswith("ok")
     assert {lines.partition(":")[0] for lines in checks.values()} == {"skipped"}
     assert list(tmp_path.iterdir()) == [config]
+
+
+def test_slurm_s_programs_and_whether_its_hosts_are_the_inventory_s(doctor, tmp_path):
+    (table := tmp_path / "jobs").write_text("[]")
+    (nodes := tmp_path / "nodes").write_text("n01|down+reboot_issued\nn02|idle\n")
+    (fleet := tmp_path / "fleet.csv").write_text("host,gpu\nn01.lan,0\n")
+    programs = {
+        "sacct": [sys.executable, "-c", SACCT, str(table)],
+        "sinfo": printing(nodes),
+        "scontrol": ["true"],
+    }
+
+    def examined(status=0, **changes):
+        keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in (programs | changes).items())
+        (config := tmp_path / "racksense.toml").write_text(
+            f'data_dir = "{tmp_path}/data"\ninventory = "{fleet}"\n{NO_GPUS}[agent.slurm]\n{keys}'
+        )
+        return doctor(config, status=status)
+
+    checks = examined()
+    assert checks["slurm jobs"].startswith("warning: sacct has no job")
+    assert checks["slurm plans"].startswith("ok: reboots: 1; maintenance reservations: 0")
+    table.write_text(
+        json.dumps([{"JobID": 7, "State": "RUNNING", "Start": 1_700_000_000, "NodeList": "n01"}])
+    )
+    assert "'n01' Check agent.slurm.host_suffix" in examined()["slurm jobs"]
+    checks = examined(1, host_suffix=".lan", scontrol=[str(tmp_path / "absent")])
+    assert checks["slurm jobs"].startswith("ok: jobs in the last hour: 1")
+    assert checks["slurm plans"].startswith("failed: can't run")
+    assert not (tmp_path / "data").exists()
 
 
 def test_a_bad_config_exits_2(doctor, tmp_path):

@@ -171,33 +171,33 @@ class PlanCollector(_Polling):
 
     def poll(self) -> None:
         self._send()
-        wanted = self._ask()
+        wanted = read_plans(self._config, self._cluster)
         if changes := commands(self._told.plans, wanted, self.source, now_ms()):
             _save(self._path, told := _Told(plans=wanted, unsent=changes))
             self._told = told
             self._send()
-
-    def _ask(self) -> list[Plan]:
-        config, suffix, wanted = self._config, self._config.host_suffix, []
-        try:
-            if config.reboots:
-                arguments = ["--all", "--noheader", "--Node", "--Format=NodeList:0|,StateComplete:0"]
-                nodes = rebooting_nodes(output_of(config.sinfo, arguments, config.timeout_seconds))
-                wanted += [Plan(f"host/{node}{suffix}") for node in sorted(nodes)]
-            if config.reservations:
-                text = output_of(
-                    config.scontrol, ["--oneliner", "show", "reservation"], config.timeout_seconds
-                )
-                wanted += windows(text, self._cluster, suffix, now_ms())
-        except ValueError as error:
-            raise RacksenseError(str(error)) from None
-        return wanted
 
     def _send(self) -> None:
         if self._told.unsent:
             self._submit(self._told.unsent)
             self._told.unsent = []
             _save(self._path, self._told)
+
+
+def read_plans(config: SlurmConfig, cluster: str) -> list[Plan]:
+    """Raises RacksenseError."""
+    suffix, plans = config.host_suffix, []
+    try:
+        if config.reboots:
+            arguments = ["--all", "--noheader", "--Node", "--Format=NodeList:0|,StateComplete:0"]
+            nodes = rebooting_nodes(output_of(config.sinfo, arguments, config.timeout_seconds))
+            plans += [Plan(f"host/{node}{suffix}") for node in sorted(nodes)]
+        if config.reservations:
+            text = output_of(config.scontrol, ["--oneliner", "show", "reservation"], config.timeout_seconds)
+            plans += windows(text, cluster, suffix, now_ms())
+    except ValueError as error:
+        raise RacksenseError(str(error)) from None
+    return plans
 
 
 def _load(path: Path, kind: type[Saved]) -> Saved | None:

@@ -9,7 +9,7 @@ from racksense.config import Config
 from racksense.errors import RacksenseError
 from racksense.inventory.loading import load_inventory
 from racksense.processors.coverage import Coverage, remedies
-from racksense.roles.doctor import collectors, history, kafka, servicenow
+from racksense.roles.doctor import collectors, history, kafka, servicenow, slurm
 from racksense.roles.doctor.checks import Check, Finding, Probe, Reported
 from racksense.schemas.telemetry import Reading
 
@@ -30,6 +30,8 @@ PROBES: dict[str, tuple[Probe, str]] = {
     "nvml": (collectors.nvml, "See whether `nvidia-smi` works; if it hangs too, the host needs a reboot."),
     "exporters": (collectors.exporters, "Check the urls under [[agent.dcgm]]."),
     "kernel log": (collectors.kernel_log, "Check agent.kernel_log_path."),
+    "slurm jobs": (slurm.jobs, "Check agent.slurm.sacct, and that `sacct` works for this user."),
+    "slurm plans": (slurm.plans, "Check agent.slurm.sinfo and scontrol, and that both work for this user."),
     "kafka": (kafka.brokers, "Check kafka.brokers, the TLS and SASL settings, and the network between."),
     "registry": (kafka.registry, "Check the url and login under [kafka.schema_registry]."),
     "history": (history.clickhouse, "Check [history] and data_dir, and that ClickHouse is up."),
