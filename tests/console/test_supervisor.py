@@ -164,7 +164,10 @@ def test_an_assertion_is_good_once_for_its_own_caller_proposal_verdict_and_note(
     assert answer(visitor.page.evaluate(SIGN, options | {"timeout": 60_000})) == 403
     assert {state(site, "n02"), state(site, "n03")} == {"proposed"}
 
-    assert answer(signed()) == 202
+    good = signed()
+    assert (answer(good), answer(good)) == (202, 403)
+    challenge()
+    assert answer(good) == 403  # Nor does it answer a new challenge.
     eventually(lambda: state(site, "n02") == "done")
     pending = visitor.page.evaluate(SIGN, challenge(host="n03"))
     assert id in visitor.supervisor("passkeys")

@@ -107,6 +107,16 @@ def test_a_drained_host_stays_out_until_it_is_cleared(live):
     assert live.rack().state == "whole"
 
 
+def test_each_open_ticket_of_the_host_hears_of_its_drain():
+    live = Live(plan("r1", size=2))
+    live.odd[HOST] = {"lost": 1}
+    answer(live.until(40), "approve", propose(live, "ticket"))
+    drain = answer(live, "approve", propose(live, "drain"))
+    live.ask("outcome", f"action/{drain.id}", "done")
+    told = [each.cause for each in live.wait(2).incidents() if f"drain {HOST}" in each.change]
+    assert sorted(told) == ["at_risk", "gpu_lost"]
+
+
 def test_a_waiting_drain_does_not_hold_up_an_incidents_own(live):
     proposal = propose(live, "drain")
     live.odd[HOST] = {"lost": 1}

@@ -85,6 +85,7 @@ def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_
             (ticket,) = eventually(standin.tickets)
             assert ticket["short_description"] == "Host at risk: n01"
             assert "8 bursts of hardware Xids: 94" in ticket["description"]
+            assert "racksense clear host/n01" in ticket["description"]
             eventually(lambda: [each.state for each in live_actions(config)].count("done") == 2)
 
         with machine_of(config) as (machine, backend):
