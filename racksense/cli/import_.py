@@ -3,15 +3,17 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from racksense.cli import reading
 from racksense.cli.lines import printable
 from racksense.cli.options import add_config, config_from
 from racksense.config import Config
-from racksense.producers.files.imported import Imports, open_imports
+from racksense.producers.files.imported import open_imports
 from racksense.roles.importing import Import, Listed, Target, open_target
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
+from racksense.schemas.topics import Imported
 from racksense.text.quoting import listed
 from racksense.times import iso
 
@@ -48,11 +50,16 @@ def run(options: argparse.Namespace) -> None:
 
 
 def add(
-    imports: Imports, target: Target, run: str, config: Config, cluster: str | None, whole: bool = False
+    records: Iterable[Imported],
+    target: Target,
+    run: str,
+    config: Config,
+    cluster: str | None,
+    whole: bool = False,
 ) -> None:
     """Adds the records, and says what came of it."""
     job = Import(target, run, config, cluster)
-    job.add(imports, whole=whole)
+    job.add(records, whole=whole)
     lines = list(job.notes())
     if job.absent:
         fate = "removed" if whole else "not listed, but kept (`racksense import --replace` removes)"

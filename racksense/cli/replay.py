@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from rich.console import Console
@@ -27,9 +28,11 @@ from racksense.roles.replay import Replay, changes, paced
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
-from racksense.sinks.history import History
+from racksense.sinks.history import History, history_handlers, imports
+from racksense.sinks.history.recordings import Archive
 from racksense.sinks.paging import Pager
 from racksense.sinks.servicenow import TicketDesk
+from racksense.text.quoting import listed
 
 Inputs = Iterable[Telemetry | Tick | Decision]
 
@@ -77,11 +80,10 @@ def run(options: argparse.Namespace) -> None:
             recording = stack.enter_context(open_recording(options.files, read_options, report))
         for note in recording.notes:
             print(printable(note), file=sys.stderr)
-        if not recording.reading_count:  # With nothing to judge, this is an import.
-            with open_target(config) as target:
-                import_.add(
-                    recording.imports, target, target.choose_run(options.name), config, options.cluster
-                )
+        if not recording.reading_count or (options.data_dir and not recording.last_device_ms):
+            with open_target(config) as target:  # With nothing to judge, this is an import.
+                records = chain(recording.imports, recording.jobs())
+                import_.add(records, target, target.choose_run(options.name), config, options.cluster)
             return
         replay = Replay(recording, config, options.name, options.deliver)
         inputs = paced(replay.inputs(), options.speed) if options.speed else replay.inputs()
@@ -139,6 +141,8 @@ def _process(replay: Replay, inputs: Inputs, config: Config, options: argparse.N
                     pager.accept([change])
                     desk.accept([change])
                     desk.reconcile()
+        if history:
+            _tell_of_earlier_imports(history, replay.run)
         if desk and pager:
             desk.pass_time(replay.recording.last_ms)
             _finish_delivery(desk)
@@ -171,6 +175,15 @@ def _refuse_taken_name(history: History, replay: Replay) -> None:
         query = "SELECT count() FROM decisions WHERE run = {run:String}"
         if history.query(query, {"run": replay.run}).rows[0][0] and not replay.run.endswith(replay.digest):
             raise InputError(f"the history already has another run named {replay.run}; choose another --name")
+
+
+def _tell_of_earlier_imports(history: History, run: str) -> None:
+    if others := imports.runs_without_telemetry(Archive(history_handlers(history)["sql"])):
+        print(
+            f"What was imported into {listed(others)} is no part of this replay. To join it, import those "
+            f"files again with --run {run}, and ask with that flag too.",
+            file=sys.stderr,
+        )
 
 
 def _finish_delivery(desk: TicketDesk) -> None:

@@ -20,7 +20,7 @@ from racksense.schemas.jobs import Job
 from racksense.schemas.names import bare_name
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Imported
-from racksense.sinks.history import imports
+from racksense.sinks.history import fleet, imports
 from racksense.sinks.history.recordings import Archive
 from racksense.text.quoting import listed, quoted
 from racksense.times import now_ms
@@ -51,7 +51,9 @@ class Target(NamedTuple):
         runs = imports.runs(self.archive) if self.archive else []
         if wanted and runs and wanted not in runs:
             log.warning("%s is a new run; the history has %s", wanted, listed(runs))
-        return wanted or (choose_run(runs, None, "records") if runs and self.is_current else LIVE)
+        if wanted or not (runs and self.archive and self.is_current):
+            return wanted or LIVE
+        return choose_run(fleet.runs(self.archive) or runs, None, "records")
 
 
 @contextmanager
@@ -86,6 +88,7 @@ class Import:
         """`cluster` is that of hosts which nothing else places."""
         self.counts: dict[type, Counter[str]] = defaultdict(Counter)
         self.absent: list[Listed] = []
+        self._unstocked: list[str] = []
         self._target, self._run = target, run
         clusters = imports.clusters(target.archive, run) if target.archive else {}
         if config.inventory:
@@ -111,18 +114,24 @@ class Import:
                 f"neither the inventory nor the history has {listed(map(quoted, hosts), 5)}, so their "
                 f"cluster is taken to be {quoted(self._names.fallback)}; see --cluster"
             )
+        if self._unstocked:
+            yield f"replaced, but not in the stock by that name: {listed(map(quoted, self._unstocked), 5)}"
 
     def _changes(self, records: Iterable[Imported], whole: bool) -> Iterator[Imported]:
         given: dict[object, Listed] = {}
+        jobs: set[int] = set()  # One may be told of more than once.
         for record in records:
             record.run = self._run
             self._names.settle(record)
             if isinstance(record, Listed):
                 given[_identity(record)] = record  # Of two files' rows, the later file's holds.
+                continue
+            if isinstance(record, Job):
+                jobs.add(hash((record.cluster, record.job, record.submitted_ms)))
+                self.counts[Job]["read"] = len(jobs)
             else:
-                lines = sum(each.lines for each in record.patterns) if isinstance(record, HostLog) else 1
-                self.counts[type(record)]["read"] += lines
-                yield record
+                self.counts[HostLog]["read"] += sum(each.lines for each in record.patterns)
+            yield record
         for identity, row in given.items():
             old = self._stored.get(identity)
             state = "new" if old is None else "unchanged" if _is_same(old, row) else "changed"
@@ -130,6 +139,7 @@ class Import:
             if state != "unchanged" or not self._target.is_current:
                 yield row
         self.absent = _absent(self._stored, given)
+        self._unstocked = _unstocked([*(self._stored | given).values()]) if given else []
         for row in self.absent if whole else ():
             self.counts[type(row)]["removed"] += 1
             yield replace(
@@ -148,6 +158,7 @@ class _Names:
         for host in clusters:
             self._hosts[_short(host)].append(host)
         self._spellings = {("cluster", cluster.lower()): cluster for cluster in clusters.values()}
+        self._known_clusters = {cluster.lower() for cluster in clusters.values()}
 
     def settle(self, record: Imported) -> None:
         if isinstance(record, Replacement | PartStock):
@@ -165,7 +176,12 @@ class _Names:
             record.cluster = self._spelled("cluster", record.cluster) or self._cluster(record.hosts)
         elif isinstance(record, Replacement | HostLog):
             record.host = self._host(record.host)
-            record.cluster = self._spelled("cluster", record.cluster) or self._cluster([record.host])
+            # A sheet's "location" may as well be a hall or a rack.
+            is_foreign = record.host in self._clusters and record.cluster.lower() not in self._known_clusters
+            named_cluster = (
+                "" if is_foreign and self._clusters[record.host] != DEFAULT_CLUSTER else record.cluster
+            )
+            record.cluster = self._spelled("cluster", named_cluster) or self._cluster([record.host])
 
     def _spelled(self, kind: str, name: str) -> str:
         key = name.lower() if kind == "cluster" else bare_name(name)
@@ -214,3 +230,9 @@ def _absent(stored: dict[object, Listed], given: dict[object, Listed]) -> list[L
         and type(row) in kinds
         and (not isinstance(row, Replacement) or row.time_ms // _DAY_MS in span)
     ]
+
+
+def _unstocked(rows: list[Listed]) -> list[str]:
+    """Most often a part has two names, such as PSU and power supply, and its supply can't be judged."""
+    stocked = {row.part for row in rows if isinstance(row, PartStock)}
+    return sorted({row.part for row in rows if isinstance(row, Replacement)} - stocked) if stocked else []

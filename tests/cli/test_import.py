@@ -107,6 +107,30 @@ class TestWhileARoleOwnsTheHistory:
             " JOIN technicians AS t ON t.technician = r.technician WHERE r.run = 'names' AND t.run = 'names'"
         ) == [["n01", sample.cluster, 5, ["power"]]]
 
+    def test_a_rack_is_no_cluster_and_a_part_without_stock_is_named(self, site, capsys):
+        sample = message(0, "n01")
+        sample.run = "places"
+        site.history.load("places", 0, 0, [sample])
+        sheet = "date,host,part,location\n2026-03-01,n01,fan,rack 14\n2026-03-02,m01,PSU,east\n"
+        site.command("import", sheet, "part,stock\nfan,1\npower supply,2\n", "--run", "places")
+        assert "by that name: 'psu'\n" in capsys.readouterr().err
+        clusters = site.rows("SELECT cluster FROM replacements WHERE run = 'places' ORDER BY time")
+        assert clusters == [[sample.cluster], ["east"]]
+
+    def test_two_sites_rows_without_hosts_are_both_kept(self, site):
+        for cluster in ("east", "west", "west"):
+            site.command(
+                "import", "date,host,part\n2026-03-01,,fan\n", "--cluster", cluster, "--run", "sites"
+            )
+        assert site.rows("SELECT cluster FROM replacements WHERE run = 'sites' ORDER BY 1") == [
+            ["east"],
+            ["west"],
+        ]
+
+    def test_sacct_s_table_without_a_header(self, site):
+        site.command("import", "7|FAILED|n01\n", "--columns", "JobID,State,NodeList", "--run", "bare")
+        assert site.rows("SELECT job, hosts FROM jobs WHERE run = 'bare'") == [["7", ["n01"]]]
+
     def test_an_agents_counts_and_a_files_share_a_batch_whatever_their_values(self, site):
         sample = message(0, "n01")
         sample.run = "agent"

@@ -1,5 +1,6 @@
 """Jobs from files: replayed beside telemetry, or imported after it."""
 
+from racksense.cli import main
 from tests.processes import json_lines, racksense
 
 SACCT = """JobID|JobName|State|Start|End|NodeList
@@ -40,5 +41,19 @@ def test_jobs_that_are_imported_later_are_joined_as_far_as_the_telemetry_went(tm
     data, (sacct, gpus) = ("--data-dir", tmp_path / "data"), files(tmp_path, 10, 10)
     assert "Jobs: ml/pod-0 (effect unknown)" in racksense("replay", gpus, *data).stdout
     assert "3 read" in racksense("import", sacct, "--timezone", "Europe/Berlin", *data).stderr
+    verdicts = [tuple(row.values()) for row in json_lines("sql", *data, VERDICTS)]
+    assert verdicts == [("4711", "failed"), ("4712", "unknown"), ("ml/pod-0", "unknown")]
+
+
+def test_jobs_that_come_before_the_telemetry_are_said_to_be_apart_and_can_be_joined(tmp_path, capsys):
+    data, (sacct, gpus) = ["--data-dir", str(tmp_path / "data")], map(str, files(tmp_path, 10, 10))
+    jobs_alone = ["replay", sacct, "--timezone", "Europe/Berlin", *data]
+    for command, said in [
+        (jobs_alone, "jobs in run live: 3 read"),
+        (["replay", gpus, "--name", "march", *data], "import those files again with --run march"),
+        (jobs_alone, "jobs in run march: 3 read"),
+    ]:
+        assert main(command) == 0
+        assert said in capsys.readouterr().err
     verdicts = [tuple(row.values()) for row in json_lines("sql", *data, VERDICTS)]
     assert verdicts == [("4711", "failed"), ("4712", "unknown"), ("ml/pod-0", "unknown")]

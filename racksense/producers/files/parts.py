@@ -95,7 +95,7 @@ def read_replacements(file: Input) -> Iterator[Replacement]:
     earlier: Counter[str] = Counter()
     for day, replacement in Sheet(file, REPLACEMENTS).read(_replacement):
         # Whatever else the row has may be corrected, and it is still that row.
-        place = replacement.host.lower() or replacement.cluster.lower()
+        place = (replacement.host or replacement.cluster or file.options.cluster or "").lower()
         identity = f"{day} {place} {bare_name(replacement.part)}"
         earlier[identity] += 1
         replacement.id = hashlib.blake2b(

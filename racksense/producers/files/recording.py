@@ -19,6 +19,7 @@ from racksense.producers.files.observations import FACTS, Kind
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.spool import Sorter, Spool
 from racksense.schemas.control import Decision
+from racksense.schemas.jobs import Job
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.text.quoting import listed
@@ -64,6 +65,12 @@ class Recording:
             record = telemetry or decision
             record.run = run
             yield record
+
+    def jobs(self) -> Iterator[Job]:
+        """Each state of each, in time order."""
+        for record in self.records(""):
+            if isinstance(record, Telemetry):
+                yield from record.readings[0].jobs
 
     def close(self) -> None:
         self._spool.close()

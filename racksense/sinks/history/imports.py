@@ -53,6 +53,10 @@ def runs(archive: Archive) -> list[str]:
     return sorted({*fleet.runs(archive), *(row["run"] for row in archive.select(query))})
 
 
+def runs_without_telemetry(archive: Archive) -> list[str]:
+    return sorted({*runs(archive)} - {*fleet.runs(archive)})
+
+
 def clusters(archive: Archive, run: str) -> dict[str, str]:
     """Of each host: as the inventory in force has it, or else as it last reported."""
     reports = " UNION ALL ".join(
