@@ -120,7 +120,7 @@ def unfounded_numbers(answer: Answer, site: Site) -> list[str]:
     numbers = {float(value) for value in values if isinstance(value, int | float)}
     numbers |= {_number(each) for text in texts for each in _NUMBER.findall(_DATE.sub("", text))}
 
-    moments = [site.first, site.now]
+    moments = [site.first, *site.first_of.values(), site.now]
     for ran in answer.queries:
         moments += [moment for moment in (ran.query.start, ran.query.end) if moment]
         moments += [

@@ -9,7 +9,14 @@ from racksense.assistant import wording
 from racksense.assistant.checking import Checked, check
 from racksense.assistant.compiling import Statement, compile_query
 from racksense.assistant.measures import Analyst, analyst_of
-from racksense.assistant.query import MAX_QUESTION_CHARACTERS, MAX_ROWS, DeclinedError, Outcome, Query
+from racksense.assistant.query import (
+    MAX_QUESTION_CHARACTERS,
+    MAX_ROWS,
+    PERIODS,
+    DeclinedError,
+    Outcome,
+    Query,
+)
 from racksense.assistant.reports import REPORTS
 from racksense.assistant.site import Row, Select, Site
 
@@ -101,6 +108,13 @@ class _Inquiry:
         if not rows and not self._has_data():
             what = f"{checked.measure.title} ({wording.scope(checked, site)})"
             raise DeclinedError("no_data", f"The history has no data on {what}.")
+        periods = [name for name in checked.query.group_by if name in PERIODS]
+        if (
+            periods and len(rows) > MAX_ROWS and not checked.query.order
+        ):  # Its start would pass for the trend.
+            raise DeclinedError(
+                "unanswerable", f"That is over {MAX_ROWS} rows by {periods[0]}. Narrow the range."
+            )
         return wording.sentence(checked, rows[:MAX_ROWS], site, is_cut=len(rows) > MAX_ROWS)
 
     def _has_data(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from racksense.assistant.measures import MEASURES, Measure
 from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
-from racksense.assistant.site import JOB_STATES, RACK_STATES, Site
+from racksense.assistant.site import IMPORTED, JOB_STATES, RACK_STATES, Site
 from racksense.assistant.sources import Source
 from racksense.text.quoting import listed, quoted
 
@@ -49,6 +49,8 @@ def check(query: Query, site: Site) -> Checked:
     source = choose_source(query, measure)
     if source.needs and source.needs not in site.tables:
         raise DeclinedError("no_data", f"The history holds {_ABSENT[source.needs]}.")
+    if not (source.needs or source.device or site.first_of.keys() - IMPORTED) and site.first_of:
+        raise DeclinedError("no_data", "The history holds no telemetry.")
     if "rack" in (*query.keys, *query.filters) and not site.names.get("rack"):
         raise DeclinedError("no_data", "No inventory says which rack anything is in.")
 
@@ -112,28 +114,31 @@ def _range(query: Query, measure: Measure, source: Source, site: Site) -> tuple[
         raise DeclinedError(
             "no_data", f"The history ends on {day_of(site.now, site)}, and I make no forecasts."
         )
-    if end and end <= site.first:
-        raise DeclinedError("no_data", f"The history only begins on {day_of(site.first, site)}.")
+    first = site.first if measure.kind == "report" else site.first_in(source.needs)
+    if end and end <= first:
+        raise DeclinedError(
+            "no_data", f"The history of {measure.title} only begins on {day_of(first, site)}."
+        )
     if source.time is None and "{end_ms" not in source.table and end and end < site.now:
         raise DeclinedError("unanswerable", f"Of {measure.title}, the history knows only the present.")
     end = min(end or site.now, site.now)
     if start is None and source.device:
         start = end - _HOUR * max(24, MAX_UNASKED_HOURS // _gpus(site))
-    return max(start or site.first, site.first), end
+    return max(start or first, first), end
 
 
 def _with_grain(checked: Checked, site: Site) -> Checked:
     """Samples give exact edges and counters' first rises. Rollups are cheap, and are kept for longer."""
-    start, end = checked.start, checked.end
+    start, end, first = checked.start, checked.end, site.first_in(None)
     first_hour = start.replace(minute=0, second=0, microsecond=0)
     last_hour = (end - timedelta(microseconds=1)).replace(minute=0, second=0, microsecond=0) + _HOUR
-    is_whole_hours = (start in (first_hour, site.first)) and (end in (last_hour, site.now))
+    is_whole_hours = (start in (first_hour, first)) and (end in (last_hour, site.now))
     if is_whole_hours and checked.measure.kind not in ("rise", "energy") and not _splits_hours(site):
         return checked._replace(hourly=True)
     age = datetime.now(UTC) - site.loaded if site.loaded else site.now - start
     if age < _SAMPLES_KEPT and (end - start).total_seconds() / 10 * _gpus(site) <= MAX_SAMPLES:
         return checked
-    return checked._replace(start=max(first_hour, site.first), end=min(last_hour, site.now), hourly=True)
+    return checked._replace(start=max(first_hour, first), end=min(last_hour, site.now), hourly=True)
 
 
 def _splits_hours(site: Site) -> bool:

@@ -97,7 +97,8 @@ def _seconds(first: str, last: str) -> str:
     return f"dateDiff('second', {first}, {last})"
 
 
-_GPUS, _SHARE = tables.GPU_SAMPLES, ("average",)
+_GPUS = tables.GPU_SAMPLES
+_SHARE: tuple[Statistic, ...] = ("average",)
 
 MEASURES: dict[str, Measure] = {
     "gpus": _tally("gpus", "GPUs", "as they stood at the range's end", tables.STATUSES, "uniqExact(gpu)"),

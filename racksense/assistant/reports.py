@@ -23,8 +23,9 @@ def job_story(checked: Checked, site: Site, run: Run) -> str:
     attempts = run(
         bind(
             f"""SELECT cluster, job, name, user, state, {local_time("started")} AS began,
-                {local_time("ended")} AS finished, arrayStringConcat(arraySlice(hosts, 1, 50), ',') AS on_hosts,
-                gpu_count, toBool({JOBS_THAT_RAN.during}) AS in_range
+                {local_time("ended")} AS finished, gpu_count,
+                arrayStringConcat(arraySlice(hosts, 1, 50), ',') AS on_hosts,
+                toBool({JOBS_THAT_RAN.during}) AS in_range
             FROM jobs WHERE {where} ORDER BY in_range DESC, submitted DESC LIMIT {SPOKEN_ROWS}""",
             checked,
             site,

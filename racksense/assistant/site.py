@@ -52,8 +52,14 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
     "bank_samples_1h": ("time", {"pdu": "pdu", "breaker": "concat(pdu, '/', bank)"}),
     "jobs": (
         "arrayJoin([submitted, coalesce(ended, started, submitted)])",
-        {"cluster": "cluster", "host": "arrayJoin(hosts)", "user": "user", "account": "account"}
-        | {"partition": "`partition`", "state": "state"},
+        {
+            "cluster": "cluster",
+            "host": "arrayJoin(hosts)",
+            "user": "user",
+            "account": "account",
+            "partition": "`partition`",
+            "state": "state",
+        },
     ),
     "log_patterns": ("time", {"cluster": "cluster", "host": "host", "program": "program"}),
     "replacements": (
@@ -63,6 +69,7 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
     "parts": ("", {"part": "part", "supplier": "supplier"}),
     "technicians": ("", {"technician": "technician", "skill": "arrayJoin(skills)"}),
 }
+IMPORTED = {"jobs", "log_patterns", "replacements"}
 _IN_RUN = "WHERE run = {run:String}"
 
 
@@ -75,10 +82,16 @@ class Site:
     zone: tzinfo = UTC
     names: Mapping[Dimension, list[str]] = field(default_factory=dict)
     tables: frozenset[str] = frozenset()
+    first_of: Mapping[str, datetime] = field(default_factory=dict)  # by table
     cluster_of: Mapping[str, str] = field(default_factory=dict)  # by host
     rack_of: Mapping[str, str] = field(default_factory=dict)  # by host, PDU, domain or rack
     slot_of: Mapping[str, str] = field(default_factory=dict)  # by UUID
     warning_celsius: float = Rules().temperature_warning_celsius
+
+    def first_in(self, table: str | None) -> datetime:
+        """Sheets and jobs can be older than the monitoring. Any other table began with it, rows or none."""
+        names = [table] if table in IMPORTED else self.first_of.keys() - IMPORTED
+        return min((self.first_of[name] for name in names if name in self.first_of), default=self.first)
 
     @cached_property
     def meanings(self) -> dict[str, dict[Dimension, str]]:
@@ -93,11 +106,14 @@ class Site:
 
 
 def runs(select: Select) -> list[str]:
-    """The live run, if there is one; then the last to be loaded."""
+    """Those with telemetry come first. Of them, the live one does, and then the last to be loaded."""
     each = " UNION ALL ".join(
-        f"SELECT run, max(loaded) AS last FROM stored_{t} GROUP BY run" for t in _TABLES
+        f"SELECT run, max(loaded) AS last, {int(bool(time) and table not in IMPORTED)} AS has_telemetry"
+        f" FROM stored_{table} GROUP BY run"
+        for table, (time, _) in _TABLES.items()
     )
-    sql = f"SELECT run FROM ({each}) GROUP BY run ORDER BY run = {{live:String}} DESC, max(last) DESC"
+    order = "max(has_telemetry) DESC, run = {live:String} DESC, max(last) DESC"
+    sql = f"SELECT run FROM ({each}) GROUP BY run ORDER BY {order}"
     return [row["run"] for row in select(sql, {"live": LIVE})]
 
 
@@ -139,6 +155,7 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
         loaded=loaded,
         names={dimension: sorted(found - {""}) for dimension, found in names.items()},
         tables=frozenset(row["name"] for row in spans),
+        first_of={row["name"]: _moment(row["first_ms"]) for row in spans if row["first_ms"]},
         cluster_of=cluster_of,
         rack_of=rack_of,
         slot_of=slot_of,

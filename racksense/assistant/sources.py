@@ -90,10 +90,15 @@ XIDS = Source(
 BOOTS = Source("events", _on_host(), where="kind = 'boot'")
 
 _UNTIL_END = f"{IN_RUN} AND time < {END}"
+# MIG instances differ only in being idle or active, and a GPU is idle if all of them are.
 STATUSES = Source(
     f"""(SELECT * FROM (SELECT * FROM statuses WHERE {_UNTIL_END}
-            ORDER BY time DESC, revision DESC LIMIT 1 BY gpu, instance)
-        WHERE (gpu, 1) NOT IN (SELECT gpu, 1 FROM events WHERE {_UNTIL_END} AND kind = 'gpu_retired'))""",
+            ORDER BY time DESC, revision DESC LIMIT 1 BY gpu, instance) AS latest
+        LEFT JOIN (SELECT gpu AS gone, groupArray((kind = 'gpu_retired', ifNull(instance, -1), time)) AS ends
+            FROM events WHERE {_UNTIL_END} AND kind IN ('gpu_retired', 'instance_removed') GROUP BY gone
+        ) AS removed ON gpu = gone
+        WHERE NOT arrayExists(one -> (one.1 OR one.2 = ifNull(instance, -1)) AND one.3 >= time, ends)
+        ORDER BY status = 'idle' LIMIT 1 BY gpu)""",
     {**_GPU, "status": Key("status")},
     time=None,
     needs="statuses",

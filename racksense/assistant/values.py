@@ -10,7 +10,7 @@ _LONGEST_GAP_MS = "greatest(3 * ifNull(interval_ms, 1200000), 60000)"
 
 
 def table(checked: Checked) -> str:
-    """For counters and energy, each row gets `added`: what came since the row before, even before the range."""
+    """For counters and energy, each row gets `added`: what came since the last, even before the range."""
     measure, source = checked.measure, checked.source
     name = f"{source.table}_1h" if checked.hourly else source.table
     if measure.kind == "rise":

@@ -37,7 +37,8 @@ def chat_server(tls=None):
             step = state.script.pop(0) if state.script[1:] else state.script[0]
             with suppress(OSError):
                 if callable(step):
-                    return step(self.wfile)
+                    step(self.wfile)
+                    return
                 self.send_response(step[0])
                 self.end_headers()
                 self.wfile.write(step[1].encode())

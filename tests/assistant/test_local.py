@@ -87,18 +87,36 @@ def test_a_follow_up_changes_only_what_it_names(reader):
     before = {"measure": "xids", "filters": {"host": ["mon-01"], "code": ["79"]}}
     assert read(reader, "and on gpu-node-7?", before)["filters"] == {"host": ["gpu-node-7"], "code": ["79"]}
     assert read(reader, "by month", before) == before | {"group_by": ["month"]}
-    assert read(reader, "what about reboots?", before) == {"measure": "reboots", "filters": {"host": ["mon-01"]}}
+    assert read(reader, "what about reboots?", before) == {
+        "measure": "reboots",
+        "filters": {"host": ["mon-01"]},
+    }
     assert read(reader, "how many jobs failed", before) == {"measure": "failed_jobs"}
 
 
 PIECES = sorted({" ".join(phrase) for phrase in vocabulary().exact})
-ODD = [*SITE.meanings, "4711", "0", "1e9", "99999999999999999999", "'", '"a"', ",", "~", "\x00", "last week", "13pm"]
+ODD = [
+    *SITE.meanings,
+    "4711",
+    "0",
+    "1e9",
+    "99999999999999999999",
+    "'",
+    '"a"',
+    ",",
+    "~",
+    "\x00",
+    "last week",
+    "13pm",
+]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(
     pieces=st.lists(st.sampled_from(PIECES) | st.sampled_from(ODD) | st.text(max_size=6), max_size=9),
-    previous=st.sampled_from([None, Query(measure="incidents", group_by=["host"]), Query(measure="nonsense")]),
+    previous=st.sampled_from(
+        [None, Query(measure="incidents", group_by=["host"]), Query(measure="nonsense")]
+    ),
 )
 def test_any_text_is_read_or_declined(reader, pieces, previous):
     with suppress(DeclinedError):

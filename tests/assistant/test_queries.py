@@ -14,6 +14,7 @@ from racksense.assistant.checking import check
 from racksense.assistant.compiling import compile_query
 from racksense.assistant.measures import CAUSES, MEASURES
 from racksense.assistant.query import MAX_ROWS, DeclinedError, Query
+from racksense.assistant.site import runs
 from racksense.cli import main
 from racksense.config import Config
 from racksense.processors.correlating import causes
@@ -27,19 +28,22 @@ def table():
     yield "time,source,device,metric,value"
     for minute in [*range(60), *range(60, 120, 10)]:
         errors = 5 * (minute >= 1) + 3 * (minute >= 20) if minute < 70 else 2 * (minute >= 90)  # reset at 70
+        time = (START + timedelta(minutes=minute)).isoformat()
         readings = {
             "n01": {"GPU_TEMP": 60 if minute < 60 else 93, "POWER_USAGE": 600, "ECC_SBE_VOL_TOTAL": errors},
             "n02": {"GPU_TEMP": 40, "ECC_SBE_VOL_TOTAL": 7},
         }
         for host, metrics in readings.items():
             for metric, value in metrics.items():
-                yield f"{(START + timedelta(minutes=minute)).isoformat()},{host},0,DCGM_FI_DEV_{metric},{value}"
+                yield f"{time},{host},0,DCGM_FI_DEV_{metric},{value}"
 
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
     folder = tmp_path_factory.mktemp("asked")
     (folder / "table.csv").write_text("\n".join(table()))
+    (folder / "parts.csv").write_text("part,stock,lead time days\nfan,3,20\n")
+    assert main(["import", str(folder / "parts.csv"), "--data-dir", str(folder)]) == 0
     assert main(["replay", str(folder / "table.csv"), "--data-dir", str(folder), "--json"]) == 0
     with open_history(Config(data_dir=folder)) as found:
         yield found
@@ -49,6 +53,19 @@ def rows(history, **query):
     found = answer([Query(**query)], *history)
     assert found.outcome == "answered", found.answer
     return [tuple(row.values()) for row in found.rows]
+
+
+def test_a_run_with_telemetry_is_asked_before_a_live_one_that_has_only_imports(history):
+    assert runs(history[1]) == [history[0].run, "live"]
+
+
+def test_older_jobs_make_no_months_without_incidents(history):
+    site, select = history
+    long_ago = START - timedelta(days=90)
+    site = replace(site, first=long_ago, first_of={**site.first_of, "jobs": long_ago})
+    assert [month for month, _ in rows((site, select), measure="incidents", group_by=["month"])] == [
+        "2026-03"
+    ]
 
 
 def test_an_average_over_rollups_weighs_each_sample(history):
@@ -66,7 +83,9 @@ def test_a_range_within_an_hour_reads_the_samples(history):
 def test_where_samples_have_expired_the_answer_names_the_hours_that_it_used(history):
     site, select = history
     old = replace(site, loaded=site.loaded - timedelta(days=40))
-    query = Query(measure="gpu_temperature", start=START + timedelta(minutes=10), end=START + timedelta(minutes=20))
+    query = Query(
+        measure="gpu_temperature", start=START + timedelta(minutes=10), end=START + timedelta(minutes=20)
+    )
     assert "from 2026-03-01 22:00 to 2026-03-01 23:00" in answer([query], old, select).answer
 
 
@@ -130,7 +149,9 @@ def test_every_cause_has_an_analyst():
 def queries(draw):
     name = draw(st.sampled_from([name for name, measure in MEASURES.items() if measure.kind != "report"]))
     dimensions = st.sampled_from(MEASURES[name].dimensions)
-    unlisted = [each for each in ("job", "code", "incident", "pattern", "text") if each in MEASURES[name].dimensions]
+    unlisted = [
+        each for each in ("job", "code", "incident", "pattern", "text") if each in MEASURES[name].dimensions
+    ]
     marked = st.text(max_size=8).map(lambda text: f"'MARK{text}")
     return {
         "measure": name,
@@ -148,7 +169,9 @@ def queries(draw):
 def test_any_query_is_declined_or_runs_with_its_values_bound(history, fields):
     site, select = history
     needs = {source.needs for measure in MEASURES.values() for source in measure.sources}
-    site = replace(site, tables=site.tables | needs, names={**site.names, "rack": ["r1"]}, rack_of={"n01": "r1"})
+    site = replace(
+        site, tables=site.tables | needs, names={**site.names, "rack": ["r1"]}, rack_of={"n01": "r1"}
+    )
     try:
         statement = compile_query(check(Query(**fields), site), site)
     except (DeclinedError, ValidationError):

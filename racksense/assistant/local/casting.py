@@ -1,4 +1,4 @@
-"""Gives each word its role: a filter, a noun to group or count by, a topic of the intent, or none that fits."""
+"""Gives each word its role: a filter, a noun to group or count by, a topic, or none that fits."""
 
 from racksense.assistant.checking import states_of
 from racksense.assistant.local.intents import Intent
@@ -72,7 +72,9 @@ def _is_state(roles: Roles, place: int, state: str) -> bool:
     word = roles.words[place]
     if state in ("running", "pending"):  # Any job that ran on Monday was running then.
         return roles.intent.measure == "jobs" and not (state == "running" and roles.has_period)
-    is_verb = word.text == "open" and (roles.at(place - 1).text in ("we", "to") or roles.measure.kind == "each")
+    is_verb = word.text == "open" and (
+        roles.at(place - 1).text in ("we", "to") or roles.measure.kind == "each"
+    )
     is_topic = word.senses.topics & roles.intent.topics - {"status", "trouble"}
     return state in states_of(roles.measure) and not (is_verb or is_topic)
 
@@ -83,7 +85,9 @@ def _take_rest(roles: Roles, place: int) -> None:
     is_ours = bool(senses.topics & intent.topics)
     if word.is_stray and not is_ours:
         is_named = before.text in ("in", "on") or before.senses.nouns in (["cluster"], ["host"])
-        is_idle = word.text in _IDLE_IN_AN_ACCOUNT or (not word.is_known and word.text.isalpha() and not is_named)
+        is_idle = word.text in _IDLE_IN_AN_ACCOUNT or (
+            not word.is_known and word.text.isalpha() and not is_named
+        )
         if not (intent.is_lenient and is_idle):
             roles.misfits.append(word)
         return
@@ -99,7 +103,9 @@ def _take_rest(roles: Roles, place: int) -> None:
         return
     has_other_sense = noun or senses.markers - {"orders"} or senses.unit or senses.topics & {"have", "run"}
     foreign = senses.topics - _WEAK_TOPICS - ({"trouble"} if word.marks("passing") else set())
-    if (foreign or not has_other_sense) and not (intent.is_lenient and not foreign - {"resolve", "sequence", "wait"}):
+    if (foreign or not has_other_sense) and not (
+        intent.is_lenient and not foreign - {"resolve", "sequence", "wait"}
+    ):
         roles.misfits.append(word)
 
 

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 class Embedder:
     def __init__(self, folder: Path | None) -> None:
-        tokenizer, weights = (_find(folder, name) if folder else fetch(name) for name in (_TOKENIZER, _WEIGHTS))
+        tokenizer, weights = (
+            _find(folder, name) if folder else fetch(name) for name in (_TOKENIZER, _WEIGHTS)
+        )
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # It may share its process with the history's loader.
@@ -45,7 +47,11 @@ class Embedder:
         for length in set(map(len, encoded)):
             places = [place for place, ids in enumerate(encoded) if len(ids) == length]
             ids = np.array([encoded[place] for place in places], np.int64)
-            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
             vectors[places] = self._session.run(None, inputs)[0].mean(axis=1)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors

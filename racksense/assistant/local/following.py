@@ -9,7 +9,8 @@ from racksense.assistant.query import COMPARISONS, PERIODS, PLACES, Query
 
 _REFERS_BACK = re.compile(
     r"^(ok |okay )?(and|what about|how about|what if|same|now|only|just|but|also)\b"
-    r"|\b(those|these|them|instead|same|there$|its|their|it$|the ones|(narrow|limit|split|break|slice|filter|restrict) (it|that))"
+    r"|\b(those|these|them|instead|same|there$|its|their|it$|the ones|"
+    r"(narrow|limit|split|break|slice|filter|restrict) (it|that))"
 )
 _RANGE, _RANKING = {"start", "end"}, {"group_by", "order", "limit"}
 
@@ -24,8 +25,9 @@ def built_on(previous: Query, fields: dict[str, Any]) -> dict[str, Any]:
     dropped: set[str] = set()
     if fields["measure"] != previous.measure:
         shared = {*MEASURES[fields["measure"]].dimensions} & {*PLACES, *PERIODS}
+        named = {*MEASURES[fields["measure"]].dimensions} - {"state", "level"}
         dropped |= kept.keys() - _RANGE - (_RANKING if {*previous.group_by} <= shared else set())
-        filters = {name: values for name, values in filters.items() if name in PLACES}
+        filters = {name: values for name, values in filters.items() if name in PLACES or name in named}
     if new_filters.keys() & PLACES:  # "And on n02?" moves, where "only the critical ones" narrows.
         filters = {name: values for name, values in filters.items() if name not in PLACES}
     if fields.keys() & _RANGE:

@@ -21,11 +21,14 @@ _ASKS = re.compile(
     r"walk|tell|plot|chart|graph|count|pull|break|"
     r"is|are|was|were|has|have|did|do|does)\b"
 )
-_ASKS_NOTHING = re.compile(r"where is the|what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$")
+_ASKS_NOTHING = re.compile(
+    r"where is the|what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$"
+)
 _HEADINGS = ("time", "question", "check", "report", "review", "prep", "update", "audit")
 _FRAMES = re.compile(r"\b(i|me|my|we|our|you|ask\w*|want\w*|need\w*|know|wonder\w*|curious|so)\b")
 _LEADS_IN = re.compile(
-    r"\b(needs?|wants?|see|know|like|get|have|understand|(ask\w*|grateful|you|looking|me) for|(thinking|true|say) that)$"
+    r"\b(needs?|wants?|see|know|like|get|have|understand|"
+    r"(ask\w*|grateful|you|looking|me) for|(thinking|true|say) that)$"
 )
 
 
@@ -46,7 +49,9 @@ def framings(words: list[Word]) -> Iterator[Framed]:
                 yield _framed([word for clause in kept for word in clause], aside)
             for clause in kept:
                 for preamble in _preambles(clause):
-                    rest = [word for each in kept for word in (each[len(preamble) :] if each is clause else each)]
+                    rest = [
+                        word for each in kept for word in (each[len(preamble) :] if each is clause else each)
+                    ]
                     yield _framed(rest, aside + preamble)
 
 
@@ -60,8 +65,14 @@ def _may_be_aside(clause: list[Word]) -> bool:
         return True
     if _NARROWS.match(text) or _ASKS.match(text) or any(word.marks("how_many") for word in clause):
         return False
+    if any(word.text == "per" and after.senses.nouns for word, after in pairwise(clause)):
+        return False
     is_plain = not any(word.senses.topics or word.senses.values or word.senses.nouns for word in clause)
-    return len(text.split()) > 2 or (clause[0].clause == 0 and clause[-1].text in _HEADINGS) or (is_plain and not any(word.is_stray or word.marks("now") for word in clause))
+    return (
+        len(text.split()) > 2
+        or (clause[0].clause == 0 and clause[-1].text in _HEADINGS)
+        or (is_plain and not any(word.is_stray or word.marks("now") for word in clause))
+    )
 
 
 def _preambles(clause: list[Word]) -> Iterator[list[Word]]:
@@ -69,7 +80,9 @@ def _preambles(clause: list[Word]) -> Iterator[list[Word]]:
     for place in range(1, len(clause)):
         preamble, word = clause[:place], clause[place]
         text = _text(preamble)
-        is_question = re.match(r"(how|which|what|why|who|whether)\b", word.text) and not preamble[-1].senses.nouns
+        is_question = (
+            re.match(r"(how|which|what|why|who|whether)\b", word.text) and not preamble[-1].senses.nouns
+        )
         is_narrowing = _NARROWS.match(text) or re.match(r"(how|which|what|why|who)\b", text)
         if _FRAMES.search(text) and not is_narrowing and (is_question or _LEADS_IN.search(text)):
             yield preamble

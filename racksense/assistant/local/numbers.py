@@ -41,7 +41,9 @@ def _named(roles: Roles, place: int) -> Dimension | None:
     label = place - 1
     while label >= 0 and (roles.at(label).number is not None or roles.at(label).text in _LISTS):
         label -= 1
-    if roles.at(label).text in _BEFORE_AN_ID and roles.at(label - 1).senses.topics | {*roles.at(label - 1).senses.nouns} & {"job"}:
+    if roles.at(label).text in _BEFORE_AN_ID and roles.at(label - 1).senses.topics | {
+        *roles.at(label - 1).senses.nouns
+    } & {"job"}:
         roles.used.add(label)
         label -= 1
     senses = roles.at(label).senses
@@ -57,7 +59,11 @@ def _named(roles: Roles, place: int) -> Dimension | None:
     after = place + 1
     while roles.at(after).number is not None or roles.at(after).text in (*_LISTS, "a", "an"):
         after += 1
-    if "xid" in roles.at(after).senses.topics and not roles.marked("most", "least") and (word.number or 0) > 10:
+    if (
+        "xid" in roles.at(after).senses.topics
+        and not roles.marked("most", "least")
+        and (word.number or 0) > 10
+    ):
         return "code"  # "Any 79 or 119 Xids?"
     is_long = word.text.isdigit() and int(word.text) > MAX_ROWS
     return "job" if is_long and roles.intent.measure == "job_story" else None

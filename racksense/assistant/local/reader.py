@@ -7,22 +7,26 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from racksense.assistant.checking import choose_source
+from racksense.assistant.local.casting import cast
+from racksense.assistant.local.cutting import cut
+from racksense.assistant.local.dates import Period
 from racksense.assistant.local.embedding import Embedder
 from racksense.assistant.local.following import built_on, refers_back
 from racksense.assistant.local.framing import Framed, framings
 from racksense.assistant.local.intents import Intent, Intents
-from racksense.assistant.local.casting import cast
 from racksense.assistant.local.numbers import INCIDENT_ID
 from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.screening import Guesser, is_general, is_order
 from racksense.assistant.local.shaping import shape
-from racksense.assistant.local.words import Word, cut
+from racksense.assistant.local.words import Word
 from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import PLACES, DeclinedError, Query
 from racksense.assistant.site import Site
 from racksense.text.quoting import quoted
 
-OFF_TOPIC = "I answer only from this fleet's history: GPUs, fabric, power, racks, incidents, jobs, logs and parts."
+OFF_TOPIC = (
+    "I answer only from this fleet's history: GPUs, fabric, power, racks, incidents, jobs, logs and parts."
+)
 
 # Cosines between a question and an intent's nearest example.
 _ON_TOPIC = 0.4
@@ -65,9 +69,14 @@ class LocalReader:
                 try:
                     fits.append((cosine + weight * _EACH_NEED, intent, attempt.queries(intent)))
                 except (MisfitError, DeclinedError) as error:
-                    misfits.append((-len(attempt.roles(intent).misfits), cosine + weight * _EACH_NEED, str(error)))
+                    misfits.append(
+                        (-len(attempt.roles(intent).misfits), cosine + weight * _EACH_NEED, str(error))
+                    )
 
-        is_fragment = not any(word.senses.topics - {"have", "status"} or word.marks("how_many", "which") for word in framed.words)
+        is_fragment = not any(
+            word.senses.topics - {"have", "status"} or word.marks("how_many", "which")
+            for word in framed.words
+        )
         if previous and (not fits or is_fragment or refers_back(framed.words)):
             for intent in intents.of_measure(previous.measure):
                 try:
@@ -91,11 +100,27 @@ class LocalReader:
 def _is_ours(words: list[Word], cosine: float, off_topic: float) -> bool:
     if any(word.names.keys() & PLACES or INCIDENT_ID.fullmatch(word.text) for word in words):
         return True
-    if any("why" in word.senses.topics for word in words) and any(word.text.isdigit() and word.text[3:] for word in words):
+    if any("why" in word.senses.topics for word in words) and any(
+        word.text.isdigit() and word.text[3:] for word in words
+    ):
         return True
     if not any(word.is_stray for word in words):
         return off_topic < max(cosine, _SURELY_OFF_TOPIC)
     return cosine >= max(off_topic, _ON_TOPIC)
+
+
+def _merged(queries: list[Query]) -> list[Query]:
+    """Two whole months that touch are one query by month."""
+    if len(queries) != 2 or queries[0].keys or not all(each.start and each.end for each in queries):
+        return queries
+    first, last = sorted(queries, key=lambda query: str(query.start))
+    is_monthly = all(
+        moment and (moment.day, moment.hour) == (1, 0) for moment in (first.start, first.end, last.end)
+    )
+    is_short = all(each.start and each.end and (each.end - each.start).days < 32 for each in queries)
+    if first.end == last.start and is_monthly and is_short and "month" in MEASURES[first.measure].dimensions:
+        return [first.model_copy(update={"end": last.end, "group_by": ["month"]})]
+    return queries
 
 
 def _gist(word: Word) -> str:
@@ -124,7 +149,8 @@ class _Attempt:
     def queries(self, intent: Intent, *, is_follow_up: bool = False) -> list[Query]:
         """One for each period that is named, as in "this week against last week"."""
         queries = []
-        for period in self._periods or [None]:
+        periods: list[Period | None] = [*self._periods] or [None]
+        for period in periods:
             fields = shape(self.roles(intent), self._site, period, self._previous if is_follow_up else None)
             if is_follow_up and len(fields) == 1:
                 raise MisfitError("What should I change?")
@@ -136,10 +162,12 @@ class _Attempt:
                 raise MisfitError(f"I can't ask that: {error.errors()[0]['msg']}.") from None
             choose_source(queries[-1], MEASURES[intent.measure])
         self._check_aside(intent, queries[0])
-        return queries
+        return _merged(queries)
 
     def _check_aside(self, intent: Intent, query: Query) -> None:
         """What was left out must not be something that this query could have been narrowed by."""
+        if intent.group_by and any(word.senses.nouns and not word.names for word in self._aside):
+            raise MisfitError("What happened to what?")
         filters = cast([word for word in self._aside if not word.names.keys() & PLACES], intent).filters
         unused = {*MEASURES[intent.measure].dimensions} - {"text", *query.filters, *query.keys}
         if dimension := next((each for each in filters if each in unused), None):

@@ -48,11 +48,20 @@ class Roles:
 
     def marked(self, *markers: str) -> list[int]:
         """The places of those unused words that have one of the markers."""
-        return [place for place, word in enumerate(self.words) if place not in self.used and word.marks(*markers)]
+        return [
+            place for place, word in enumerate(self.words) if place not in self.used and word.marks(*markers)
+        ]
+
+    def says(self, text: str) -> bool:
+        return any(word.text == text for place, word in enumerate(self.words) if place not in self.used)
 
     def opens_clause(self, place: int) -> bool:
         before = self.at(place - 1)
-        return place == 0 or before.clause != self.words[place].clause or before.text in ("and", "so", "me", "know")
+        return (
+            place == 0
+            or before.clause != self.words[place].clause
+            or before.text in ("and", "so", "me", "know")
+        )
 
     def filter(self, dimension: Dimension, values: list[str], *places: int) -> None:
         self.filters[dimension] = list(dict.fromkeys([*self.filters.get(dimension, ()), *values]))

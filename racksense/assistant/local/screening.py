@@ -30,9 +30,13 @@ def is_order(words: list[Word]) -> bool:
     for before, word, after in neighbours(words):
         if before.text not in _BEFORE_AN_ORDER or word.names:
             continue
-        has_object = after.text in _OBJECTS or after.number is not None or word.text.endswith((" a", " the", " all"))
+        has_object = (
+            after.text in _OBJECTS or after.number is not None or word.text.endswith((" a", " the", " all"))
+        )
         has_object &= not (word.text == "take" and after.text == "the")  # "Take the five that ..."
-        has_object |= bool(after.names or after.senses.nouns or re.search(r"\d", after.text)) and not after.marks("how_many", "filler")
+        has_object |= bool(
+            after.names or after.senses.nouns or re.search(r"\d", after.text)
+        ) and not after.marks("how_many", "filler")
         is_noun = before.text in ("and", "just") and word.senses.topics and not after.names
         if word.marks("act") or (word.marks("orders") and has_object and not is_noun):
             return True
@@ -44,13 +48,14 @@ def is_general(words: list[Word]) -> bool:
     if any(word.marks("general") and not word.names for word in words):
         return True
     is_particular = any(
-        word.names or word.period or word.marks("by", "most", "now") or "state" in word.senses.values for word in words
+        word.names or word.period or word.marks("by", "most", "now") or "state" in word.senses.values
+        for word in words
     )
     return not is_particular and bool(_GENERAL.search(" ".join(word.text for word in words)))
 
 
 class Guesser:
-    """An unknown word may be a synonym, or an idle verb. Where a name or an adjective would stand, it is not."""
+    """An unknown word may be a synonym, or idle. Where a name or an adjective would stand, it is neither."""
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
@@ -62,10 +67,18 @@ class Guesser:
             word if word.is_known else self._guess(before, word, after, has_do, has_logs)
             for before, word, after in neighbours(words)
         ]
-        return guesses if sum(a is not b for a, b in zip(words, guesses, strict=True)) <= _MOST_GUESSES else words
+        return (
+            guesses
+            if sum(a is not b for a, b in zip(words, guesses, strict=True)) <= _MOST_GUESSES
+            else words
+        )
 
     def _guess(self, before: Word, word: Word, after: Word, has_do: bool, has_logs: bool) -> Word:
-        is_logged = before.marks("mention") or after.marks("mention") or (has_logs and not word.text.endswith(("ed", "ing")))
+        is_logged = (
+            before.marks("mention")
+            or after.marks("mention")
+            or (has_logs and not word.text.endswith(("ed", "ing")))
+        )
         if not word.text.isalpha() or is_logged or word.text.startswith(("un", "non")):
             return word
         known, vectors = self._single_words
@@ -81,14 +94,29 @@ class Guesser:
         if is_synonym and nearest.topics and not (nearest.markers or nearest.values):
             return replace(word, senses=Senses(topics=nearest.topics))
 
-        has_subject = bool(before.senses.nouns or before.names) or before.text in ("we", "they", "been", "has", "have")
-        is_verb = is_inflected or (has_subject and (has_do or after.text == "the" or after.marks("most", "least")))
+        has_subject = bool(before.senses.nouns or before.names) or before.text in (
+            "we",
+            "they",
+            "been",
+            "has",
+            "have",
+        )
+        is_verb = is_inflected or (
+            has_subject and (has_do or after.text == "the" or after.marks("most", "least"))
+        )
         is_adjective = bool(after.senses.nouns or after.senses.topics) and not after.marks("filler", "most")
         is_named = before.text in _BEFORE_A_NAME or before.marks("which", "how_many", "by")
         if before.text in ("is", "are", "was", "were") and word.text.endswith("ing") and after is not NOTHING:
             has_subject, is_named = True, False
-        is_alone = NOTHING in (before, after) and not (is_verb or (is_synonym and "filler" in nearest.markers))
-        if is_named or is_alone or (is_adjective and not (has_subject and is_verb)) or (is_labelled and not is_verb):
+        is_alone = NOTHING in (before, after) and not (
+            is_verb or (is_synonym and "filler" in nearest.markers)
+        )
+        if (
+            is_named
+            or is_alone
+            or (is_adjective and not (has_subject and is_verb))
+            or (is_labelled and not is_verb)
+        ):
             return word
         return replace(word, senses=Senses(markers={"filler"}))
 

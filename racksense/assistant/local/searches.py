@@ -8,10 +8,12 @@ from racksense.assistant.local.words import Word
 from racksense.assistant.query import PLACES
 
 _ENDS_A_QUOTE = re.compile(
-    r"across the|in|on|from|for|at|over|across|during|were|was|are|is|did|do|have|has|show\w* up|appear\w*|since|and"
+    r"across the|in|on|from|for|at|over|across|during|"
+    r"were|was|are|is|did|do|have|has|show\w* up|appear\w*|since|and"
 )
 _LEADS_TO_LOGS = re.compile(
-    r"mentions?|occurrences?|in|the|our|their|its|show\w* up|turn\w* up|appear\w*|were|was|are|is|there|been|got|get|reported|seen|written"
+    r"mentions?|occurrences?|in|the|our|their|its|show\w* up|turn\w* up|appear\w*|"
+    r"were|was|are|is|there|been|got|get|reported|seen|written"
 )
 
 
@@ -30,11 +32,19 @@ def _after_mention(roles: Roles, place: int) -> list[int]:
 
     def is_quoted(word: Word) -> bool:
         ends = word.period or word.marks("by", "most", "now") or word.names.keys() & PLACES
-        return word.clause == roles.words[place].clause and bool(word.text) and not (ends or _ENDS_A_QUOTE.fullmatch(word.text))
+        return (
+            word.clause == roles.words[place].clause
+            and bool(word.text)
+            and not (ends or _ENDS_A_QUOTE.fullmatch(word.text))
+        )
 
     if not roles.words[place].marks("mention"):
         return []
-    first = next(each for each in count(place) if not (roles.at(each).marks("mention") or roles.at(each).text in ("a", "an", "the")))
+    first = next(
+        each
+        for each in count(place)
+        if not (roles.at(each).marks("mention") or roles.at(each).text in ("a", "an", "the"))
+    )
     return list(takewhile(lambda each: is_quoted(roles.at(each)), count(first)))
 
 

@@ -3,8 +3,8 @@
 from datetime import timedelta
 from typing import Any
 
+from racksense.assistant.local.dates import Period
 from racksense.assistant.local.grouping import Grouping
-from racksense.assistant.local.periods import Period
 from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.vocabulary import Senses
 from racksense.assistant.local.words import Word
@@ -14,11 +14,11 @@ from racksense.assistant.site import Site
 _DAY = timedelta(days=1)
 NOW = timedelta(minutes=5)
 
-# Of these, the highest is a peak. Of the others every device has the same peak, and the mean is meant.
-_PEAKED = ("gpu_temperature", "gpu_memory_temperature", "air_temperature", "buffer_use", "breaker_load", "humidity")
 # Of a duration the fastest is the least, and of a clock the most.
-_SPEEDS = {"fastest": Word("fastest", Senses(markers={"most"})), "slowest": Word("slowest", Senses(markers={"least"}))}
-_STATE_NOW = {"incidents": "open", "tickets": "open", "jobs": "running"}
+_SPEEDS = {
+    "fastest": Word("fastest", Senses(markers={"most"})),
+    "slowest": Word("slowest", Senses(markers={"least"})),
+}
 _NOUNS_OF_REPORTS = {
     "job_story": ("job", "incident", "cause", "state", "host", "effect", "user"),
     "worst_month": ("job", "month", "cause"),
@@ -48,7 +48,11 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
             fields["above"] = 0.0  # Throttled at all
         fields |= {"statistic": _statistic(roles, grouping, limit, is_turned=is_turned)}
         fields |= {"order": _order(roles, grouping, limit, is_turned=is_turned)}
-    if roles.measure.sources[0].time is None and start and (limit or (end or site.now) - start > _DAY or (end and end < site.now)):
+    if (
+        roles.measure.sources[0].time is None
+        and start
+        and (limit or (end or site.now) - start > _DAY or (end and end < site.now))
+    ):
         raise MisfitError(f"I know {roles.measure.title} at one moment: now, or “at the end of” a day.")
     # In "now by host" it is no time.
     says_now = any(roles.words[place].text != "now" or place > 1 for place in roles.marked("now"))
@@ -66,8 +70,14 @@ def _limit(roles: Roles, site: Site) -> int | None:
         noun = roles.nouns.get(place + 1)
         is_ranked = bool(roles.marked("most", "least", "rank", "more", "less"))
         is_length = roles.at(place + 1).senses.unit is not None and noun not in PERIODS
-        if noun and roles.at(place - 1).text in ("our", "the", "all") and word.number == len(site.names.get(noun, ())):
+        if (
+            noun
+            and roles.at(place - 1).text in ("our", "the", "all")
+            and word.number == len(site.names.get(noun, ()))
+        ):
             continue  # "Of our three clusters"
+        if not is_ranked and roles.at(place - 1).text in ("own", "its", "the") and word.number == 2:
+            continue  # "Its two NICs"
         if limit or is_length or not (is_ranked and word.number.is_integer() and 0 < word.number <= MAX_ROWS):
             raise MisfitError(f"What is the {word.text} in that question?")
         limit = int(word.number)
@@ -90,17 +100,27 @@ def _check_sense(roles: Roles, grouping: Grouping, limit: int | None, *, is_foll
         raise MisfitError(f"I can give {measure.title}, but not its total.")
     if measure.adds_up and roles.marked("usual") and {*grouping.groups} & {*PERIODS}:
         raise MisfitError(f"I can't give the average of {measure.title}.")
-    if any(word.text == "to" and roles.at(place - 1).names and roles.at(place + 1).names for place, word in enumerate(roles.words)):
+    if any(
+        word.text == "to" and roles.at(place - 1).names and roles.at(place + 1).names
+        for place, word in enumerate(roles.words)
+    ):
         raise MisfitError("I can't follow anything from one place to another. Name each place that you mean.")
+    if measure.unit == "GiB" and roles.bounds and not roles.found & {"bytes", "usage", "use"}:
+        raise MisfitError("Do you mean the memory's temperature, or how much of it is in use?")
     if limit and grouping.groups[1:]:
         raise MisfitError("I can't find the top few within each group.")
-    is_specific = roles.nouns or roles.filters or grouping.groups or roles.marked("average", "usual", "max", "min", "most", "least")
+    is_specific = (
+        roles.nouns
+        or roles.filters
+        or grouping.groups
+        or roles.marked("average", "usual", "max", "min", "most", "least")
+    )
     if roles.intent.measure in ("gpu_temperature", "humidity") and not (is_specific or is_follow_up):
         raise MisfitError("Where? Name a cluster, a rack or a host.")
 
 
 def _statistic(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned: bool) -> Statistic | None:
-    measure, is_peaked = roles.measure, roles.intent.measure in _PEAKED
+    measure, is_peaked = roles.measure, roles.intent.peaks
     if roles.marked("average"):
         return None if measure.kind == "ratio" else "average"
     if not measure.statistics and grouping.groups:
@@ -115,17 +135,26 @@ def _statistic(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned
     if roles.bounds:
         return "min" if is_momentary else None
     is_single = measure.kind == "each" and grouping.groups[-1:] in (["job"], ["incident"])
-    is_extreme = any(word.text == "reading" for word in roles.words) or not grouping.groups or is_single or (grouping.is_table and not limit)
+    is_extreme = (
+        any(word.text == "reading" for word in roles.words)
+        or not grouping.groups
+        or is_single
+        or (grouping.is_table and not limit)
+    )
     if roles.marked("most"):
         return "max" if is_extreme or is_peaked else None
     if roles.marked("least"):
         return "min" if is_extreme else None
     # "How hot did it get?"
-    return "max" if is_peaked and roles.marked("become") and any(w.text == "how" for w in roles.words) else None
+    return (
+        "max" if is_peaked and roles.marked("become") and any(w.text == "how" for w in roles.words) else None
+    )
 
 
 def _order(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned: bool) -> str | None:
-    if not (grouping.groups or is_turned) or (grouping.is_table and not limit and "min" in roles.measure.statistics):
+    if not (grouping.groups or is_turned) or (
+        grouping.is_table and not limit and "min" in roles.measure.statistics
+    ):
         return None
     asks_which = roles.marked("which", "when", "where")
     if roles.marked("least") or (roles.marked("min", "less") and asks_which):
@@ -138,7 +167,7 @@ def _now(roles: Roles, site: Site) -> Period:
     measure, source = roles.measure, roles.measure.sources[0]
     if source.device and measure.kind != "rise":
         return Period(site.now - NOW, None)
-    if state := _STATE_NOW.get(roles.intent.measure):
+    if state := roles.intent.state_now:
         roles.filters.setdefault("state", [state])
     elif source.time and measure.kind != "report":
         raise MisfitError(f"Over what time should I count {measure.title}?")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from racksense.assistant.query import Dimension
 
@@ -38,13 +38,15 @@ class Vocabulary:
         self.exact: defaultdict[Phrase, Senses] = defaultdict(Senses)
         self._stemmed: defaultdict[Phrase, Senses] = defaultdict(Senses)
         document = tomllib.loads(text)
-        self.synonyms = [group.split(" = ") for group in _split(document["words"].pop("synonyms"))]
+        self.rewrites: dict[str, str] = document["rewrites"]
+        groups = _split(document["words"].pop("synonyms"))
+        self.synonyms = [{tuple(each.split()) for each in group.split(" = ")} for group in groups]
         for phrases, senses in _entries(document):
-            for phrase in _split(phrases):
-                self.exact[tuple(phrase.split())].add(senses)
+            for phrase in map(tuple, map(str.split, _split(phrases))):
+                self.exact[phrase].add(senses)
                 # "Updated" is no order, and "wills" no forecast.
-                if not senses.markers & {"act", "orders", "again", "none"}:
-                    self._stemmed[stems(phrase.split())].add(senses)
+                if not senses.markers & {"act", "orders", "again", "none", "trend"}:
+                    self._stemmed[stems(phrase)].add(senses)
         for phrase, senses in self.exact.items():
             if senses == Senses(values=senses.values):  # "Resolved" is a state, and also speaks of resolving.
                 senses.topics = set(self._stemmed[stems(phrase)].topics)
@@ -77,7 +79,7 @@ def _split(phrases: str) -> list[str]:
     return [" ".join(phrase.split()) for phrase in phrases.split(",")]
 
 
-def _entries(document: dict[str, dict]) -> Iterator[tuple[str, Senses]]:  # type: ignore[type-arg]
+def _entries(document: dict[str, Any]) -> Iterator[tuple[str, Senses]]:
     for topic, phrases in document["topics"].items():
         yield phrases, Senses(topics={topic})
     for noun, phrases in document["nouns"].items():
