@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score risk chaos bench questions kafka schemas pins
+.PHONY: setup demo test lint score risk chaos bench questions kafka schemas release pins
 
 setup: .venv/installed
 
@@ -49,6 +49,10 @@ kafka: setup
 
 schemas: setup
 	$(BIN)/python -m scripts.write_schemas
+
+# The samples of tests/released/, for the version in pyproject.toml.
+release: setup
+	$(BIN)/python -m scripts.release $(ARGS)
 
 pins:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
