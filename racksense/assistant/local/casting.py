@@ -94,7 +94,7 @@ def _take_rest(roles: Roles, place: int) -> None:
 
     roles.found |= senses.markers
     noun = next((noun for noun in senses.nouns if noun in roles.measure.dimensions), None)
-    if noun is None and senses.nouns and not (is_ours or word.marks("filler")):
+    if noun is None and senses.nouns and not (is_ours or (word.marks("filler") and senses.nouns != ["gpu"])):
         noun = senses.nouns[0]  # It will be declined, for want of that dimension.
     if noun:
         roles.nouns[place] = noun

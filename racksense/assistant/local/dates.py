@@ -132,7 +132,7 @@ class Calendar:
             ),
             (r"(?:this|current|(?<=of the )) ?(week|month|quarter|year)", lambda unit: self._whole(unit, 0)),
             (
-                r"(week|month|quarter|year)(?:[ -]to[ -]date| so far)|([wmqy])td",
+                r"(?<!each )(?<!per )(?<!by )(?<!every )(week|month|quarter|year)(?:[ -]to[ -]date| so far)|([wmqy])td",
                 lambda a, b: self._whole(a or b, 0),
             ),
             (r"yesterday", lambda: Period(today - DAY, today)),

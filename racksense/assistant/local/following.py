@@ -8,7 +8,7 @@ from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import COMPARISONS, PERIODS, PLACES, Query
 
 _REFERS_BACK = re.compile(
-    r"^(ok |okay )?(and|what about|how about|what if|same|now|only|just|but|also)\b"
+    r"^(ok |okay )?(and|what about|how about|what if|what is that|same|now|only|just|but|also)\b"
     r"|\b(those|these|them|instead|same|there$|its|their|it$|the ones|"
     r"(narrow|limit|split|break|slice|filter|restrict) (it|that))"
 )

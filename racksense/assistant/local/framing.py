@@ -25,6 +25,7 @@ _ASKS_NOTHING = re.compile(
     r"where is the|what (gives|should i|do (i|you)|about it)|(is|does) that|any (idea|thoughts|chance)s?$"
 )
 _HEADINGS = ("time", "question", "check", "report", "review", "prep", "update", "audit")
+_POINTS_BACK = ("it", "them", "they", "those", "these", "that", "ones", "one")
 _FRAMES = re.compile(r"\b(i|me|my|we|our|you|ask\w*|want\w*|need\w*|know|wonder\w*|curious|so)\b")
 _LEADS_IN = re.compile(
     r"\b(needs?|wants?|see|know|like|get|have|understand|"
@@ -38,9 +39,14 @@ class Framed(NamedTuple):
 
 
 def framings(words: list[Word]) -> Iterator[Framed]:
-    """The whole, and then with ever more left out. A name or a period in what is left out is kept."""
+    """The likeliest first: mostly the whole, then with ever more left out."""
     clauses = [list(clause) for _, clause in groupby(words, lambda word: word.clause)]
     asides = [clause for clause in clauses if _may_be_aside(clause)][:_MOST_ASIDES]
+    # What people say of themselves before a question is seldom part of it.
+    own = [clause for clause in asides if clause[0].text in ("i", "we", "my", "our")]
+    rest = [word for clause in clauses if clause not in own for word in clause]
+    if own and _ASKS.match(_text(rest)) and not any(word.text in _POINTS_BACK for word in rest):
+        yield _framed(rest, [word for clause in own for word in clause])
     for size in range(len(asides) + 1):
         for left_out in combinations(asides, size):
             kept = [clause for clause in clauses if clause not in left_out]
@@ -89,6 +95,7 @@ def _preambles(clause: list[Word]) -> Iterator[list[Word]]:
 
 
 def _framed(words: list[Word], aside: list[Word]) -> Framed:
+    """A name or a period in what is left out is kept, unless the question has its own."""
     has_period = any(word.period for word in words)
     has_place = any(word.names.keys() & PLACES for word in words)
     kept = []

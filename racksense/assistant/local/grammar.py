@@ -51,13 +51,18 @@ def is_modifier(roles: Roles, place: int) -> bool:
 def _only_seems_to_lead(word: Word, following: Word, place: int) -> bool:
     """As in "used by the GPUs", "how often do hosts" and "hosts whose GPUs"."""
     is_agent = following.text in _ARTICLES or (bool(following.names) and not following.is_ordinary)
-    return (word.text == "by" and is_agent) or word.marks("amount") or (word.text == "whose" and place > 0)
+    return (
+        (word.text == "by" and is_agent)
+        or word.marks("amount")
+        or word.text == "whose"
+        or (word.text == "what" and place > 0 and bool(following.names))
+    )
 
 
 def _is_passed_over(roles: Roles, place: int) -> bool:
     word = roles.words[place]
     if word.text == "of":  # "Which of the hosts"
         return roles.at(place - 1).marks(*_LEADS) or place - 1 in roles.used
-    if word.text in ("the", "our", "all", "a", "single", "its", "their", "own") or word.marks("distinct"):
+    if word.text in ("the", "our", "all", "single", "its", "their", "own") or word.marks("distinct"):
         return True
     return bool(place in roles.nouns or word.senses.topics) and not (word.is_plural or word.marks("filler"))

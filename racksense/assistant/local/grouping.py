@@ -56,7 +56,7 @@ class Grouping:
         is_suffixed = (after.text == "wise" and noun != "gpu") or (
             after.marks("breakdown") and not word.is_plural
         )
-        is_winner = (
+        is_winner = roles.at(place - 1).text != "any" and (
             after.text in ("with", "that", "having") and roles.marked("most", "least") and not self.groups
         )
 
@@ -72,6 +72,8 @@ class Grouping:
         elif lead == "most" and self.groups and word.is_plural and noun not in PERIODS:
             if not is_counted_anyway:  # "Which cluster has the most hosts with Xids?"
                 self._counted(place)
+        elif lead == "most" and self.groups and noun == "gpu" and self.groups[0] not in PERIODS:
+            self._bare.append(place)  # "Which host had the hottest GPU?"
         elif lead == "which" or (lead == "most" and not is_counted_anyway) or is_winner:
             self._group(noun)
         else:
@@ -104,7 +106,9 @@ class Grouping:
             for place in roles.marked(marker):
                 if marker == "when" and place == 0 and roles.at(1).text not in _AUXILIARIES:
                     continue  # "When it is congested, ..."
-                means_person = marker == "who" and choice != "host" and place - 1 not in roles.nouns
+                means_person = (
+                    roles.words[place].text == "who" and choice != "host" and place - 1 not in roles.nouns
+                )
                 asks = roles.opens_clause(place) or means_person
                 if (asks and choice is None) or (marker == "when" and not asks):
                     raise MisfitError.of(roles.words[place])
@@ -126,7 +130,10 @@ class Grouping:
         word, after = roles.words[places[0]], roles.at(places[0] + 1)
         nouns = {*self.groups, self.count, *(roles.nouns[place] for place in self._bare)}
         has_subject = bool(nouns - {None, self._counts})
-        if word.text in ("free", "free of") and not has_subject and not places[1:]:
+        is_yes_or_no = (
+            word.text in ("free", "free of") or "stock" in word.senses.topics and "part" in roles.filters
+        )
+        if is_yes_or_no and not has_subject and not places[1:]:
             return  # "Was it free of Xids?" is answered by their number.
         is_place = bool(after.names.keys() & {"host", "cluster", "rack"})
         leaves_out = is_place or after.text in ("in", "on", "from", "counting")
@@ -164,7 +171,9 @@ class Grouping:
         for dimension, wanted in roles.filters.items():
             names = sum(dimension in word.names for word in roles.words)
             values = sum(dimension in word.senses.values or bool(word.number) for word in roles.words)
-            is_compared = (roles.marked(*markers) or says_than) and names + values > 1
+            is_compared = (
+                roles.marked(*markers) or says_than or roles.marked("how_many")[1:]
+            ) and names + values > 1
             is_side_by_side = names > 1 and not (roles.measure.adds_up or roles.marked("total"))
             if wanted[1:] and (is_compared or is_side_by_side):
                 self._group(dimension)
@@ -194,6 +203,12 @@ class Grouping:
                 self.count = subject
             else:
                 self._group(subject)
+        elif roles.marked("rank", "compare") and (
+            nouns := [
+                roles.nouns[place] for place in self._bare if roles.nouns[place] not in (self._counts, "gpu")
+            ]
+        ):
+            self._group(nouns[0])  # "Rack power ranking"
         elif self._has_limit or roles.says("which"):
             raise MisfitError("Which what? Name it, such as hosts or clusters.")
 
@@ -202,7 +217,8 @@ class Grouping:
         roles, measure = self._roles, self._roles.measure
         noun, word = roles.nouns[place], roles.words[place]
         keys = {*self.groups, self.count, *roles.filters}
-        if noun in keys or noun == self._counts or word.marks("filler"):
+        is_idle = word.marks("filler") and (noun != "gpu" or noun in measure.dimensions)
+        if noun in keys or noun == self._counts or is_idle:
             return
         if noun in ("switch", "port") and measure.analyst == "fabric" and measure.sources[1:]:
             if not keys & {"switch", "port"}:  # Otherwise it would be the NICs' count.

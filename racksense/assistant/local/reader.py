@@ -100,7 +100,7 @@ class LocalReader:
 def _is_ours(words: list[Word], cosine: float, off_topic: float) -> bool:
     if any(word.names.keys() & PLACES or INCIDENT_ID.fullmatch(word.text) for word in words):
         return True
-    if any("why" in word.senses.topics for word in words) and any(
+    if any(word.senses.topics & {"why", "run", "slow"} for word in words) and any(
         word.text.isdigit() and word.text[3:] for word in words
     ):
         return True
@@ -151,10 +151,12 @@ class _Attempt:
         queries = []
         periods: list[Period | None] = [*self._periods] or [None]
         for period in periods:
-            fields = shape(self.roles(intent), self._site, period, self._previous if is_follow_up else None)
+            roles = self.roles(intent)
+            roles.has_context = bool(self._previous) and (is_follow_up or refers_back(self.words))
+            fields = shape(roles, self._site, period, self._previous if is_follow_up else None)
             if is_follow_up and len(fields) == 1:
                 raise MisfitError("What should I change?")
-            if self._previous and (is_follow_up or refers_back(self.words)):
+            if self._previous and roles.has_context:
                 fields = built_on(self._previous, fields)
             try:
                 queries.append(Query(**fields))

@@ -33,6 +33,7 @@ class Roles:
     nouns: dict[int, Dimension] = field(default_factory=dict)
     used: set[int] = field(default_factory=set)  # by a filter or a bound
     found: set[str] = field(default_factory=set)  # what an intent's needs are looked for in
+    has_context: bool = False  # It builds on an earlier question.
     misfits: list[Word] = field(default_factory=list)
 
     @property

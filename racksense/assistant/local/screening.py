@@ -17,8 +17,22 @@ _GENERAL = re.compile(
     r"what (does|do) .*\b(mean|do|indicate)$|how (does|do) .* work$|^(explain|describe|define) (what|how)\b"
     r"|^what (is|are) (?!the |our |my |in |on )([\w-]+ ?){1,3}$|\bwhat causes\b"
 )
-_BEFORE_AN_ORDER = ("", "please", "pls", "you", "and", "then", "now", "just", "kindly", "also")
-_OBJECTS = ("the", "a", "an", "all", "every", "it", "them", "that", "this", "my", "new")
+_BEFORE_AN_ORDER = ("", "please", "pls", "you", "and", "then", "now", "just", "kindly", "also", "mind")
+_OBJECTS = (
+    "the",
+    "a",
+    "an",
+    "all",
+    "every",
+    "it",
+    "them",
+    "that",
+    "this",
+    "my",
+    "new",
+    "everything",
+    "anything",
+)
 _BEFORE_A_NAME = (
     *("in", "on", "for", "by", "per", "from", "at", "of", "with", "to", "without", "during", "among"),
     *("the", "our", "a", "is", "are", "was", "were", "be"),
@@ -33,7 +47,7 @@ def is_order(words: list[Word]) -> bool:
         has_object = (
             after.text in _OBJECTS or after.number is not None or word.text.endswith((" a", " the", " all"))
         )
-        has_object &= not (word.text == "take" and after.text == "the")  # "Take the five that ..."
+        has_object &= not (word.text in ("take", "put") and after.text == "the")  # "Take the five that ..."
         has_object |= bool(
             after.names or after.senses.nouns or re.search(r"\d", after.text)
         ) and not after.marks("how_many", "filler")
@@ -108,15 +122,8 @@ class Guesser:
         is_named = before.text in _BEFORE_A_NAME or before.marks("which", "how_many", "by")
         if before.text in ("is", "are", "was", "were") and word.text.endswith("ing") and after is not NOTHING:
             has_subject, is_named = True, False
-        is_alone = NOTHING in (before, after) and not (
-            is_verb or (is_synonym and "filler" in nearest.markers)
-        )
-        if (
-            is_named
-            or is_alone
-            or (is_adjective and not (has_subject and is_verb))
-            or (is_labelled and not is_verb)
-        ):
+        is_idle = is_verb or (is_synonym and "filler" in nearest.markers)
+        if is_named or not is_idle or (is_adjective and not (has_subject and is_verb)):
             return word
         return replace(word, senses=Senses(markers={"filler"}))
 

@@ -40,7 +40,7 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
     else:
         span = (end or site.now) - (start or site.first)
         grouping = Grouping(roles, span, has_limit=limit is not None, is_follow_up=follows is not None)
-        _check_sense(roles, grouping, limit, is_follow_up=follows is not None)
+        _check_sense(roles, grouping, limit)
         # "And the lowest?" turns a ranking round.
         is_turned = bool(follows and follows.group_by and not grouping.groups)
         fields |= {"group_by": grouping.groups, "count": grouping.count, **roles.bounds}
@@ -58,7 +58,15 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
     says_now = any(roles.words[place].text != "now" or place > 1 for place in roles.marked("now"))
     if says_now and period is None:
         start = _now(roles, site).start
-    fields |= {"filters": roles.filters, "start": start, "end": end}
+    # To compare all that there are needs no filter.
+    filters = {
+        name: values
+        for name, values in roles.filters.items()
+        if not (
+            name in fields.get("group_by", ()) and values[1:] and {*values} == {*site.names.get(name, ())}
+        )
+    }
+    fields |= {"filters": filters, "start": start, "end": end}
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
@@ -87,13 +95,15 @@ def _limit(roles: Roles, site: Site) -> int | None:
 def _check_report(roles: Roles) -> None:
     for place, noun in roles.nouns.items():
         is_led = roles.at(place - 1).marks("by", "which", "how_many", "most")
-        if is_led and noun not in _NOUNS_OF_REPORTS[roles.intent.measure]:
+        if (
+            is_led or (noun == "incident" and roles.intent.measure == "supply_risk")
+        ) and noun not in _NOUNS_OF_REPORTS[roles.intent.measure]:
             raise MisfitError.of(roles.words[place])
     if roles.bounds or roles.marked("least"):
         raise MisfitError(f"I can't bound or rank {roles.measure.title}.")
 
 
-def _check_sense(roles: Roles, grouping: Grouping, limit: int | None, *, is_follow_up: bool) -> None:
+def _check_sense(roles: Roles, grouping: Grouping, limit: int | None) -> None:
     """What a query could be made of, though it would answer another question."""
     measure = roles.measure
     if measure.kind == "reading" and measure.unit != "%" and roles.marked("total"):
@@ -115,7 +125,7 @@ def _check_sense(roles: Roles, grouping: Grouping, limit: int | None, *, is_foll
         or grouping.groups
         or roles.marked("average", "usual", "max", "min", "most", "least")
     )
-    if roles.intent.measure in ("gpu_temperature", "humidity") and not (is_specific or is_follow_up):
+    if roles.intent.measure in ("gpu_temperature", "humidity") and not (is_specific or roles.has_context):
         raise MisfitError("Where? Name a cluster, a rack or a host.")
 
 

@@ -25,7 +25,7 @@ def subject_of(roles: Roles, bare: list[int], *, has_limit: bool) -> Dimension |
     ]
     plural = next((place for place in others if roles.words[place].is_plural), None)
     smallest = intent.counts or next((each for each in _SMALLEST_FIRST if each in measure.dimensions), None)
-    wants_number = bool(roles.marked("how_many", "any"))
+    wants_number = bool(roles.marked("how_many", "any")) and not roles.says("list them")
     says_each_of_them = any(roles.words[place].marks("compare") for place in roles.marked("by"))
 
     if plural is not None and (has_limit or says_each_of_them or _is_about(roles, plural)):
@@ -38,6 +38,13 @@ def subject_of(roles: Roles, bare: list[int], *, has_limit: bool) -> Dimension |
         roles.marked("commonest", "usual") and measure.adds_up and not wants_number
     ):
         return intent.kinds
+    if (
+        roles.words[0].text.startswith("what")
+        and roles.says("about")
+        and intent.kinds == "cause"
+        and not intent.group_by
+    ):
+        return intent.kinds  # "What were the tickets about?"
     if not wants_number and (listed := intent.group_by or _listed(roles, bare)):
         return listed
     return smallest if has_limit else None
@@ -45,6 +52,12 @@ def subject_of(roles: Roles, bare: list[int], *, has_limit: bool) -> Dimension |
 
 def _is_about(roles: Roles, place: int) -> bool:
     """As "hosts with Xids" is about hosts, where "Xids on our hosts" is not."""
+    if (
+        roles.nouns[place] in ("port", "breaker")
+        and roles.at(place + 1).text == "of"
+        and not roles.measure.adds_up
+    ):
+        return True
     if roles.bounds or roles.marked("rank", "compare") or roles.says("which"):
         return True
     opens = place == 0 or (place <= 3 and bool(roles.marked("list")))
@@ -65,7 +78,7 @@ def _listed(roles: Roles, bare: list[int]) -> Dimension | None:
 
 def _asks_for_kinds(roles: Roles) -> bool:
     kinds = roles.intent.kinds
-    topics = roles.intent.topics - {"rate"}
+    topics = roles.intent.topics - {"rate"} if roles.measure.adds_up else set()
     if roles.says("which") or any(
         roles.at(place + 1).senses.topics & topics for place in roles.marked("which")
     ):
@@ -75,4 +88,8 @@ def _asks_for_kinds(roles: Roles) -> bool:
     if roles.marked("list") and (kinds == "pattern" or kinds in roles.nouns.values()):
         return True
     first, second, third = (roles.at(place).text for place in range(3))
-    return first == "what" and (second != "is" or (kinds == "pattern" and third != "the"))
+    return (
+        roles.intent.counts is not None
+        and first == "what"
+        and (second != "is" or (kinds == "pattern" and third != "the"))
+    )

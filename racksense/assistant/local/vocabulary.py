@@ -50,6 +50,8 @@ class Vocabulary:
         for phrase, senses in self.exact.items():
             if senses == Senses(values=senses.values):  # "Resolved" is a state, and also speaks of resolving.
                 senses.topics = set(self._stemmed[stems(phrase)].topics)
+            elif senses == Senses(markers={"orders"}):  # "Rebooting" is an order only where one would stand.
+                senses.add(self._stemmed[stems(phrase)])
             elif phrase[0] in ("most", "least", "more") and senses.topics:
                 senses.markers.add(phrase[0])
             elif phrase[1:] == ("than",):  # "Hotter than" speaks of heat.
