@@ -9,6 +9,7 @@ from benchmarks.questions.marking import same_rows, unfounded_numbers
 from benchmarks.questions.site import FIRST, NOW, build, open_site
 from benchmarks.questions.suite import PARTS, Question, read_questions
 from racksense.assistant.answers import answer
+from racksense.assistant.local import LocalReader
 from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import DeclinedError, Query
 from racksense.errors import InputError
@@ -130,3 +131,9 @@ def test_the_site_is_not_built_over_other_data(tmp_path):
     (tmp_path / "history").mkdir()
     with pytest.raises(InputError, match="give an empty folder"):
         build(tmp_path)
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_the_local_reader_meets_the_targets(history, part):
+    marks = list(running.score(read_questions(PARTS[part]), LocalReader(None), *history))
+    assert [share.name for share in running.shares(marks) if share.misses_target] == []

@@ -98,7 +98,7 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
     cause = FAILED_JOBS.keys["cause"]
     causes = run(
         bind(
-            f"""SELECT {{month:String}} AS month_asked, {cause.sql} AS cause,
+            f"""SELECT {{month:String}} AS in_month, {cause.sql} AS cause,
                 countIf({month} = {{month:String}}) AS failed_jobs,
                 round((count() - failed_jobs) / {{others:UInt32}}, 1) AS usual
             FROM jobs AS source {cause.join} WHERE {where} AND failed

@@ -67,7 +67,7 @@ def sentence(checked: Checked, rows: list[Row], site: Site, *, is_cut: bool) -> 
     if query.limit and by:
         extreme = "lowest" if query.order == "lowest" else "highest"
         what = f"{what}, {extreme} by {by}"
-    elif by:
+    elif by and by != query.measure.removesuffix("s"):  # Incidents by incident are just a list.
         what = f"{what} by {by}"
 
     head = f"{what[0].upper()}{what[1:]} ({scope(checked, site)})"

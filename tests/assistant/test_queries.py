@@ -1,7 +1,9 @@
 """What the question suite's hourly samples can't show: uneven sampling, resets, gaps and time zones."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -178,3 +180,13 @@ def test_any_query_is_declined_or_runs_with_its_values_bound(history, fields):
         return
     assert "MARK" not in statement.sql
     assert len(select(*statement)) <= MAX_ROWS + 1
+
+
+def test_the_manual_lists_each_analysts_measures():
+    text = (Path(__file__).parents[2] / "docs/ask.md").read_text()
+    listed = {
+        name: analyst
+        for analyst, names in re.findall(r"^\| `(\w+)` \| (`.*) \|$", text, re.MULTILINE)
+        for name in re.findall(r"`(\w+)`", names)
+    }
+    assert listed == {name: measure.analyst for name, measure in MEASURES.items()}

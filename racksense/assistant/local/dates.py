@@ -40,6 +40,7 @@ _DATE = r"([0-3]?\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?:of )?(20\d\d))?"
 TO = r"(?: ?- ?| (?:to|and|through|thru|until|till) )(?:the )?"
 _EDGE = r"(?:(?:the )?(start|beginning|end) of )?"
+_NOT_EACH = r"(?<!each )(?<!per )(?<!by )(?<!every )"
 _SAT_OR_SUN = r"(?:sat|sun)(?= (?:night|morn|after|even))|(?<=on )s(?:at|un)"  # Both are words too.
 _WEEKDAY = rf"({'|'.join(_WEEKDAYS)}|mon|tues?|weds?|thu(?:rs?)?|fri|{_SAT_OR_SUN})"
 _ANY_DAY = rf"20\d\d-\d\d-\d\d|(?:the )?{_DATE}(?: (?:of )?{_MONTH})?|{_MONTH} {_DATE}"
@@ -132,7 +133,7 @@ class Calendar:
             ),
             (r"(?:this|current|(?<=of the )) ?(week|month|quarter|year)", lambda unit: self._whole(unit, 0)),
             (
-                r"(?<!each )(?<!per )(?<!by )(?<!every )(week|month|quarter|year)(?:[ -]to[ -]date| so far)|([wmqy])td",
+                rf"{_NOT_EACH}(week|month|quarter|year)(?:[ -]to[ -]date| so far)|([wmqy])td",
                 lambda a, b: self._whole(a or b, 0),
             ),
             (r"yesterday", lambda: Period(today - DAY, today)),

@@ -130,8 +130,8 @@ class Grouping:
         word, after = roles.words[places[0]], roles.at(places[0] + 1)
         nouns = {*self.groups, self.count, *(roles.nouns[place] for place in self._bare)}
         has_subject = bool(nouns - {None, self._counts})
-        is_yes_or_no = (
-            word.text in ("free", "free of") or "stock" in word.senses.topics and "part" in roles.filters
+        is_yes_or_no = word.text in ("free", "free of") or (
+            "stock" in word.senses.topics and "part" in roles.filters
         )
         if is_yes_or_no and not has_subject and not places[1:]:
             return  # "Was it free of Xids?" is answered by their number.
