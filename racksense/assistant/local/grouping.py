@@ -112,7 +112,8 @@ class Grouping:
                 asks = roles.opens_clause(place) or means_person
                 if (asks and choice is None) or (marker == "when" and not asks):
                     raise MisfitError.of(roles.words[place])
-                if asks and choice and not self.count and (marker == "when" or not self.groups):
+                is_counted = self.count or (marker == "who" and roles.marked("how_many"))
+                if asks and choice and not is_counted and (marker == "when" or not self.groups):
                     self._group(choice)
 
     def _take_trend(self, span: timedelta) -> None:
