@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import combinations, groupby, pairwise
 from typing import NamedTuple
 
-from racksense.assistant.local.words import Word
-from racksense.assistant.query import PLACES
+from racksense.assistant.local.words import NOTHING, Word
+from racksense.assistant.query import MAX_ROWS, PLACES
 
 _MOST_ASIDES = 4
 
@@ -99,10 +99,12 @@ def _framed(words: list[Word], aside: list[Word]) -> Framed:
     has_period = any(word.period for word in words)
     has_place = any(word.names.keys() & PLACES for word in words)
     kept = []
-    for before, word in pairwise([Word(""), *aside]):
+    for before, word in pairwise([NOTHING, *aside]):
         names = word.names.keys() - {"skill", "program", "part"}
         is_name = bool(names) and not (has_place and names & PLACES) and not word.senses.topics
-        is_id = not word.text.replace(" ", "").isalpha() and (not word.is_known or (word.number or 0) > 400)
+        is_id = not word.text.replace(" ", "").isalpha() and (
+            not word.is_known or (word.number or 0) > MAX_ROWS
+        )
         if is_name or is_id or (word.period and not has_period):
             kept += [before, word] if is_id and before.text == "job" else [word]
     return Framed(words + kept, [word for word in aside if word not in kept])

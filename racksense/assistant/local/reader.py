@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -50,7 +51,7 @@ class LocalReader:
         if is_order(words):
             raise DeclinedError("off_topic", "I only read the history, and can change nothing.")
         declines = []
-        for framed, _ in zip(framings(words), range(_MOST_FRAMINGS), strict=False):
+        for framed in islice(framings(words), _MOST_FRAMINGS):
             try:
                 return self._read(framed, site, previous)
             except DeclinedError as error:

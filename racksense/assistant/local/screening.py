@@ -18,21 +18,8 @@ _GENERAL = re.compile(
     r"|^what (is|are) (?!the |our |my |in |on )([\w-]+ ?){1,3}$|\bwhat causes\b"
 )
 _BEFORE_AN_ORDER = ("", "please", "pls", "you", "and", "then", "now", "just", "kindly", "also", "mind")
-_OBJECTS = (
-    "the",
-    "a",
-    "an",
-    "all",
-    "every",
-    "it",
-    "them",
-    "that",
-    "this",
-    "my",
-    "new",
-    "everything",
-    "anything",
-)
+_OBJECT = re.compile(r"the|an?|all|every|it|them|that|this|my|new|everything|anything")
+_SUBJECTS = ("we", "they", "been", "has", "have")
 _BEFORE_A_NAME = (
     *("in", "on", "for", "by", "per", "from", "at", "of", "with", "to", "without", "during", "among"),
     *("the", "our", "a", "is", "are", "was", "were", "be"),
@@ -44,17 +31,23 @@ def is_order(words: list[Word]) -> bool:
     for before, word, after in neighbours(words):
         if before.text not in _BEFORE_AN_ORDER or word.names:
             continue
-        has_object = (
-            after.text in _OBJECTS or after.number is not None or word.text.endswith((" a", " the", " all"))
-        )
-        has_object &= not (word.text in ("take", "put") and after.text == "the")  # "Take the five that ..."
-        has_object |= bool(
-            after.names or after.senses.nouns or re.search(r"\d", after.text)
-        ) and not after.marks("how_many", "filler")
         is_noun = before.text in ("and", "just") and word.senses.topics and not after.names
-        if word.marks("act") or (word.marks("orders") and has_object and not is_noun):
+        if word.marks("act") or (word.marks("orders") and _has_object(word, after) and not is_noun):
             return True
     return False
+
+
+def _has_object(verb: Word, after: Word) -> bool:
+    """As "reboot n01" has, where "reboot count" has not."""
+    if verb.text in ("take", "put") and after.text == "the":  # "Take the five that ..."
+        return False
+    is_thing = after.names or after.senses.nouns or re.search(r"\d", after.text)
+    is_led = (
+        _OBJECT.fullmatch(after.text)
+        or after.number is not None
+        or verb.text.endswith((" a", " the", " all"))
+    )
+    return bool(is_led or (is_thing and not after.marks("how_many", "filler")))
 
 
 def is_general(words: list[Word]) -> bool:
@@ -75,25 +68,17 @@ class Guesser:
         self._embedder = embedder
 
     def guessed(self, words: list[Word]) -> list[Word]:
-        has_do = any(word.text in ("did", "do", "does") for word in words)
-        has_logs = any("log" in word.senses.topics for word in words)
-        guesses = [
-            word if word.is_known else self._guess(before, word, after, has_do, has_logs)
-            for before, word, after in neighbours(words)
-        ]
-        return (
-            guesses
-            if sum(a is not b for a, b in zip(words, guesses, strict=True)) <= _MOST_GUESSES
-            else words
-        )
+        guesses = [self._guess(*around, words) for around in neighbours(words)]
+        return guesses if len({*guesses} - {*words}) <= _MOST_GUESSES else words
 
-    def _guess(self, before: Word, word: Word, after: Word, has_do: bool, has_logs: bool) -> Word:
-        is_logged = (
-            before.marks("mention")
-            or after.marks("mention")
-            or (has_logs and not word.text.endswith(("ed", "ing")))
-        )
-        if not word.text.isalpha() or is_logged or word.text.startswith(("un", "non")):
+    def _guess(self, before: Word, word: Word, after: Word, words: list[Word]) -> Word:
+        is_denial = word.text.startswith(("un", "non"))
+        if (
+            word.is_known
+            or is_denial
+            or not word.text.isalpha()
+            or _may_be_logged(before, word, after, words)
+        ):
             return word
         known, vectors = self._single_words
         cosines = vectors @ self._embedder.embed([word.text])[0]
@@ -102,28 +87,19 @@ class Guesser:
         if cosine >= _SAME_MEANING and nearest.markers & {"max", "min", "average"}:
             return replace(word, senses=Senses(markers=nearest.markers))
         if cosine >= _AKIN and not is_inflected and (nearest.markers - {"filler", "again"} or nearest.values):
-            return word
+            return word  # It may well matter, but how is not sure.
         is_labelled = bool(before.senses.nouns) and not (before.is_plural or is_inflected or word.is_plural)
         is_synonym = cosine >= _SAME_MEANING and not is_labelled
         if is_synonym and nearest.topics and not (nearest.markers or nearest.values):
             return replace(word, senses=Senses(topics=nearest.topics))
 
-        has_subject = bool(before.senses.nouns or before.names) or before.text in (
-            "we",
-            "they",
-            "been",
-            "has",
-            "have",
-        )
+        has_subject = bool(before.senses.nouns or before.names) or before.text in _SUBJECTS
+        has_do = any(each.text in ("did", "do", "does") for each in words)
         is_verb = is_inflected or (
             has_subject and (has_do or after.text == "the" or after.marks("most", "least"))
         )
-        is_adjective = bool(after.senses.nouns or after.senses.topics) and not after.marks("filler", "most")
-        is_named = before.text in _BEFORE_A_NAME or before.marks("which", "how_many", "by")
-        if before.text in ("is", "are", "was", "were") and word.text.endswith("ing") and after is not NOTHING:
-            has_subject, is_named = True, False
         is_idle = is_verb or (is_synonym and "filler" in nearest.markers)
-        if is_named or not is_idle or (is_adjective and not (has_subject and is_verb)):
+        if not is_idle or _may_narrow(before, word, after, is_predicate=has_subject and is_verb):
             return word
         return replace(word, senses=Senses(markers={"filler"}))
 
@@ -131,3 +107,21 @@ class Guesser:
     def _single_words(self) -> tuple[list[Senses], Vectors]:
         singles = {phrase[0]: senses for phrase, senses in vocabulary().exact.items() if len(phrase) == 1}
         return list(singles.values()), self._embedder.embed(list(singles))
+
+
+def _may_be_logged(before: Word, word: Word, after: Word, words: list[Word]) -> bool:
+    has_logs = any("log" in each.senses.topics for each in words)
+    return (
+        before.marks("mention")
+        or after.marks("mention")
+        or (has_logs and not word.text.endswith(("ed", "ing")))
+    )
+
+
+def _may_narrow(before: Word, word: Word, after: Word, *, is_predicate: bool) -> bool:
+    """Whether it stands where a name or an adjective would."""
+    if before.text in ("is", "are", "was", "were") and word.text.endswith("ing") and after is not NOTHING:
+        return False
+    is_adjective = bool(after.senses.nouns or after.senses.topics) and not after.marks("filler", "most")
+    is_named = before.text in _BEFORE_A_NAME or before.marks("which", "how_many", "by")
+    return is_named or (is_adjective and not is_predicate)

@@ -1,6 +1,6 @@
 """From the words' roles to the fields of a typed query."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from racksense.assistant.local.dates import Period
@@ -21,7 +21,7 @@ _SPEEDS = {
 }
 _NOUNS_OF_REPORTS = {
     "job_story": ("job", "incident", "cause", "state", "host", "effect", "user"),
-    "worst_month": ("job", "month", "cause"),
+    "worst_month": ("job", "month", "cause", "incident"),
     "supply_risk": ("part",),
 }
 
@@ -31,6 +31,7 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
     if roles.misfits:
         raise MisfitError.of(roles.misfits[0])
     start, end = period or (None, None)
+    span = (end or site.now) - (start or site.first)
     if roles.intent.measure == "gpu_clock":
         roles.words = [_SPEEDS.get(word.text, word) for word in roles.words]
     limit = _limit(roles, site)
@@ -38,7 +39,6 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
     if roles.measure.kind == "report":
         _check_report(roles)
     else:
-        span = (end or site.now) - (start or site.first)
         grouping = Grouping(roles, span, has_limit=limit is not None, is_follow_up=follows is not None)
         _check_sense(roles, grouping, limit)
         # "And the lowest?" turns a ranking round.
@@ -48,25 +48,17 @@ def shape(roles: Roles, site: Site, period: Period | None, follows: Query | None
             fields["above"] = 0.0  # Throttled at all
         fields |= {"statistic": _statistic(roles, grouping, limit, is_turned=is_turned)}
         fields |= {"order": _order(roles, grouping, limit, is_turned=is_turned)}
-    if (
-        roles.measure.sources[0].time is None
-        and start
-        and (limit or (end or site.now) - start > _DAY or (end and end < site.now))
-    ):
+    is_stretch = start and (limit or span > _DAY or (end and end < site.now))
+    if is_stretch and roles.measure.sources[0].time is None:
         raise MisfitError(f"I know {roles.measure.title} at one moment: now, or “at the end of” a day.")
     # In "now by host" it is no time.
     says_now = any(roles.words[place].text != "now" or place > 1 for place in roles.marked("now"))
     if says_now and period is None:
-        start = _now(roles, site).start
-    # To compare all that there are needs no filter.
-    filters = {
-        name: values
-        for name, values in roles.filters.items()
-        if not (
-            name in fields.get("group_by", ()) and values[1:] and {*values} == {*site.names.get(name, ())}
-        )
-    }
-    fields |= {"filters": filters, "start": start, "end": end}
+        start = _now(roles, site)
+    for name in fields.get("group_by", ()):  # To compare all that there are needs no filter.
+        if (wanted := roles.filters.get(name, []))[1:] and {*wanted} == {*site.names.get(name, ())}:
+            del roles.filters[name]
+    fields |= {"filters": roles.filters, "start": start, "end": end}
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
@@ -78,11 +70,8 @@ def _limit(roles: Roles, site: Site) -> int | None:
         noun = roles.nouns.get(place + 1)
         is_ranked = bool(roles.marked("most", "least", "rank", "more", "less"))
         is_length = roles.at(place + 1).senses.unit is not None and noun not in PERIODS
-        if (
-            noun
-            and roles.at(place - 1).text in ("our", "the", "all")
-            and word.number == len(site.names.get(noun, ()))
-        ):
+        is_all = noun is not None and word.number == len(site.names.get(noun, ()))
+        if is_all and roles.at(place - 1).text in ("our", "the", "all"):
             continue  # "Of our three clusters"
         if not is_ranked and roles.at(place - 1).text in ("own", "its", "the") and word.number == 2:
             continue  # "Its two NICs"
@@ -95,9 +84,7 @@ def _limit(roles: Roles, site: Site) -> int | None:
 def _check_report(roles: Roles) -> None:
     for place, noun in roles.nouns.items():
         is_led = roles.at(place - 1).marks("by", "which", "how_many", "most")
-        if (
-            is_led or (noun == "incident" and roles.intent.measure == "supply_risk")
-        ) and noun not in _NOUNS_OF_REPORTS[roles.intent.measure]:
+        if (is_led or noun == "incident") and noun not in _NOUNS_OF_REPORTS[roles.intent.measure]:
             raise MisfitError.of(roles.words[place])
     if roles.bounds or roles.marked("least"):
         raise MisfitError(f"I can't bound or rank {roles.measure.title}.")
@@ -146,19 +133,14 @@ def _statistic(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned
         return "min" if is_momentary else None
     is_single = measure.kind == "each" and grouping.groups[-1:] in (["job"], ["incident"])
     is_extreme = (
-        any(word.text == "reading" for word in roles.words)
-        or not grouping.groups
-        or is_single
-        or (grouping.is_table and not limit)
+        not grouping.groups or is_single or (grouping.is_table and not limit) or roles.says("reading")
     )
     if roles.marked("most"):
         return "max" if is_extreme or is_peaked else None
     if roles.marked("least"):
         return "min" if is_extreme else None
     # "How hot did it get?"
-    return (
-        "max" if is_peaked and roles.marked("become") and any(w.text == "how" for w in roles.words) else None
-    )
+    return "max" if is_peaked and roles.marked("become") and roles.says("how") else None
 
 
 def _order(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned: bool) -> str | None:
@@ -173,12 +155,13 @@ def _order(roles: Roles, grouping: Grouping, limit: int | None, *, is_turned: bo
     return "highest" if is_ranked and (is_turned or {*grouping.groups} & {*PERIODS}) else None
 
 
-def _now(roles: Roles, site: Site) -> Period:
+def _now(roles: Roles, site: Site) -> datetime | None:
+    """The start of the range, where "now" is one; it may be a state instead."""
     measure, source = roles.measure, roles.measure.sources[0]
     if source.device and measure.kind != "rise":
-        return Period(site.now - NOW, None)
+        return site.now - NOW
     if state := roles.intent.state_now:
         roles.filters.setdefault("state", [state])
     elif source.time and measure.kind != "report":
         raise MisfitError(f"Over what time should I count {measure.title}?")
-    return Period(None, None)
+    return None
