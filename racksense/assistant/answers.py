@@ -1,6 +1,6 @@
 """Running typed queries, and the answer that every way of asking gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -14,15 +14,26 @@ from racksense.assistant.query import (
     MAX_ROWS,
     PERIODS,
     DeclinedError,
+    Dimension,
     Outcome,
     Query,
 )
 from racksense.assistant.reports import REPORTS
 from racksense.assistant.site import Row, Select, Site
+from racksense.errors import RacksenseError
+from racksense.text.quoting import quoted
 
 MAX_QUERIES = 3
 
 _SHOWN_VALUES = 50
+# Names that are too many for the site's survey to list, each with its table and column.
+_LOOKED_UP: dict[Dimension, tuple[str, str]] = {
+    "job": ("jobs", "job"),
+    "incident": ("incident_revisions", "id"),
+    "pattern": ("log_patterns", "pattern"),
+}
+# ClickHouse's names for a statement that met its bounds. They reach us as text, perhaps over the socket.
+_TOO_MUCH = {"(TIMEOUT_EXCEEDED)": "time", "(MEMORY_LIMIT_EXCEEDED)": "memory"}
 
 
 class Reader(Protocol):
@@ -98,24 +109,43 @@ class _Inquiry:
     """One query's statements. It adds each, and its rows, to the answer's."""
 
     def __init__(self, checked: Checked, site: Site, select: Select, ran: list[Ran], rows: list[Row]) -> None:
-        self._checked, self._site, self._select, self._ran, self._rows = checked, site, select, ran, rows
+        self._checked, self._site, self._history, self._ran, self._rows = checked, site, select, ran, rows
 
     def tell(self) -> str:
         checked, site = self._checked, self._site
         if checked.measure.kind == "report":
             return REPORTS[checked.query.measure](checked, site, self._run)
+        self._require_names()
         rows = self._run(compile_query(checked, site))
         if not rows and not self._has_data():
             what = f"{checked.measure.title} ({wording.scope(checked, site)})"
             raise DeclinedError("no_data", f"The history has no data on {what}.")
         periods = [name for name in checked.query.group_by if name in PERIODS]
-        if (
-            periods and len(rows) > MAX_ROWS and not checked.query.order
-        ):  # Its start would pass for the trend.
+        # Its start would pass for the trend.
+        if periods and len(rows) > MAX_ROWS and not checked.query.order:
             raise DeclinedError(
                 "unanswerable", f"That is over {MAX_ROWS} rows by {periods[0]}. Narrow the range."
             )
         return wording.sentence(checked, rows[:MAX_ROWS], site, is_cut=len(rows) > MAX_ROWS)
+
+    def _require_names(self) -> None:
+        """A name that nothing has would give a confident zero."""
+        for dimension, (table, column) in _LOOKED_UP.items():
+            if names := self._checked.query.filters.get(dimension):
+                sql = f"""SELECT DISTINCT toString({column}) AS known FROM stored_{table}
+                    WHERE run = {{run:String}} AND {column} IN {{names:Array(String)}}"""
+                rows = self._select(sql, {"run": self._site.run, "names": names})
+                if unknown := sorted(set(names) - {row["known"] for row in rows}):
+                    raise DeclinedError("no_data", f"The history has no {dimension} {quoted(unknown[0])}.")
+
+    def _select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
+        try:
+            return self._history(sql, parameters)
+        except RacksenseError as error:
+            if lacking := next((what for name, what in _TOO_MUCH.items() if name in str(error)), None):
+                why = f"That takes more {lacking} than a question may. Ask about a shorter time."
+                raise DeclinedError("unanswerable", why) from None
+            raise
 
     def _has_data(self) -> bool:
         """No rows can mean that nothing met the bounds, or that nothing was measured."""

@@ -1,10 +1,11 @@
 """Whether a query can be answered at this site, and what exactly it then asks."""
 
 import difflib
+import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from racksense.assistant.measures import MEASURES, Measure
+from racksense.assistant.measures import CAUSES, MEASURES, Measure
 from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
 from racksense.assistant.site import IMPORTED, JOB_STATES, RACK_STATES, Site
 from racksense.assistant.sources import Source
@@ -14,11 +15,13 @@ from racksense.text.quoting import listed, quoted
 MAX_SAMPLES = 20_000_000
 # One that names no range goes back only as far as so many hourly rows.
 MAX_UNASKED_HOURS = 20_000_000
+# Counters and energy look so far before the range for each device's previous sample.
+LOOKBACK_HOURS = 3
 
 _HOUR = timedelta(hours=1)
 _SAMPLES_KEPT = timedelta(days=30)
 # The history is searched for these, since they are too many to list.
-_UNLISTED: tuple[Dimension, ...] = ("job", "code", "incident", "pattern", "text")
+_UNLISTED: tuple[Dimension, ...] = ("job", "incident", "pattern", "text")
 _STATES = {"incidents": ("open", "resolved"), "power": RACK_STATES}
 
 _ABSENT = {
@@ -30,6 +33,12 @@ _ABSENT = {
     "ticket_revisions": "no tickets",
     "rack_revisions": "no NVLink racks",
     "statuses": "no GPUs",
+}
+# Causes that show only in one kind of telemetry, and the tables that would have it.
+_SEEN_IN = {
+    **dict.fromkeys(CAUSES["fabric"], ("NICs or switches", {"nic_samples_1h", "port_samples_1h"})),
+    **dict.fromkeys(("breaker_trip", "breaker_overload"), ("breakers", {"bank_samples_1h"})),
+    **dict.fromkeys(("fan", "power_supply", "leak"), ("hosts' controllers", {"part_samples_1h"})),
 }
 
 
@@ -47,12 +56,7 @@ def check(query: Query, site: Site) -> Checked:
     if (measure := MEASURES.get(query.measure)) is None:
         raise DeclinedError("unanswerable", f"There is no measure {quoted(query.measure)}.")
     source = choose_source(query, measure)
-    if source.needs and source.needs not in site.tables:
-        raise DeclinedError("no_data", f"The history holds {_ABSENT[source.needs]}.")
-    if not (source.needs or source.device or site.first_of.keys() - IMPORTED) and site.first_of:
-        raise DeclinedError("no_data", "The history holds no telemetry.")
-    if "rack" in (*query.keys, *query.filters) and not site.names.get("rack"):
-        raise DeclinedError("no_data", "No inventory says which rack anything is in.")
+    _require_data(query, source, site)
 
     filters = {
         dimension: list(dict.fromkeys(_spelling(dimension, value, measure, site) for value in values))
@@ -84,12 +88,35 @@ def choose_source(query: Query, measure: Measure) -> Source:
     )
 
 
+def _require_data(query: Query, source: Source, site: Site) -> None:
+    """What nothing has looked for must not be counted as none."""
+    if source.needs and source.needs not in site.tables:
+        raise DeclinedError("no_data", f"The history holds {_ABSENT[source.needs]}.")
+    if not (source.needs or source.device or site.first_of.keys() - IMPORTED) and site.first_of:
+        raise DeclinedError("no_data", "The history holds no telemetry.")
+    if "rack" in (*query.keys, *query.filters) and not site.names.get("rack"):
+        raise DeclinedError("no_data", "No inventory says which rack anything is in.")
+    if "model" in query.keys and not site.names.get("model"):
+        raise DeclinedError("no_data", "No GPU has reported its model.")
+    causes = [cause.casefold() for cause in query.filters.get("cause", ())]
+    if causes and site.recorded.isdisjoint(causes) and set(causes) <= _SEEN_IN.keys():
+        devices, tables = zip(*(_SEEN_IN[cause] for cause in causes), strict=True)
+        if all(map(site.tables.isdisjoint, tables)):
+            raise DeclinedError(
+                "no_data", f"The history has no readings of {devices[0]}, so that could not have been seen."
+            )
+
+
 def states_of(measure: Measure) -> tuple[str, ...]:
     return _STATES.get(measure.analyst, JOB_STATES)
 
 
 def _spelling(dimension: Dimension, value: str, measure: Measure, site: Site) -> str:
     """A name that nothing has would give a confident zero."""
+    if dimension == "code":
+        if not (code := re.fullmatch(r"(?:xid ?)?0*([0-9]+)", value.casefold())):
+            raise DeclinedError("unanswerable", f"An Xid's code is a number, not {quoted(value)}.")
+        return code[1]
     if dimension in _UNLISTED:
         return value
     known = site.names.get(dimension, [])
@@ -112,16 +139,20 @@ def _range(query: Query, measure: Measure, source: Source, site: Site) -> tuple[
         raise DeclinedError("ambiguous", "The range ends before it starts.")
     if start and start >= site.now:
         raise DeclinedError(
-            "no_data", f"The history ends on {day_of(site.now, site)}, and I make no forecasts."
+            "no_data", f"The history ends on {minute_of(site.now, site)}, and I make no forecasts."
         )
+    is_sheet = source.time is None and "{end_ms" not in source.table
+    last = site.now if is_sheet or source.needs in IMPORTED else site.stopped or site.now
+    if start and start >= last:
+        raise DeclinedError("no_data", f"No telemetry has come since {minute_of(last, site)}.")
     first = site.first if measure.kind == "report" else site.first_in(source.needs)
     if end and end <= first:
         raise DeclinedError(
-            "no_data", f"The history of {measure.title} only begins on {day_of(first, site)}."
+            "no_data", f"The history of {measure.title} only begins on {minute_of(first, site)}."
         )
-    if source.time is None and "{end_ms" not in source.table and end and end < site.now:
+    if is_sheet and end and end < site.now:
         raise DeclinedError("unanswerable", f"Of {measure.title}, the history knows only the present.")
-    end = min(end or site.now, site.now)
+    end = min(end or last, last)
     if start is None and source.device:
         start = end - _HOUR * max(24, MAX_UNASKED_HOURS // _gpus(site))
     return max(start or first, first), end
@@ -129,16 +160,18 @@ def _range(query: Query, measure: Measure, source: Source, site: Site) -> tuple[
 
 def _with_grain(checked: Checked, site: Site) -> Checked:
     """Samples give exact edges and counters' first rises. Rollups are cheap, and are kept for longer."""
-    start, end, first = checked.start, checked.end, site.first_in(None)
+    start, end, first, last = checked.start, checked.end, site.first_in(None), site.stopped or site.now
     first_hour = start.replace(minute=0, second=0, microsecond=0)
     last_hour = (end - timedelta(microseconds=1)).replace(minute=0, second=0, microsecond=0) + _HOUR
-    is_whole_hours = (start in (first_hour, first)) and (end in (last_hour, site.now))
-    if is_whole_hours and checked.measure.kind not in ("rise", "energy") and not _splits_hours(site):
+    is_whole_hours = (start in (first_hour, first)) and (end in (last_hour, last))
+    looks_back = checked.measure.kind in ("rise", "energy")
+    if is_whole_hours and not looks_back and not _splits_hours(site):
         return checked._replace(hourly=True)
     age = datetime.now(UTC) - site.loaded if site.loaded else site.now - start
-    if age < _SAMPLES_KEPT and (end - start).total_seconds() / 10 * _gpus(site) <= MAX_SAMPLES:
+    read = end - max(start - looks_back * LOOKBACK_HOURS * _HOUR, first)
+    if age < _SAMPLES_KEPT and read.total_seconds() / 10 * _gpus(site) <= MAX_SAMPLES:
         return checked
-    return checked._replace(start=max(first_hour, first), end=min(last_hour, site.now), hourly=True)
+    return checked._replace(start=max(first_hour, first), end=min(last_hour, last), hourly=True)
 
 
 def _splits_hours(site: Site) -> bool:
@@ -149,5 +182,5 @@ def _gpus(site: Site) -> int:
     return max(len(site.slot_of), 8)
 
 
-def day_of(moment: datetime, site: Site) -> str:
-    return moment.astimezone(site.zone).date().isoformat()
+def minute_of(moment: datetime, site: Site) -> str:
+    return f"{moment.astimezone(site.zone):%Y-%m-%d %H:%M} {site.zone}"

@@ -8,7 +8,7 @@ from racksense.assistant import values, zeros
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, Dimension
 from racksense.assistant.site import Site
-from racksense.assistant.sources import END, IN_RUN, START, local_time
+from racksense.assistant.sources import END, IN_RUN, START, local_time, rack_of
 from racksense.times import to_ms
 
 # What a person wants to see of an incident or a job, beside its id.
@@ -101,7 +101,7 @@ def _grouped(checked: Checked, inner: list[str], details: dict[str, str]) -> str
     keys = [f"{_key(checked, name)} AS {key}" for key, name in zip(inner, query.keys, strict=True)]
     used = [source.keys[name] for name in (*query.keys, *query.filters) if name in source.keys]
     joins = "".join(dict.fromkeys(key.join for key in used))
-    where = [IN_RUN, source.where, *_within(checked), *conditions(checked), *(f"{k} != ''" for k in inner)]
+    where = [IN_RUN, source.where, *_within(checked), *conditions(checked), *_members(checked, inner)]
     rows = f"{values.table(checked)} AS source{joins} WHERE {' AND '.join(filter(None, where))}"
     by = f"GROUP BY {', '.join(inner)}" if inner else _some(checked)
     if measure.kind == "load":
@@ -141,6 +141,21 @@ def _key(checked: Checked, dimension: Dimension) -> str:
     if dimension in checked.query.filters:
         return f"toString(arrayJoin(arrayIntersect({key.sql}, {{only_{dimension}:Array(String)}})))"
     return f"toString(arrayJoin(arrayDistinct({key.sql})))"
+
+
+def _members(checked: Checked, inner: list[str]) -> Iterator[str]:
+    """Of an incident on many hosts, only n01's own GPUs belong under n01. So with the hosts of a rack."""
+    query, named = checked.query, dict(zip(checked.query.keys, inner, strict=True))
+    for dimension, key in named.items():
+        yield f"{key} != ''"
+        if dimension in PERIODS or not (host := checked.source.keys[dimension].host.replace("MEMBER", key)):
+            continue
+        around: dict[Dimension, str] = {"host": host, "rack": rack_of(host)}
+        for place, sql in around.items():
+            if place in named:
+                yield f"{sql} = {named[place]}"
+            elif place in query.filters:
+                yield f"{sql} IN {{only_{place}:Array(String)}}"
 
 
 def _within(checked: Checked) -> list[str]:

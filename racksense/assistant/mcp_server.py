@@ -112,7 +112,7 @@ def _tools() -> list[types.Tool]:
         _tool(
             "find_names",
             f"Up to {MAX_NAMES_LISTED} names of clusters, hosts, parts and the like, as filters spell them. "
-            "For jobs, incidents, codes, ports and patterns, group a query by them.",
+            "For jobs, incidents, codes and patterns, group a query by them.",
             Search.model_json_schema(),
             Names,
         ),
@@ -150,7 +150,8 @@ def _work(tool: str, arguments: dict[str, Any]) -> Callable[[Site, Select], Base
 
 def _describe(site: Site) -> Description:
     def has_data(measure: str) -> bool:
-        return any(each.needs in (None, *site.tables) for each in MEASURES[measure].sources)
+        tables = (f"{each.table}_1h" if each.device else each.needs for each in MEASURES[measure].sources)
+        return any(table in (None, *site.tables) for table in tables)
 
     return Description(
         run=site.run,

@@ -135,13 +135,13 @@ MEASURES: dict[str, Measure] = {
     "gpu_energy": Measure("gpus", "GPU energy", "power over time", (_GPUS,), "energy", "power_watts", "kWh"),
     "xids": _tally("gpus", "Xid errors", "of any class; `code` is the Xid's number", tables.XIDS),
     "correctable_errors": _gpu_errors(
-        "correctable ECC errors", "coalesce(ecc_sbe_aggregate{highest}, ecc_sbe_volatile{highest})"
+        "new correctable ECC errors", "coalesce(ecc_sbe_aggregate{highest}, ecc_sbe_volatile{highest})"
     ),
     "uncorrectable_errors": _gpu_errors(
-        "uncorrectable ECC errors", "coalesce(ecc_dbe_aggregate{highest}, ecc_dbe_volatile{highest})"
+        "new uncorrectable ECC errors", "coalesce(ecc_dbe_aggregate{highest}, ecc_dbe_volatile{highest})"
     ),
     "remapped_rows": _gpu_errors(
-        "remapped rows", "remapped_rows_correctable{highest};remapped_rows_uncorrectable{highest}"
+        "newly remapped rows", "remapped_rows_correctable{highest};remapped_rows_uncorrectable{highest}"
     ),
     "nvlink_errors": _gpu_errors("NVLink errors", "nvlink_errors{highest}"),
     "reboots": _tally("gpus", "reboots", "of hosts", tables.BOOTS),
@@ -209,12 +209,14 @@ MEASURES: dict[str, Measure] = {
         "min",
     ),
     "tickets": _tally("incidents", "tickets", "incidents that got one", tables.TICKETED_INCIDENTS),
-    "jobs": _tally(
+    "jobs": Measure(
         "jobs",
         "jobs",
         "those that ran in the range; by state or period, a job counts when it ended",
-        tables.JOBS,
-    )._replace(sources=(tables.JOBS_THAT_RAN, tables.JOBS)),
+        (tables.JOBS_THAT_RAN, tables.JOBS),
+        "tally",
+        "count()",
+    ),
     "failed_jobs": _tally(
         "jobs",
         "failed jobs",
@@ -230,11 +232,12 @@ MEASURES: dict[str, Measure] = {
         "100 * avg(failed)",
         "%",
     ),
-    "gpu_hours": _tally(
+    "gpu_hours": Measure(
         "jobs",
         "GPU-hours",
-        "allocated to the jobs that ended in the range",
-        tables.ENDED_JOBS,
+        "allocated to the jobs that ended in the range; a job's hosts share its own equally",
+        (tables.WHOLE_JOBS, tables.JOB_SHARES),
+        "tally",
         f"ifNull(sum(gpu_count * {_seconds('started', 'ended')}), 0) / 3600",
     ),
     "job_duration": _each(

@@ -8,7 +8,8 @@ from racksense.assistant.compiling import Statement, bind, conditions
 from racksense.assistant.query import MAX_ROWS, DeclinedError
 from racksense.assistant.site import Row, Site
 from racksense.assistant.sources import END, FAILED_JOBS, IN_RUN, JOBS_THAT_RAN, START, local_time
-from racksense.assistant.wording import SPOKEN_ROWS, name, number, period, scope
+from racksense.assistant.wording import SPOKEN_ROWS, name, number, partial_periods, period, scope
+from racksense.assistant.zeros import period_of
 
 Run = Callable[[Statement], list[Row]]
 
@@ -76,11 +77,11 @@ def _effect(row: Row) -> str:
 
 def worst_month(checked: Checked, site: Site, run: Run) -> str:
     first, last = (
-        moment.astimezone(site.zone).strftime("%Y-%m")
+        period_of("month", moment, site)
         for moment in (checked.start, checked.end - timedelta(milliseconds=1))
     )
     if first == last:  # One month is asked about, and all the others are what it is compared with.
-        checked = checked._replace(start=site.first, end=site.now)
+        checked = checked._replace(start=site.first_in("jobs"), end=site.now)
     month = "formatDateTime(ended, '%Y-%m', {zone:String})"
     where = " AND ".join([IN_RUN, f"ended >= {START} AND ended < {END}", *conditions(checked)])
     months = run(
@@ -95,6 +96,8 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
     if len(months) < 2 or not asked:
         raise DeclinedError("no_data", "The history has too few months of jobs to compare that.")
     chosen, worst = (max(rows, key=lambda row: row["value"]) for rows in (asked, months))
+    if not worst["value"]:
+        return f"No job failed ({scope(checked, site)})."
     cause = FAILED_JOBS.keys["cause"]
     causes = run(
         bind(
@@ -110,7 +113,9 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
         )
     )
     trend = "; ".join(f"{row['month']}: {number(row['value'])}" for row in months[-24:])
-    verdict = f"{worst['month']} had the most."
+    verdict = (
+        f"{' and '.join(row['month'] for row in months if row['value'] == worst['value'])} had the most."
+    )
     if chosen["value"] < worst["value"]:
         verdict = f"{chosen['month']} was not the worst: {verdict}"
     rises = [
@@ -124,7 +129,8 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
         if rises
         else f"In {chosen['month']} no cause rose above the other months' mean."
     )
-    return f"Failed jobs by month ({scope(checked, site)}): {trend}. {verdict} {why}"
+    told = f"Failed jobs by month ({scope(checked, site)}): {trend}. {verdict} {why}"
+    return " ".join([told, *partial_periods("month", checked, site)])
 
 
 def supply_risk(checked: Checked, site: Site, run: Run) -> str:
@@ -161,6 +167,8 @@ def supply_risk(checked: Checked, site: Site, run: Run) -> str:
         f"needed during its lead time of {number(top['lead_time_days'], 'days')}, and {number(top['stock'])} "
         "are in stock. Risk is need over stock."
     ]
+    if others and others[0]["value"] == top["value"]:
+        told.append(f"It is tied with {name(others[0]['part'])}.")
     if others:
         told.append(
             f"Next: {'; '.join(f'''{name(row['part'])}: {number(row['value'])}''' for row in others)}."

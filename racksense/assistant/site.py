@@ -19,6 +19,8 @@ Row: TypeAlias = dict[str, Any]
 Select: TypeAlias = Callable[[str, Mapping[str, object]], list[Row]]
 
 MAX_NAMES = 200_000
+# Without any sample for so long, a live run has stopped. The slowest sources report hourly.
+_STOPPED_AFTER = timedelta(minutes=65)
 
 JOB_STATES = (
     *("pending", "running", "completed", "failed", "cancelled", "timeout"),
@@ -26,6 +28,7 @@ JOB_STATES = (
 )
 RACK_STATES = ("whole", "degraded", "draining", "down", "unknown")
 
+# The dimensions whose values are racksense's words, where the others' are a site's names.
 FIXED_NAMES: dict[Dimension, tuple[str, ...]] = {
     "status": ("idle", "active", "warning", "critical", "agent_missing", "pending"),
     "severity": ("warning", "critical"),
@@ -46,6 +49,8 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
     "gpu_info": ("time", {"model": "model"}),
     "nic_info": ("time", {"nic": "concat(host, '/', nic)"}),
     "gpu_samples_1h": ("time", {}),
+    "host_samples_1h": ("time", {}),
+    "part_samples_1h": ("time", {}),
     "nic_samples_1h": ("time", {"cluster": "cluster", "host": "host"}),
     "port_samples_1h": ("time", {"switch": "switch", "port": "concat(switch, '/', port)"}),
     "pdu_samples_1h": ("time", {"pdu": "pdu"}),
@@ -71,6 +76,8 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
 }
 IMPORTED = {"jobs", "log_patterns", "replacements"}
 _IN_RUN = "WHERE run = {run:String}"
+_RECORDED = f"""SELECT DISTINCT toString(kind) AS name FROM stored_events {_IN_RUN}
+    UNION ALL SELECT DISTINCT toString(cause) AS name FROM stored_incident_revisions {_IN_RUN}"""
 
 
 @dataclass(frozen=True)
@@ -79,10 +86,13 @@ class Site:
     first: datetime
     now: datetime  # of a recording: its end
     loaded: datetime | None = None  # of a recording, from when its retention counts
+    stopped: datetime | None = None  # of a live run that no longer gets samples: its end
     zone: tzinfo = UTC
     names: Mapping[Dimension, list[str]] = field(default_factory=dict)
     tables: frozenset[str] = frozenset()
+    recorded: frozenset[str] = frozenset()  # the causes and the kinds of event that it has ever had
     first_of: Mapping[str, datetime] = field(default_factory=dict)  # by table
+    last_of: Mapping[str, datetime] = field(default_factory=dict)
     cluster_of: Mapping[str, str] = field(default_factory=dict)  # by host
     rack_of: Mapping[str, str] = field(default_factory=dict)  # by host, PDU, domain or rack
     slot_of: Mapping[str, str] = field(default_factory=dict)  # by UUID
@@ -120,11 +130,15 @@ def runs(select: Select) -> list[str]:
 def survey(select: Select, run: str, inventory: Inventory, now: datetime | None) -> Site:
     """`now` is None for a recording, whose present is its end."""
     spans = select(" UNION ALL ".join(map(_span, _TABLES)), {"run": run})
-    times = [_moment(row[end]) for row in spans for end in ("first_ms", "last_ms") if row[end]]
+    first_of, last_of = (_edges(select, run, spans, edge) for edge in ("first_ms", "last_ms"))
     loaded = None if now else max((_moment(row["loaded_ms"]) for row in spans), default=None)
-    if now is None:
-        now = max([*times, *_last_samples(select, run, spans)], default=datetime.now(UTC))
-        now = now.replace(microsecond=0) + timedelta(seconds=1)
+    end = _next_second(max(last_of.values(), default=datetime.now(UTC)))
+    watched = [last for table, last in last_of.items() if table not in IMPORTED]
+    is_sampled = any(table.endswith("_1h") for table in last_of)  # A kernel log alone can be quiet for weeks.
+    stopped = (
+        _next_second(max(watched)) if now and is_sampled and now - max(watched) > _STOPPED_AFTER else None
+    )
+    now = now or end
 
     gpus = select(
         f"""SELECT gpu, argMax({slot()}, time) AS name, argMax(host, time) AS its_host,
@@ -150,12 +164,15 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
     names["breaker"].update(inventory.hosts_on_feed)
     return Site(
         run=run,
-        first=min([*times, now]),
+        first=min([*first_of.values(), now]),
         now=now,
         loaded=loaded,
+        stopped=stopped,
         names={dimension: sorted(found - {""}) for dimension, found in names.items()},
         tables=frozenset(row["name"] for row in spans),
-        first_of={row["name"]: _moment(row["first_ms"]) for row in spans if row["first_ms"]},
+        recorded=frozenset(row["name"] for row in select(_RECORDED, {"run": run})),
+        first_of=first_of,
+        last_of=last_of,
         cluster_of=cluster_of,
         rack_of=rack_of,
         slot_of=slot_of,
@@ -169,17 +186,24 @@ def _span(table: str) -> str:
         toUnixTimestamp64Milli(max(loaded)) AS loaded_ms FROM stored_{table} {_IN_RUN} HAVING count() > 0"""
 
 
-def _last_samples(select: Select, run: str, spans: list[Row]) -> list[datetime]:
-    """A rollup knows only the hour."""
-    lasts = [
-        f"""SELECT toUnixTimestamp64Milli(max(time)) AS last_ms FROM stored_{row["name"].removesuffix("_1h")}
-        {_IN_RUN} AND time >= fromUnixTimestamp64Milli(toInt64({int(row["last_ms"])}))"""
-        for row in spans
-        if row["name"].endswith("_1h")
+def _edges(select: Select, run: str, spans: list[Row], edge: str) -> dict[str, datetime]:
+    """Each table's first or last moment. A rollup knows only the hour, so its samples are asked if kept."""
+    edges = {row["name"]: int(row[edge]) for row in spans if row[edge]}
+    exact = [
+        f"""SELECT '{table}' AS name, toUnixTimestamp64Milli(min(time)) AS first_ms,
+            toUnixTimestamp64Milli(max(time)) AS last_ms FROM stored_{table.removesuffix("_1h")} {_IN_RUN}
+            AND time >= toDateTime({hour_ms // 1000}) AND time < toDateTime({hour_ms // 1000 + 3600})
+        HAVING count() > 0"""
+        for table, hour_ms in edges.items()
+        if table.endswith("_1h")
     ]
-    return (
-        [_moment(row["last_ms"]) for row in select(" UNION ALL ".join(lasts), {"run": run})] if lasts else []
-    )
+    if exact:
+        edges |= {row["name"]: row[edge] for row in select(" UNION ALL ".join(exact), {"run": run})}
+    return {table: _moment(time_ms) for table, time_ms in edges.items()}
+
+
+def _next_second(moment: datetime) -> datetime:
+    return moment.replace(microsecond=0) + timedelta(seconds=1)
 
 
 def _names() -> str:

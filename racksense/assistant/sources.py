@@ -13,6 +13,7 @@ class Key(NamedTuple):
     sql: str
     many: bool = False  # it is an array, and a row belongs to each of its members
     join: str = ""
+    host: str = ""  # of many places: the host of one of them, which is written MEMBER
 
 
 class Source(NamedTuple):
@@ -30,20 +31,20 @@ def _plain(*names: Dimension) -> dict[Dimension, Key]:
     return {name: Key(f"`{name}`") for name in names}
 
 
-def _rack(name: str) -> str:
+def rack_of(name: str) -> str:
     return f"transform(toString({name}), {{racked:Array(String)}}, {{racks:Array(String)}}, '')"
 
 
 def _on_host(host: str = "host") -> dict[Dimension, Key]:
-    return {"cluster": Key("cluster"), "host": Key(host), "rack": Key(_rack(host))}
+    return {"cluster": Key("cluster"), "host": Key(host), "rack": Key(rack_of(host))}
 
 
 def _on_hosts(hosts: str, *others: str) -> dict[Dimension, Key]:
     places = f"arrayConcat({hosts}, [{', '.join(others)}])" if others else hosts
     return {
         "cluster": Key("cluster"),
-        "host": Key(hosts, many=True),
-        "rack": Key(f"arrayMap(name -> {_rack('name')}, {places})", many=True),
+        "host": Key(hosts, many=True, host="MEMBER"),
+        "rack": Key(f"arrayMap(name -> {rack_of('name')}, {places})", many=True),
     }
 
 
@@ -65,7 +66,7 @@ def _of_gpu(column: str, table: str) -> str:
 
 _MODEL = Key("known_model", join=_of_gpu("model", "gpu_info"))
 _GPU: dict[Dimension, Key] = {**_on_host(), "gpu": Key(slot()), "model": _MODEL}
-_PDU: dict[Dimension, Key] = {**_plain("cluster", "pdu"), "rack": Key(_rack("pdu"))}
+_PDU: dict[Dimension, Key] = {**_plain("cluster", "pdu"), "rack": Key(rack_of("pdu"))}
 
 GPU_SAMPLES = Source("gpu_samples", _GPU, device="host, gpu")
 HOST_SAMPLES = Source("host_samples", _on_host(), device="host")
@@ -117,12 +118,13 @@ def _culprit(*kinds: str, whole: bool = False) -> Key:
     return Key(f"if(splitByChar('/', culprit)[1] IN {list(kinds)}, {name}, '')")
 
 
+_ITS_GPUS = f"arrayMap(one -> {slot('one.host', 'one.`index`', 'one.id')}, gpus)"
 INCIDENTS = Source(
     "incidents",
     {
         **_on_hosts("arrayPushBack(gpus.host, ifNull(host, ''))", "splitByChar('/', culprit)[2]"),
         **_plain("cause", "severity", "priority"),
-        "gpu": Key(f"arrayMap(one -> {slot('one.host', 'one.`index`', 'one.id')}, gpus)", many=True),
+        "gpu": Key(_ITS_GPUS, many=True, host=f"gpus.host[indexOf({_ITS_GPUS}, MEMBER)]"),
         "nic": _culprit("nic", whole=True),
         "switch": _culprit("leaf", "spine"),
         "pdu": _culprit("pdu", "breaker"),
@@ -151,15 +153,22 @@ _JOB_CAUSE = Key(
         FROM incident_jobs WHERE run = {run:String} AND effect = 'failed' GROUP BY ALL) AS causes
         ON cluster = its_cluster AND job = its_job AND submitted = its_submission""",
 )
-JOBS = Source("jobs", _JOB, time=_JOB_TIME, dated="ended", needs="jobs")
+JOBS = Source("jobs", _JOB, time=_JOB_TIME, dated="ended, or else begun,", needs="jobs")
 JOBS_THAT_RAN = JOBS._replace(
     keys={name: key for name, key in _JOB.items() if name != "state"},
     dated="running",
     during=f"ifNull(started, submitted) < {END} AND (ended IS NULL OR ended >= {START})",
 )
 STARTED_JOBS = JOBS._replace(time="assumeNotNull(started)", dated="started", where="started IS NOT NULL")
-ENDED_JOBS = JOBS._replace(where="started IS NOT NULL AND ended IS NOT NULL")
-FAILED_JOBS = JOBS._replace(keys={**_JOB, "cause": _JOB_CAUSE}, where="failed")
+ENDED_JOBS = JOBS._replace(dated="ended", where="started IS NOT NULL AND ended IS NOT NULL")
+WHOLE_JOBS = ENDED_JOBS._replace(keys={name: key for name, key in _JOB.items() if not key.many})
+# sacct does not say how a job's GPUs were spread, so each of its hosts gets an equal share.
+JOB_SHARES = ENDED_JOBS._replace(
+    table="""(SELECT * EXCEPT gpu_count, jobs.gpu_count / length(hosts) AS gpu_count, arrayJoin(hosts) AS host
+        FROM jobs)""",
+    keys={**_JOB, **_on_host()},
+)
+FAILED_JOBS = JOBS._replace(keys={**_JOB, "cause": _JOB_CAUSE}, dated="ended", where="failed")
 JOBS_IN_INCIDENTS = Source(
     "incident_jobs",
     _plain("cluster", "job", "cause", "effect"),

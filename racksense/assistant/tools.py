@@ -12,9 +12,6 @@ from racksense.text.quoting import quoted
 
 Schema: TypeAlias = dict[str, Any]
 
-# The dimensions whose values are racksense's words, where the others' are a site's names.
-VOCABULARY = FIXED_NAMES
-
 _PROBLEMS_NAMED = 3
 _SPELLINGS: dict[Dimension, str] = {
     "gpu": "HOST/INDEX, or a UUID",
@@ -86,7 +83,7 @@ def problems(error: ValidationError) -> str:
 
 
 def _filter(dimension: Dimension, analyst: Analyst) -> Schema:
-    words = VOCABULARY.get(dimension)
+    words = FIXED_NAMES.get(dimension)
     if dimension == "state":
         racks = RACK_STATES if analyst == "power" else ()
         words = ("open", "resolved", *racks) if analyst in CAUSES else JOB_STATES

@@ -1,6 +1,6 @@
 """The SQL that makes a measure's value of rows, whether they are samples or their hourly rollups."""
 
-from racksense.assistant.checking import Checked
+from racksense.assistant.checking import LOOKBACK_HOURS, Checked
 from racksense.assistant.sources import END, IN_RUN, START
 
 FUNCTIONS = {"average": "avg", "max": "max", "min": "min"}
@@ -10,27 +10,35 @@ _LONGEST_GAP_MS = "greatest(3 * ifNull(interval_ms, 1200000), 60000)"
 
 
 def table(checked: Checked) -> str:
-    """For counters and energy, each row gets `added`: what came since the last, even before the range."""
+    """For counters and energy, each row gets `added`: what came since the last, even before the range.
+
+    A device's first row gets null, so that one sample alone is no data.
+    """
     measure, source = checked.measure, checked.source
     name = f"{source.table}_1h" if checked.hourly else source.table
     if measure.kind == "rise":
         columns = _columns(measure.sql, checked).split(";")
         # After a reset, a counter's value is only a baseline.
-        added = " + ".join(
+        rises = " + ".join(
             f"if({column} > (anyLast({column}) OVER earlier AS c{n}), {column} - c{n}, 0)"
             for n, column in enumerate(columns)
         )
+        added = f"if(count() OVER earlier > 0, {rises}, NULL)"
     elif measure.kind == "energy" and checked.hourly:
-        return f"(SELECT *, {measure.sql}_avg / 1000 AS added FROM {name} WHERE {measure.sql}_count > 0)"
+        # The history's first hour and the present one are not whole.
+        seconds = f"dateDiff('second', greatest(time, {START}), least(time + INTERVAL 1 HOUR, {END}))"
+        return f"""(SELECT *, {measure.sql}_avg * {seconds} / 3.6e6 AS added FROM {name}
+            WHERE {measure.sql}_count > 0)"""
     elif measure.kind == "energy":
         columns = [measure.sql]
         gap = "dateDiff('millisecond', anyLast(toNullable(time)) OVER earlier, time)"
-        added = f"if(({gap} AS gap_ms) <= {_LONGEST_GAP_MS}, {measure.sql} * gap_ms / 3.6e9, 0)"
+        added = f"if(({gap} AS gap_ms) <= {_LONGEST_GAP_MS}, {measure.sql} * gap_ms / 3.6e9, NULL)"
     else:
         return name
     known = " OR ".join(f"{column} IS NOT NULL" for column in columns)
     return f"""(SELECT *, {added} AS added FROM {name}
-        WHERE {IN_RUN} AND time >= {START} - INTERVAL 3 HOUR AND time < {END} AND ({known})
+        WHERE {IN_RUN} AND time >= {START} - INTERVAL {LOOKBACK_HOURS} HOUR AND time < {END}
+            AND ({known})
         WINDOW earlier AS (PARTITION BY {source.device} ORDER BY time
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))"""
 

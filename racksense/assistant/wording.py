@@ -1,22 +1,22 @@
 """Rows as sentences. Nothing here computes a number: each is a row's, or the query's own."""
 
+from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import PERIODS, Dimension
-from racksense.assistant.site import Row, Site
+from racksense.assistant.site import IMPORTED, Row, Site
+from racksense.assistant.zeros import period_of
 
 SPOKEN_ROWS = 8
 
 _PLURALS = {
-    "gpu": "GPUs",
-    "nic": "NICs",
-    "pdu": "PDUs",
     "switch": "switches",
     "status": "statuses",
     "severity": "severities",
     "priority": "priorities",
 }
+_EVENTS = {"xids": "xid", "reboots": "boot"}
 _STATISTICS = {"average": "average ", "max": "peak ", "min": "lowest ", None: ""}
 
 
@@ -36,8 +36,8 @@ def scope(checked: Checked, site: Site) -> str:
     filters = [
         f"{dimension} {' or '.join(map(name, values))}" for dimension, values in checked.query.filters.items()
     ]
-    is_narrowed = checked.query.start or checked.query.end
-    dated = f"{checked.source.dated} " if checked.source.dated and is_narrowed else ""
+    time_matters = checked.query.start or checked.query.end or set(PERIODS) & set(checked.query.keys)
+    dated = f"{checked.source.dated} " if checked.source.dated and time_matters else ""
     return "".join(f"{each}, " for each in filters) + dated + period(checked, site)
 
 
@@ -52,6 +52,17 @@ def period(checked: Checked, site: Site) -> str:
 
 
 def sentence(checked: Checked, rows: list[Row], site: Site, *, is_cut: bool) -> str:
+    what = _subject(checked, rows)
+    told = [f"{what[0].upper()}{what[1:]} ({scope(checked, site)}): {_findings(checked, rows)}."]
+    if len(rows) > SPOKEN_ROWS:
+        is_tied = not _is_trend(checked) and rows[SPOKEN_ROWS]["value"] == rows[0]["value"]
+        told.append("The rows have more that are tied with these." if is_tied else "The rows have more.")
+    if is_cut:
+        told.append("They too are cut short; narrow the question to see the rest.")
+    return " ".join([*told, *_caveats(checked, site)])
+
+
+def _subject(checked: Checked, rows: list[Row]) -> str:
     query, measure = checked.query, checked.measure
     what = f"{_STATISTICS[query.statistic]}{measure.title}"
     if rows and "warning_celsius" in rows[0]:
@@ -59,36 +70,73 @@ def sentence(checked: Checked, rows: list[Row], site: Site, *, is_cut: bool) -> 
     bounds = " and ".join(
         f"{word.replace('_', ' ')} {number(value, measure.unit)}" for word, value in query.bounds.items()
     )
-    by = " and ".join(query.group_by)
+    is_none = measure.adds_up and query.bounds == {"at_most": 0}
+    what = f"no {what}" if is_none else f"{what} {bounds}".rstrip()
+    by = " and ".join(map(_singular, query.group_by))
     if query.count:
-        what = f"number of {_plural(query.count)} with {what} {bounds}".rstrip()
-    elif bounds:
-        what = f"{what} {bounds}"
+        what = f"number of {_plural(query.count)} with {what}"
     if query.limit and by:
         extreme = "lowest" if query.order == "lowest" else "highest"
         what = f"{what}, {extreme} by {by}"
-    elif by and by != query.measure.removesuffix("s"):  # Incidents by incident are just a list.
+    elif is_none and by and not query.count:
+        what = f"{' and '.join(map(_plural, query.group_by))} with {what}"
+    elif by and by.lower() != query.measure.removesuffix("s"):  # Incidents by incident are just a list.
         what = f"{what} by {by}"
+    return what
 
-    head = f"{what[0].upper()}{what[1:]} ({scope(checked, site)})"
-    unit = "" if query.count else measure.unit
+
+def _findings(checked: Checked, rows: list[Row]) -> str:
+    query = checked.query
+    unit = "" if query.count else checked.measure.unit
     if not rows:
-        return f"{head}: none."
-    if not by:
-        return f"{head}: {number(rows[0]['value'], unit)}."
-    if len(rows) > SPOKEN_ROWS and query.group_by[0] in PERIODS and not query.order:
-        low, high = (extreme(rows, key=lambda row: row["value"]) for extreme in (min, max))
-        marks = {"first": rows[0], "last": rows[-1], "highest": high, "lowest": low}
-        spoken = [f"{mark}, {_item(checked, row, unit)}" for mark, row in marks.items()]
-    else:
-        spoken = [_item(checked, row, unit) for row in rows[:SPOKEN_ROWS]]
-    more = " The rows have more." if len(rows) > SPOKEN_ROWS else ""
-    cut = " They too are cut short; narrow the question to see the rest." if is_cut else ""
-    return f"{head}: {'; '.join(spoken)}.{more}{cut}"
+        return "none"
+    if not query.group_by:
+        return number(rows[0]["value"], unit)
+    if len(rows) <= SPOKEN_ROWS or not _is_trend(checked):
+        return "; ".join(_item(checked, row, unit) for row in rows[:SPOKEN_ROWS])
+    low, high = (extreme(rows, key=lambda row: row["value"]) for extreme in (min, max))
+    marks = {"first": rows[0], "last": rows[-1], "highest": high, "lowest": low}
+    if query.keys[1:]:  # Periods with nothing have no row, so only the highest is known.
+        marks = {"highest": high}
+    return "; ".join(f"{mark}, {_item(checked, row, unit)}" for mark, row in marks.items())
+
+
+def _is_trend(checked: Checked) -> bool:
+    return not (checked.query.order or set(PERIODS).isdisjoint(checked.query.group_by))
+
+
+def _caveats(checked: Checked, site: Site) -> Iterator[str]:
+    """What would make a true figure mislead."""
+    query = checked.query
+    if query.measure in _EVENTS and _EVENTS[query.measure] not in site.recorded:
+        yield f"No {checked.measure.title} have ever been recorded here, so perhaps nothing reports them."
+    if site.stopped and checked.end == site.stopped:
+        yield "No telemetry has come since."
+    if (table := checked.source.needs) in IMPORTED and site.last_of.get(table, site.now) < checked.start:
+        yield "The latest record of these is from before that time, so perhaps none has been imported since."
+    if checked.measure.kind == "energy" and checked.hourly:
+        yield "This is from hourly means: a device that reported for part of an hour counts for all of it."
+    if checked.measure.adds_up:
+        for period in (name for name in query.group_by if name in PERIODS):
+            yield from partial_periods(period, checked, site)
+
+
+def partial_periods(period: Dimension, checked: Checked, site: Site) -> Iterator[str]:
+    """A total over part of a month would pass for a fall."""
+    instant = timedelta(microseconds=1)
+    before, first, last, after = (
+        period_of(period, moment, site)
+        for moment in (checked.start - instant, checked.start, checked.end - instant, checked.end)
+    )
+    if parts := sorted({first, last} & {before, after}):
+        which = (
+            "one" if first == last else " and ".join("first" if each == first else "last" for each in parts)
+        )
+        yield f"The range covers only part of its {which} {period}."
 
 
 def _item(checked: Checked, row: Row, unit: str) -> str:
-    label = ", ".join(name(row[dimension]) for dimension in checked.query.group_by)
+    label = ", ".join(row[key] if key in PERIODS else name(row[key]) for key in checked.query.group_by)
     if "summary" in row:
         label = f"{name(row['summary'])} ({row['began']}, {row['state']})"
     elif "name" in row:
@@ -98,8 +146,12 @@ def _item(checked: Checked, row: Row, unit: str) -> str:
     return label if is_list and row["value"] == 1 else f"{label}: {number(row['value'], unit)}"
 
 
+def _singular(dimension: Dimension) -> str:
+    return dimension.upper() if dimension in ("gpu", "nic", "pdu") else dimension
+
+
 def _plural(dimension: Dimension) -> str:
-    return _PLURALS.get(dimension, f"{dimension}s")
+    return _PLURALS.get(dimension, f"{_singular(dimension)}s")
 
 
 def _minute(moment: datetime) -> str:

@@ -1,6 +1,6 @@
 """The groups that must show though they have no rows: whoever has the fewest may have none at all."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import MAX_ROWS, PERIOD_LABELS, PERIODS, DeclinedError, Dimension, Query
@@ -52,8 +52,11 @@ def _periods(period: Dimension, checked: Checked, site: Site) -> list[str]:
     steps = (last - checked.start) // step + 1
     if steps > _MOST_PERIODS:
         raise DeclinedError("unanswerable", f"That is too long a time to go through by {period}.")
-    moments = (
-        moment.astimezone(site.zone) for moment in (*(checked.start + n * step for n in range(steps)), last)
-    )
-    starts = (moment - timedelta(days=moment.weekday() * (period == "week")) for moment in moments)
-    return sorted({start.strftime(PERIOD_LABELS[period]) for start in starts})
+    moments = [*(checked.start + n * step for n in range(steps)), last]
+    return sorted({period_of(period, moment, site) for moment in moments})
+
+
+def period_of(period: Dimension, moment: datetime, site: Site) -> str:
+    """As the rows name it."""
+    local = moment.astimezone(site.zone)
+    return (local - timedelta(days=local.weekday() * (period == "week"))).strftime(PERIOD_LABELS[period])

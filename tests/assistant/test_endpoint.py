@@ -19,8 +19,8 @@ from racksense.assistant.endpoint.grounding import grounded, require_whole
 from racksense.assistant.endpoint.reader import ATTEMPTS, NONSENSE
 from racksense.assistant.measures import ANALYSTS
 from racksense.assistant.query import DeclinedError, Query
-from racksense.assistant.site import Site
-from racksense.assistant.tools import VOCABULARY, ArgumentsError, filled, query_schema
+from racksense.assistant.site import FIXED_NAMES, Site
+from racksense.assistant.tools import ArgumentsError, filled, query_schema
 from racksense.config.assistant import EndpointConfig, ModelRole
 from tests.assistant.chat_server import call, chat_server, query, reply, route
 
@@ -28,7 +28,7 @@ SITE = Site(
     run="r",
     first=datetime(2026, 1, 1, tzinfo=UTC),
     now=datetime(2026, 6, 17, 14, tzinfo=UTC),
-    names={dimension: list(words) for dimension, words in VOCABULARY.items()}
+    names={dimension: list(words) for dimension, words in FIXED_NAMES.items()}
     | {"cluster": ["atlas"], "host": ["n01", "n02"], "gpu": ["n01/3"], "user": ["most"]}
     | {"model": ["NVIDIA H100 80GB", "NVIDIA GB200"], "part": ["fan module", "power supply"]},
     tables=frozenset({"replacements"}),

@@ -16,11 +16,13 @@ from racksense.assistant.checking import check
 from racksense.assistant.compiling import compile_query
 from racksense.assistant.measures import CAUSES, MEASURES
 from racksense.assistant.query import MAX_ROWS, DeclinedError, Query
-from racksense.assistant.site import runs
+from racksense.assistant.site import runs, survey
 from racksense.cli import main
 from racksense.config import Config
+from racksense.inventory import EMPTY
 from racksense.processors.correlating import causes
 from racksense.roles.asking import open_history
+from racksense.sinks.history import store
 
 START = datetime(2026, 3, 1, 22, tzinfo=UTC)
 
@@ -127,6 +129,21 @@ def test_a_day_is_the_askers(history):
         ({"measure": "xids", "end": START}, "no_data", "only begins on 2026-03-01"),
         ({"measure": "xids", "start": START + timedelta(days=1)}, "no_data", "no forecasts"),
         ({"measure": "failed_jobs"}, "no_data", "holds no jobs"),
+        ({"measure": "xids", "group_by": ["model"]}, "no_data", "No GPU has reported its model"),
+        ({"measure": "xids", "filters": {"code": ["fatal"]}}, "unanswerable", "code is a number"),
+        (
+            {"measure": "incidents", "filters": {"cause": ["fan"]}},
+            "no_data",
+            "no readings of hosts' controllers",
+        ),
+        ({"measure": "incidents", "filters": {"cause": ["link"]}}, "no_data", "no readings of NICs"),
+        ({"measure": "incidents", "filters": {"incident": ["rs-1"]}}, "no_data", "no incident 'rs-1'"),
+        ({"measure": "gpu_energy", "end": START + timedelta(seconds=30)}, "no_data", "no data on GPU energy"),
+        (
+            {"measure": "correctable_errors", "end": START + timedelta(seconds=30)},
+            "no_data",
+            "no data on new",
+        ),
         ({"measure": "drops"}, "no_data", "no data on dropped packets"),
         ({"measure": "gpu_clock", "count": "gpu", "above": 1}, "no_data", "no data on GPU SM clock"),
         ({"measure": "gpu_temperature", "count": "gpu"}, "ambiguous", "Above or below what"),
@@ -136,6 +153,50 @@ def test_what_was_never_measured_is_not_answered_with_zero(history, query, outco
     found = answer([Query(**query)], *history)
     assert (found.refused, found.outcome) == (True, outcome)
     assert words in found.answer
+
+
+def test_a_count_of_what_was_never_recorded_says_so(history):
+    assert "perhaps nothing reports them" in answer([Query(measure="xids")], *history).answer
+
+
+def test_energy_from_rollups_counts_only_as_much_of_an_hour_as_the_history_has(history):
+    site, select = history
+    old = replace(site, loaded=site.loaded - timedelta(days=40))
+    found = answer([Query(measure="gpu_energy")], old, select)
+    assert found.rows == [{"value": pytest.approx(0.6 * 110 / 60, abs=0.005)}]
+    assert "from hourly means" in found.answer
+
+
+def test_a_large_fleets_counters_come_from_rollups_where_looking_back_would_read_too_much(history):
+    site = replace(history[0], slot_of=dict.fromkeys(map(str, range(100_000)), ""))
+    start = site.now - timedelta(minutes=5)
+    assert not check(Query(measure="gpu_temperature", start=start), site).hourly
+    assert check(Query(measure="correctable_errors", start=start), site).hourly
+
+
+def test_a_live_run_that_has_stopped_counts_nothing_after_its_end(history):
+    recording, select = history
+    site = survey(select, recording.run, EMPTY, START + timedelta(days=9))
+    found = answer([Query(measure="incidents", start=START + timedelta(days=8))], site, select)
+    assert (found.outcome, found.answer) == ("no_data", "No telemetry has come since 2026-03-01 23:50 UTC.")
+    assert answer([Query(measure="gpus")], site, select).answer == (
+        "GPUs (as of 2026-03-01 23:50 UTC): 2. No telemetry has come since."
+    )
+    assert survey(select, recording.run, EMPTY, recording.now + timedelta(minutes=5)).stopped is None
+
+
+@pytest.mark.parametrize(
+    ("bound", "lacking"), [("max_execution_time = 0.05", "time"), ("max_memory_usage = 1", "memory")]
+)
+def test_a_query_that_meets_its_bounds_says_what_to_do(history, monkeypatch, bound, lacking):
+    site, select = history
+    monkeypatch.setattr(store, "BOUNDS", f" SETTINGS {bound}")
+    endless = "SELECT uniqExact(number) FROM system.numbers"
+    found = answer([Query(measure="xids")], site, lambda _, __: select(endless, {}))
+    assert (found.refused, found.answer) == (
+        True,
+        f"That takes more {lacking} than a question may. Ask about a shorter time.",
+    )
 
 
 def test_no_group_within_the_bounds_is_an_answer(history):

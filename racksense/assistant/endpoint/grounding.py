@@ -8,8 +8,8 @@ import re
 
 from racksense.assistant.measures import MEASURES
 from racksense.assistant.query import Dimension, Query
-from racksense.assistant.site import Site
-from racksense.assistant.tools import VOCABULARY, ArgumentsError
+from racksense.assistant.site import FIXED_NAMES, Site
+from racksense.assistant.tools import ArgumentsError
 from racksense.text.quoting import quoted
 
 _IDENTIFIED: tuple[Dimension, ...] = (
@@ -110,14 +110,14 @@ def require_whole(queries: list[Query], question: str, site: Site) -> None:
 
 
 def _meant(dimension: Dimension, value: str, question: str, site: Site, before: list[str]) -> list[str]:
-    if dimension in VOCABULARY and value.casefold() in VOCABULARY[dimension]:
+    if dimension in FIXED_NAMES and value.casefold() in FIXED_NAMES[dimension]:
         return [value.casefold()]
     if value in before:
         return [value]
     asked = f" {' '.join(_stems(question))} "
     parts = value.split("/") if dimension in _COMPOUND else [value]
-    if dimension in VOCABULARY and dimension != "state":
-        raise ArgumentsError(f"filters.{dimension}: must be among {', '.join(VOCABULARY[dimension])}")
+    if dimension in FIXED_NAMES and dimension != "state":
+        raise ArgumentsError(f"filters.{dimension}: must be among {', '.join(FIXED_NAMES[dimension])}")
     if dimension in _DESCRIBED and _is_singled_out(value, question, site.names.get(dimension, [])):
         return [value]
     if not all(_stems(part) and f" {' '.join(_stems(part))} " in asked for part in parts):

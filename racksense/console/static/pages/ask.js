@@ -11,7 +11,7 @@ const EXAMPLES = {
   GPUs: ["How many GPUs ran above their normal temperature?", "Which hosts had the most Xid errors?", "GPU utilisation by hour in the last 24 hours"],
   Incidents: ["Which incidents are open?", "How many incidents were there by cause?", "Which clusters had the most fan failures?"],
   "Fabric and power": ["Which switches had the most pause frames?", "Which breakers had the highest load?", "Network traffic by hour in the last 24 hours"],
-  "Jobs, logs and parts": ["How did job failures trend by month?", "What are the most common log patterns?", "Which of the five most replaced parts has the greatest supply risk?"],
+  "Jobs, logs and parts": ["Which users had the most failed jobs?", "What are the most common log patterns?", "Which of the five most replaced parts has the greatest supply risk?"],
 };
 
 // By run. They outlive the page, so that a look at another one or a change of theme loses nothing.
