@@ -55,7 +55,9 @@ def check(query: Query, site: Site) -> Checked:
     """Raises DeclinedError for a query that would give no answer, or a misleading one."""
     if (measure := MEASURES.get(query.measure)) is None:
         raise DeclinedError("unanswerable", f"There is no measure {quoted(query.measure)}.")
-    source = choose_source(query, measure)
+    # Where only switches report drops, theirs are the fleet's.
+    sources = sorted(measure.sources, key=site.has_rows_for, reverse=True)
+    source = choose_source(query, measure._replace(sources=tuple(sources)))
     _require_data(query, source, site)
 
     filters = {

@@ -149,17 +149,15 @@ def _work(tool: str, arguments: dict[str, Any]) -> Callable[[Site, Select], Base
 
 
 def _describe(site: Site) -> Description:
-    def has_data(measure: str) -> bool:
-        tables = (f"{each.table}_1h" if each.device else each.needs for each in MEASURES[measure].sources)
-        return any(table in (None, *site.tables) for table in tables)
-
     return Description(
         run=site.run,
         timezone=str(site.zone),
         first=site.first.astimezone(site.zone).isoformat(timespec="seconds"),
         now=site.now.astimezone(site.zone).isoformat(timespec="seconds"),
         names={dimension: len(names) for dimension, names in site.names.items()},
-        measures_without_data=[name for name in MEASURES if not has_data(name)],
+        measures_without_data=[
+            name for name, each in MEASURES.items() if not any(map(site.has_rows_for, each.sources))
+        ],
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from racksense.assistant.measures import CAUSES
 from racksense.assistant.query import Dimension
-from racksense.assistant.sources import slot
+from racksense.assistant.sources import Source, slot
 from racksense.config.rules import Rules
 from racksense.inventory import Inventory
 from racksense.schemas.telemetry import LIVE
@@ -102,6 +102,9 @@ class Site:
         """Sheets and jobs can be older than the monitoring. Any other table began with it, rows or none."""
         names = [table] if table in IMPORTED else self.first_of.keys() - IMPORTED
         return min((self.first_of[name] for name in names if name in self.first_of), default=self.first)
+
+    def has_rows_for(self, source: Source) -> bool:
+        return (f"{source.table}_1h" if source.device else source.needs) in (None, *self.tables)
 
     @cached_property
     def meanings(self) -> dict[str, dict[Dimension, str]]:

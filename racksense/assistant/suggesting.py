@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from racksense.assistant.checking import Checked, check
 from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
 from racksense.assistant.site import Site
+from racksense.assistant.wording import singular
 
 _BREAKDOWNS = 3
 # The most telling first.
@@ -53,7 +54,7 @@ def _variations(checked: Checked, site: Site) -> Iterator[tuple[str, dict[str, A
             *others[:_BREAKDOWNS],
             *([_period(span)] if set(PERIODS).isdisjoint(query.keys) else []),
         ):
-            yield f"By {name}", {"group_by": [name], "order": None, "limit": None}
+            yield f"By {singular(name)}", {"group_by": [name], "order": None, "limit": None}
     if query.statistic == "average":
         yield "And the peak?", {"statistic": "max"}
     if checked.source.time is None or checked.measure.kind == "report":
@@ -62,7 +63,7 @@ def _variations(checked: Checked, site: Site) -> Iterator[tuple[str, dict[str, A
         yield "And in all the history?", {"start": None, "end": None}
     for words, days in (("24 hours", 1), ("7 days", 7)):
         start = site.now - days * _DAY
-        if site.first < start and abs(checked.start - start) > _DAY / 24:
+        if site.first_in(checked.source.needs) < start and abs(checked.start - start) > _DAY / 24:
             groups = [
                 _period(days * _DAY) if name in PERIODS and not query.bounds else name
                 for name in query.group_by

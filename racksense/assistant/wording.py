@@ -1,11 +1,13 @@
 """Rows as sentences. Nothing here computes a number: each is a row's, or the query's own."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import PERIODS, Dimension
 from racksense.assistant.site import IMPORTED, Row, Site
+from racksense.assistant.sources import NIC_SAMPLES
 from racksense.assistant.zeros import period_of
 
 SPOKEN_ROWS = 8
@@ -52,27 +54,25 @@ def period(checked: Checked, site: Site) -> str:
 
 
 def sentence(checked: Checked, rows: list[Row], site: Site, *, is_cut: bool) -> str:
-    what = _subject(checked, rows)
+    what = _subject(checked)
     told = [f"{what[0].upper()}{what[1:]} ({scope(checked, site)}): {_findings(checked, rows)}."]
     if len(rows) > SPOKEN_ROWS:
         is_tied = not _is_trend(checked) and rows[SPOKEN_ROWS]["value"] == rows[0]["value"]
         told.append("The rows have more that are tied with these." if is_tied else "The rows have more.")
     if is_cut:
         told.append("They too are cut short; narrow the question to see the rest.")
-    return " ".join([*told, *_caveats(checked, site)])
+    return " ".join([*told, *_caveats(checked, rows, site)])
 
 
-def _subject(checked: Checked, rows: list[Row]) -> str:
+def _subject(checked: Checked) -> str:
     query, measure = checked.query, checked.measure
     what = f"{_STATISTICS[query.statistic]}{measure.title}"
-    if rows and "warning_celsius" in rows[0]:
-        what += f", which is to say at {number(rows[0]['warning_celsius'], '°C')} or more"
     bounds = " and ".join(
         f"{word.replace('_', ' ')} {number(value, measure.unit)}" for word, value in query.bounds.items()
     )
     is_none = measure.adds_up and query.bounds == {"at_most": 0}
     what = f"no {what}" if is_none else f"{what} {bounds}".rstrip()
-    by = " and ".join(map(_singular, query.group_by))
+    by = " and ".join(map(singular, query.group_by))
     if query.count:
         what = f"number of {_plural(query.count)} with {what}"
     if query.limit and by:
@@ -105,9 +105,18 @@ def _is_trend(checked: Checked) -> bool:
     return not (checked.query.order or set(PERIODS).isdisjoint(checked.query.group_by))
 
 
-def _caveats(checked: Checked, site: Site) -> Iterator[str]:
+def _caveats(checked: Checked, rows: list[Row], site: Site) -> Iterator[str]:
     """What would make a true figure mislead."""
     query = checked.query
+    if rows and "warning_celsius" in rows[0]:
+        yield f"Above normal is any sample at {number(rows[0]['warning_celsius'], '°C')} or more."
+    if checked.source is NIC_SAMPLES and any(map(site.has_rows_for, checked.measure.sources[1:])):
+        yield "That is as the NICs count it. Ask by switch for what the switches count."
+    named = {*query.filters.get("gpu", ()), *(row["gpu"] for row in rows[:SPOKEN_ROWS] if "gpu" in row)}
+    if named and checked.source.time:
+        held = Counter(slot for slot in site.slot_of.values() if slot in named)
+        if slots := sorted(slot for slot, gpus in held.items() if gpus > 1):
+            yield f"The GPU at {' and '.join(map(name, slots))} has been replaced; all that were there count."
     if query.measure in _EVENTS and _EVENTS[query.measure] not in site.recorded:
         yield f"No {checked.measure.title} have ever been recorded here, so perhaps nothing reports them."
     if site.stopped and checked.end == site.stopped:
@@ -129,10 +138,8 @@ def partial_periods(period: Dimension, checked: Checked, site: Site) -> Iterator
         for moment in (checked.start - instant, checked.start, checked.end - instant, checked.end)
     )
     if parts := sorted({first, last} & {before, after}):
-        which = (
-            "one" if first == last else " and ".join("first" if each == first else "last" for each in parts)
-        )
-        yield f"The range covers only part of its {which} {period}."
+        ends = " and ".join("first" if each == first else "last" for each in parts)
+        yield f"The range covers only part of {'that' if first == last else f'its {ends}'} {period}."
 
 
 def _item(checked: Checked, row: Row, unit: str) -> str:
@@ -146,12 +153,12 @@ def _item(checked: Checked, row: Row, unit: str) -> str:
     return label if is_list and row["value"] == 1 else f"{label}: {number(row['value'], unit)}"
 
 
-def _singular(dimension: Dimension) -> str:
+def singular(dimension: Dimension) -> str:
     return dimension.upper() if dimension in ("gpu", "nic", "pdu") else dimension
 
 
 def _plural(dimension: Dimension) -> str:
-    return _PLURALS.get(dimension, f"{_singular(dimension)}s")
+    return _PLURALS.get(dimension, f"{singular(dimension)}s")
 
 
 def _minute(moment: datetime) -> str:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.questions.site import NOW, open_site
 from racksense.assistant.answers import answer
 from racksense.assistant.query import Query
+from racksense.assistant.suggesting import follow_ups
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,30 @@ def test_a_trend_whose_empty_periods_have_no_row_names_no_lowest(history):
 
 def test_a_tie_that_the_sentence_cuts_short_is_pointed_out(history):
     assert "more that are tied with these" in asked(history, measure="gpus", group_by=["host"]).answer
+
+
+def test_a_place_that_has_held_two_gpus_is_pointed_out(history):
+    site, select = history
+    swapped = replace(site, slot_of={**site.slot_of, "GPU-old": "n01/0"}), select
+    assert "n01/0 has been replaced" in asked(swapped, measure="xids", filters={"gpu": ["GPU-old"]}).answer
+    assert "replaced" not in asked(swapped, measure="xids", filters={"gpu": ["n01/1"]}).answer
+
+
+def test_drops_are_the_nics_and_say_so_unless_only_switches_report(history):
+    site, select = history
+    day = {"measure": "drops", "start": NOW - timedelta(days=1)}
+    assert "as the NICs count it" in asked(history, **day).answer
+    found = asked((replace(site, tables=site.tables - {"nic_samples_1h"}), select), **day)
+    assert "port_samples" in found.queries[0].sql
+    assert "NICs" not in found.answer
+
+
+def test_no_follow_up_reaches_back_before_its_measures_history(history):
+    site = history[0]
+    young = replace(site, first_of={**site.first_of, "jobs": NOW - timedelta(days=2)})
+    offered = [each.question for each in follow_ups(Query(measure="failed_jobs"), young)]
+    assert "And in the last 24 hours?" in offered
+    assert "And in the last 7 days?" not in offered
 
 
 def test_none_since_the_last_import_says_that_it_may_be_old(history):
