@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_history(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_config(parser, data_dir=True)
-    add("--run", metavar="NAME", help="the run to ask about (default: live, or the last one loaded)")
+    add("--run", metavar="NAME", help="the run to ask about (default: live, or the last one with telemetry)")
     add("--timezone", metavar="ZONE", help="of dates, such as Europe/Berlin (default: assistant.timezone)")
 
 

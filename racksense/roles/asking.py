@@ -22,17 +22,11 @@ from racksense.sinks.history.recordings import Archive, Selection
 SURVEY_SECONDS = 30
 
 
-@contextmanager
-def open_history(
-    config: Config, run: str | None = None, zone: str | None = None
-) -> Iterator[tuple[Site, Select]]:
-    """Without `run`: the live one, or else the last to be loaded. It may hold the history's lock."""
-    with open_sql(config) as sql:
-        yield _survey(sql, run, ZoneInfo(zone or config.assistant.timezone)), _selecting(sql)
-
-
 class Visitor:
-    """For a process that mostly waits, on a model or a client, and must not keep others from the history."""
+    """For a process that mostly waits, on a model or a client, and must not keep others from the history.
+
+    Without `run`, it takes the live run if that has telemetry, or else the last such run to be loaded.
+    """
 
     def __init__(self, config: Config, run: str | None = None, zone: str | None = None) -> None:
         self._config, self._run, self._zone = config, run, ZoneInfo(zone or config.assistant.timezone)

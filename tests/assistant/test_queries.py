@@ -21,7 +21,7 @@ from racksense.cli import main
 from racksense.config import Config
 from racksense.inventory import EMPTY
 from racksense.processors.correlating import causes
-from racksense.roles.asking import open_history
+from racksense.roles.asking import Visitor
 from racksense.sinks.history import store
 
 START = datetime(2026, 3, 1, 22, tzinfo=UTC)
@@ -49,7 +49,7 @@ def history(tmp_path_factory):
     (folder / "parts.csv").write_text("part,stock,lead time days\nfan,3,20\n")
     assert main(["import", str(folder / "parts.csv"), "--data-dir", str(folder)]) == 0
     assert main(["replay", str(folder / "table.csv"), "--data-dir", str(folder), "--json"]) == 0
-    with open_history(Config(data_dir=folder)) as found:
+    with Visitor(Config(data_dir=folder)).visit() as found:
         yield found
 
 

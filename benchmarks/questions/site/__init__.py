@@ -19,7 +19,7 @@ from benchmarks.questions.site.fleet import FIRST, NOW, RUN
 from racksense.assistant.site import Select, Site
 from racksense.config import Config
 from racksense.errors import InputError
-from racksense.roles.asking import open_history
+from racksense.roles.asking import Visitor
 from racksense.sinks.history.layout import STORED, migrations, rollup_statements, stored_tables
 
 __all__ = ["FIRST", "NOW", "RUN", "build", "open_site"]
@@ -36,7 +36,7 @@ def open_site(data_dir: Path | None = None) -> Iterator[tuple[Site, Select]]:
     with ExitStack() as stack:
         data_dir = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         build(data_dir)
-        site, select = stack.enter_context(open_history(Config(data_dir=data_dir), RUN, "UTC"))
+        site, select = stack.enter_context(Visitor(Config(data_dir=data_dir), RUN, "UTC").visit())
         # As if it were live at NOW, so that the real date has no say between samples and rollups.
         yield replace(site, now=NOW, loaded=None), select
 
