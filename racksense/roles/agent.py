@@ -15,7 +15,6 @@ from racksense.config import Config
 from racksense.config.agent import AgentConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import connection_settings
-from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIMIT, SPOOLED
 from racksense.producers.host import HostCollector
@@ -183,6 +182,8 @@ def _slurm(config: Config) -> list[Collector]:
 def _submit(config: Config, commands: Sequence[Command]) -> None:
     """With Kafka it awaits no decision, which a light install could not read."""
     if config.kafka.brokers:
+        from racksense.kafka.sending import Sender
+
         sender = Sender(config.kafka)
         for command in commands:
             sender.send(command)
