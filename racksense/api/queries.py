@@ -63,9 +63,11 @@ class Paged(InRun, Listed):
 
 
 class Page(Model, Generic[Item]):
+    # A Page[...] has no source, and pydantic's search for one is slow enough to delay every start.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
-    next: str | None
-    """The cursor of the next page; null on the last."""
+    next: str | None = Field(description="The cursor of the next page; null on the last.")
 
 
 class Filter:
