@@ -66,6 +66,8 @@ def test_names_come_from_the_site(reader, question, measure, filters):
     [
         ("how many xids on gpu-node-8", "nothing called 'gpu-node-8'"),
         ("how many xids except on mon-01", "'except'"),
+        ("how many GPUs are not active", "can't leave things out"),
+        ("which GPUs are not critical", "can't leave things out"),
         ("how many pytorch jobs failed", "'pytorch'"),
         ("In production, how many jobs failed?", "'production'"),
         ("median GPU temperature", "'median'"),

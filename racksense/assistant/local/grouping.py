@@ -137,7 +137,11 @@ class Grouping:
         if is_yes_or_no and not has_subject and not places[1:]:
             return  # "Was it free of Xids?" is answered by their number.
         is_place = bool(after.names.keys() & {"host", "cluster", "rack"})
-        leaves_out = is_place or after.text in ("in", "on", "from", "counting")
+        # GPUs that are "not critical" are not those that have had no critical incident.
+        is_status = word.text == "not" and "status" in after.senses.values.keys() - {
+            *roles.measure.dimensions
+        }
+        leaves_out = is_place or is_status or after.text in ("in", "on", "from", "counting")
         can_be_none = roles.intent.measure == "stock" or (roles.measure.adds_up and has_subject)
         if places[1:] or roles.bounds or leaves_out or not can_be_none:
             raise MisfitError(f"I can't leave things out, as “{word.text}” asks.")
