@@ -13,12 +13,13 @@ from racksense.text.quoting import listed, quoted
 
 # A question reads samples up to so many, reckoned at one a GPU every 10 s, and else their hourly rollups.
 MAX_SAMPLES = 20_000_000
-# One that names no range goes back only as far as so many hourly rows.
-MAX_UNASKED_HOURS = 20_000_000
+# One that names no range goes back only as far as so many hourly rows, which two cores read in time.
+MAX_UNASKED_HOURS = 2_400_000
 # Counters and energy look so far before the range for each device's previous sample.
 LOOKBACK_HOURS = 3
 
 _HOUR = timedelta(hours=1)
+_GPUS_OF_A_HOST = 8
 _SAMPLES_KEPT = timedelta(days=30)
 # The history is searched for these, since they are too many to list.
 _UNLISTED: tuple[Dimension, ...] = ("job", "incident", "pattern", "text")
@@ -156,7 +157,8 @@ def _range(query: Query, measure: Measure, source: Source, site: Site) -> tuple[
         raise DeclinedError("unanswerable", f"Of {measure.title}, the history knows only the present.")
     end = min(end or last, last)
     if start is None and source.device:
-        start = end - _HOUR * max(24, MAX_UNASKED_HOURS // _gpus(site))
+        gpus = _GPUS_OF_A_HOST * len(query.filters.get("host", ())) or _gpus(site)
+        start = end - _HOUR * max(24, MAX_UNASKED_HOURS // gpus)
     return max(start or first, first), end
 
 
@@ -181,7 +183,7 @@ def _splits_hours(site: Site) -> bool:
 
 
 def _gpus(site: Site) -> int:
-    return max(len(site.slot_of), 8)
+    return max(len(site.slot_of), _GPUS_OF_A_HOST)
 
 
 def minute_of(moment: datetime, site: Site) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from racksense.assistant import values, zeros
 from racksense.assistant.checking import Checked
-from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, Dimension
+from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, PLACES, Dimension
 from racksense.assistant.site import Site
 from racksense.assistant.sources import END, IN_RUN, START, local_time, rack_of
 from racksense.times import to_ms
@@ -86,14 +86,16 @@ def compile_query(checked: Checked, site: Site) -> Statement:
     return bind(sql, checked, site, everyone=everyone)
 
 
-def conditions(checked: Checked) -> Iterator[str]:
+def conditions(checked: Checked) -> list[str]:
     """Of the filters alone."""
-    for dimension in checked.query.filters:
-        key, wanted = checked.source.keys[dimension], f"{{only_{dimension}:Array(String)}}"
-        if dimension == "text":
-            yield f"arrayExists(words -> positionCaseInsensitiveUTF8({key.sql}, words) > 0, {wanted})"
-        else:
-            yield f"hasAny({key.sql}, {wanted})" if key.many else f"toString({key.sql}) IN {wanted}"
+    return [_condition(checked, dimension) for dimension in checked.query.filters]
+
+
+def _condition(checked: Checked, dimension: Dimension) -> str:
+    key, wanted = checked.source.keys[dimension], f"{{only_{dimension}:Array(String)}}"
+    if dimension == "text":
+        return f"arrayExists(words -> positionCaseInsensitiveUTF8({key.sql}, words) > 0, {wanted})"
+    return f"hasAny({key.sql}, {wanted})" if key.many else f"toString({key.sql}) IN {wanted}"
 
 
 def _grouped(checked: Checked, inner: list[str], details: dict[str, str]) -> str:
@@ -102,7 +104,8 @@ def _grouped(checked: Checked, inner: list[str], details: dict[str, str]) -> str
     used = [source.keys[name] for name in (*query.keys, *query.filters) if name in source.keys]
     joins = "".join(dict.fromkeys(key.join for key in used))
     where = [IN_RUN, source.where, *_within(checked), *conditions(checked), *_members(checked, inner)]
-    rows = f"{values.table(checked)} AS source{joins} WHERE {' AND '.join(filter(None, where))}"
+    devices = [_condition(checked, name) for name in query.filters if name in PLACES]
+    rows = f"{values.table(checked, devices)} AS source{joins} WHERE {' AND '.join(filter(None, where))}"
     by = f"GROUP BY {', '.join(inner)}" if inner else _some(checked)
     if measure.kind == "load":
         means = _select(

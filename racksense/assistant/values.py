@@ -1,5 +1,7 @@
 """The SQL that makes a measure's value of rows, whether they are samples or their hourly rollups."""
 
+from collections.abc import Sequence
+
 from racksense.assistant.checking import LOOKBACK_HOURS, Checked
 from racksense.assistant.sources import END, IN_RUN, START
 
@@ -9,10 +11,11 @@ FUNCTIONS = {"average": "avg", "max": "max", "min": "min"}
 _LONGEST_GAP_MS = "greatest(3 * ifNull(interval_ms, 1200000), 60000)"
 
 
-def table(checked: Checked) -> str:
+def table(checked: Checked, devices: Sequence[str]) -> str:
     """For counters and energy, each row gets `added`: what came since the last, even before the range.
 
-    A device's first row gets null, so that one sample alone is no data.
+    A device's first row gets null, so that one sample alone is no data. `devices` are conditions that spare
+    that work for the rest of the fleet: ClickHouse moves no filter past a window.
     """
     measure, source = checked.measure, checked.source
     name = f"{source.table}_1h" if checked.hourly else source.table
@@ -38,7 +41,7 @@ def table(checked: Checked) -> str:
     known = " OR ".join(f"{column} IS NOT NULL" for column in columns)
     return f"""(SELECT *, {added} AS added FROM {name}
         WHERE {IN_RUN} AND time >= {START} - INTERVAL {LOOKBACK_HOURS} HOUR AND time < {END}
-            AND ({known})
+            AND {" AND ".join([f"({known})", *devices])}
         WINDOW earlier AS (PARTITION BY {source.device} ORDER BY time
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))"""
 

@@ -119,6 +119,8 @@ def _caveats(checked: Checked, rows: list[Row], site: Site) -> Iterator[str]:
             yield f"The GPU at {' and '.join(map(name, slots))} has been replaced; all that were there count."
     if query.measure in _EVENTS and _EVENTS[query.measure] not in site.recorded:
         yield f"No {checked.measure.title} have ever been recorded here, so perhaps nothing reports them."
+    if checked.source.device and not query.start and checked.start > site.first_in(None):
+        yield "The history goes back further. Name a time to ask about that."
     if site.stopped and checked.end == site.stopped:
         yield "No telemetry has come since."
     if (table := checked.source.needs) in IMPORTED and site.last_of.get(table, site.now) < checked.start:

@@ -174,6 +174,24 @@ def test_a_large_fleets_counters_come_from_rollups_where_looking_back_would_read
     assert check(Query(measure="correctable_errors", start=start), site).hourly
 
 
+def test_without_a_range_a_large_fleet_is_read_for_a_day_and_one_of_its_hosts_for_all_time(history):
+    site, long_ago = history[0], START - timedelta(days=90)
+    slots = dict.fromkeys(map(str, range(100_000)), "")
+    site = replace(site, slot_of=slots, first_of={**site.first_of, "gpu_samples_1h": long_ago})
+    told = answer([Query(measure="hot_gpus")], site, history[1]).answer
+    assert "from 2026-02-28 23:00" in told and "goes back further" in told
+    assert check(Query(measure="hot_gpus", filters={"host": ["n01"]}), site).start == long_ago
+
+
+def test_the_rises_of_one_host_are_found_without_working_out_the_others(history):
+    site, select = history
+    query = {"measure": "correctable_errors", "filters": {"host": ["n01"]}}
+    assert rows(history, **query) == [(5 + 3 + 2,)]
+    sql, parameters = compile_query(check(Query(**query), site), site)
+    plan = "\n".join(row["explain"] for row in select(f"EXPLAIN indexes = 1 {sql}", parameters))
+    assert "toString(host) in" in plan.rpartition("Window")[2]
+
+
 def test_a_live_run_that_has_stopped_counts_nothing_after_its_end(history):
     recording, select = history
     site = survey(select, recording.run, EMPTY, START + timedelta(days=9))
