@@ -78,6 +78,8 @@ IMPORTED = {"jobs", "log_patterns", "replacements"}
 _IN_RUN = "WHERE run = {run:String}"
 _RECORDED = f"""SELECT DISTINCT toString(kind) AS name FROM stored_events {_IN_RUN}
     UNION ALL SELECT DISTINCT toString(cause) AS name FROM stored_incident_revisions {_IN_RUN}"""
+_WIDE = f"""SELECT DISTINCT toString(cause) AS name FROM stored_incident_revisions {_IN_RUN}
+    AND affected_gpus > length(gpus)"""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Site:
     names: Mapping[Dimension, list[str]] = field(default_factory=dict)
     tables: frozenset[str] = frozenset()
     recorded: frozenset[str] = frozenset()  # the causes and the kinds of event that it has ever had
+    wide_causes: frozenset[str] = frozenset()  # of the incidents that had more GPUs than they list
     first_of: Mapping[str, datetime] = field(default_factory=dict)  # by table
     last_of: Mapping[str, datetime] = field(default_factory=dict)
     cluster_of: Mapping[str, str] = field(default_factory=dict)  # by host
@@ -174,6 +177,7 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
         names={dimension: sorted(found - {""}) for dimension, found in names.items()},
         tables=frozenset(row["name"] for row in spans),
         recorded=frozenset(row["name"] for row in select(_RECORDED, {"run": run})),
+        wide_causes=frozenset(row["name"] for row in select(_WIDE, {"run": run})),
         first_of=first_of,
         last_of=last_of,
         cluster_of=cluster_of,

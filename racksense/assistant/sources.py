@@ -118,11 +118,12 @@ def _culprit(*kinds: str, whole: bool = False) -> Key:
     return Key(f"if(splitByChar('/', culprit)[1] IN {list(kinds)}, {name}, '')")
 
 
+_ITS_HOSTS = "arrayConcat(affected_hosts.name, gpus.host, [ifNull(host, '')])"
 _ITS_GPUS = f"arrayMap(one -> {slot('one.host', 'one.`index`', 'one.id')}, gpus)"
 INCIDENTS = Source(
     "incidents",
     {
-        **_on_hosts("arrayPushBack(gpus.host, ifNull(host, ''))", "splitByChar('/', culprit)[2]"),
+        **_on_hosts(_ITS_HOSTS, "splitByChar('/', culprit)[2]"),
         **_plain("cause", "severity", "priority"),
         "gpu": Key(_ITS_GPUS, many=True, host=f"gpus.host[indexOf({_ITS_GPUS}, MEMBER)]"),
         "nic": _culprit("nic", whole=True),

@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import PERIODS, Dimension
 from racksense.assistant.site import IMPORTED, Row, Site
-from racksense.assistant.sources import NIC_SAMPLES
+from racksense.assistant.sources import INCIDENTS, NIC_SAMPLES
 from racksense.assistant.zeros import period_of
 
 SPOKEN_ROWS = 8
@@ -117,6 +117,9 @@ def _caveats(checked: Checked, rows: list[Row], site: Site) -> Iterator[str]:
         held = Counter(slot for slot in site.slot_of.values() if slot in named)
         if slots := sorted(slot for slot, gpus in held.items() if gpus > 1):
             yield f"The GPU at {' and '.join(map(name, slots))} has been replaced; all that were there count."
+    is_of_gpus = checked.source.table == INCIDENTS.table and "gpu" in (*query.keys, *query.filters)
+    if is_of_gpus and site.wide_causes.intersection(query.filters.get("cause", site.wide_causes)):
+        yield "A large incident does not list all its GPUs, so some GPUs may be missing. Its hosts all count."
     if query.measure in _EVENTS and _EVENTS[query.measure] not in site.recorded:
         yield f"No {checked.measure.title} have ever been recorded here, so perhaps nothing reports them."
     if checked.source.device and not query.start and checked.start > site.first_in(None):
