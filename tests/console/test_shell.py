@@ -91,7 +91,7 @@ def test_search_by_keyboard(page):
 
 def test_a_mig_instance_and_a_range_of_ones_own(page):
     page.goto("/explore/gpu/GPU-mig")
-    page.get_by_role("link", name="MIG 2").click()
+    page.get_by_role("link", name="MIG 2", exact=True).click()
     expect(region(page, "Status")).to_contain_text("Idle")
     expect(page.locator(".stat", has_text="Idle")).to_contain_text("100 %")
     page.get_by_role("button", name="Other").click()
