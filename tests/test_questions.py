@@ -1,5 +1,6 @@
 """The question suite's labels, and its marking. `make questions` puts the questions to a reader."""
 
+from copy import deepcopy
 from datetime import timedelta
 
 import pytest
@@ -22,8 +23,17 @@ OFF_TOPIC = Question(text="drain n03", outcome="off_topic")
 
 @pytest.fixture(scope="module")
 def history():
-    with open_site() as found:
-        yield found
+    """The labels and the reader run mostly the same statements, and the site never changes."""
+    known = {}
+
+    def remembered(sql, parameters):
+        key = sql, repr(parameters)
+        if key not in known:
+            known[key] = select(sql, parameters)
+        return deepcopy(known[key])
+
+    with open_site() as (site, select):
+        yield site, remembered
 
 
 class Always:
