@@ -8,7 +8,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 PATH=/
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin racksense \
     && install --directory --owner 10001 --group 0 --mode 0770 /var/lib/racksense \
     && python -m venv /opt/racksense
-# Faust makes a folder in the working directory.
+# Without a data_dir, racksense makes one in the working directory.
 WORKDIR /tmp
 ENTRYPOINT ["racksense"]
 

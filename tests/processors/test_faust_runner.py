@@ -207,11 +207,13 @@ def test_a_live_run_sees_silence_obeys_commands_and_sets_bad_messages_aside(kafk
     def shown():
         return [status.status for status in published(kafka, LIVE)[0]]
 
-    with running("worker", "--config", config) as worker:
+    (tmp_path / "here").mkdir()
+    with running("worker", "--config", config, cwd=tmp_path / "here") as worker:
         racksense("lifecycle", "running", "n01", "--config", config)
         eventually(
             lambda: [each for each in topic_records(kafka, topics.DECISIONS) if each.command.verb == "rules"]
         )
+        assert list((tmp_path / "here").iterdir()) == []
         sender = Sender(kafka)
         sender.send_bytes(topics.TELEMETRY, "n01", b"not Avro", -1)
         a_day_ahead = Reading(now_ms() + 86_400_000, [GpuSample("A", 0, **BUSY)])

@@ -129,8 +129,13 @@ async def _batches(stream: StreamT[Any]) -> AsyncIterator[list[Any]]:
             batch = []
 
 
+class _App(faust.App):
+    def _create_directories(self) -> None:
+        """Faust's are for tables, of which there are none. The working directory may be read-only."""
+
+
 def _new_app(kafka: KafkaConfig) -> faust.App:
-    return faust.App(
+    return _App(
         kafka.topic_prefix + "workers",
         broker=[f"aiokafka://{broker}" for broker in kafka.brokers],
         broker_credentials=_credentials(kafka),
