@@ -20,8 +20,9 @@ from racksense.schemas.topics import SENT_HEADER, TELEMETRY
 from racksense.times import now_ms
 
 _SHORTEST_SLEEP_MS = 10
-# Each host has an agent of its own, so no two messages share a request or a compressed batch.
-_ALONE = {"batch.num.messages": 1, "linger.ms": 0}
+# Each host has an agent of its own, so no two messages share a request or a compressed batch,
+# and none waits for the answer to another host's.
+_ALONE = {"batch.num.messages": 1, "linger.ms": 0, "max.in.flight.requests.per.connection": 5}
 
 
 @dataclass

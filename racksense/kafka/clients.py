@@ -48,6 +48,9 @@ def new_producer(kafka: KafkaConfig, **overrides: Any) -> Producer:
     """Keeps each partition's order through retries, and places keys as Java clients and Faust do."""
     settings = connection_settings(kafka) | {
         "enable.idempotence": True,
+        # A broker that is just becoming leader can refuse a new producer's first request and take its
+        # second (KAFKA-15591). librdkafka then reports both as delivered.
+        "max.in.flight.requests.per.connection": 1,
         "partitioner": "murmur2_random",
         # An agent's batch is one message, and for that zstd's set-up costs each reader more than the rest.
         "compression.type": "lz4",

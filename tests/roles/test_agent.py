@@ -1,12 +1,9 @@
 """The agent as operators run it: a process on the fake NVML, with a real Kafka."""
 
 import json
-import socket
 import subprocess
 import sys
-import threading
 import time
-from contextlib import suppress
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -20,6 +17,7 @@ from racksense.schemas import topics
 from racksense.schemas.framing import Codec
 from racksense.times import now_ms
 from tests.fake_nvml import FakeNvml
+from tests.relay import Relay
 
 AGENT = [sys.executable, "-m", "racksense", "agent"]
 
@@ -95,33 +93,6 @@ def assert_whole_and_in_order(records):
     assert marks == [(epoch, n) for epoch in dict.fromkeys(epochs) for n in range(epochs.count(epoch))]
 
 
-class Relay:
-    """A loopback port in front of the broker, which refuses connections until it is opened."""
-
-    def __init__(self, broker):
-        host, _, port = broker.rpartition(":")
-        self._broker = (host, int(port))
-        self.listener = socket.socket()
-        self.listener.bind(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
-
-    def open(self):
-        self.listener.listen()
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                ends = (self.listener.accept()[0], socket.create_connection(self._broker))
-                for pair in (ends, ends[::-1]):
-                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
-
-    def _copy(self, source, target):
-        with suppress(OSError), source:
-            while data := source.recv(65_536):
-                target.sendall(data)
-
-
 def test_once_prints_a_reading_and_loads_nothing_of_the_server(nvml):
     nvml.gpus[1].lost = True
     command = [sys.executable, "-X", "importtime", *AGENT[1:], "--once"]
@@ -194,8 +165,7 @@ def test_an_outage_and_a_kill_lose_nothing_that_was_spooled(tmp_path, kafka, nvm
     start_agent(away)
     wait_for(lambda: len(list(tmp_path.glob("spool/*"))) > 1)
     back_ms = now_ms()
-    with relay.listener:
-        relay.open()
+    with relay:
         records = records_until(kafka, lambda reading: reading.time_ms > back_ms)
     assert_whole_and_in_order(records)
     assert sum(record.epoch == records[0][1].epoch for _, record in records) == spooled
