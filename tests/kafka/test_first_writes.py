@@ -8,16 +8,17 @@ from confluent_kafka import KafkaError
 
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
-from racksense.kafka.reading import Reader
 from racksense.kafka.sending import Sender
 from racksense.producers.publisher import Publisher
 from racksense.producers.spool import Message, Spool
 from racksense.schemas import framing
 from racksense.schemas.telemetry import LIVE, Reading, Telemetry
 from racksense.schemas.topics import TELEMETRY
+from racksense.times import now_ms
+from tests.processes import topic_records
 from tests.relay import PRODUCE, Relay
 
-RECORDS = [Telemetry(LIVE, "c1", "n01", 1, sequence, [Reading(1)]) for sequence in range(4)]
+RECORDS = [Telemetry(LIVE, "c1", "n01", 1, sequence, [Reading(now_ms())]) for sequence in range(4)]
 REQUEST_EACH = {"batch.num.messages": 1}
 
 
@@ -47,22 +48,12 @@ def unready(kafka, request):
     assert steps == ["misdirected", "refused"]
 
 
-def stored_sequences(kafka):
-    with Reader(kafka, TELEMETRY) as reader:
-        return [
-            framing.Codec().decode(envelope.value).sequence
-            for partition in range(kafka.partitions(TELEMETRY))
-            for batch in reader.read(partition, *reader.bounds(partition))
-            for envelope in batch
-        ]
-
-
 def test_a_sender_loses_nothing(kafka, unready):
     sender = Sender(unready, **REQUEST_EACH)
     for record in RECORDS:
         sender.send(record)
     sender.flush()
-    assert stored_sequences(kafka) == [0, 1, 2, 3]
+    assert [record.sequence for record in topic_records(kafka, TELEMETRY)] == [0, 1, 2, 3]
 
 
 def test_an_agent_loses_nothing(kafka, unready, tmp_path, monkeypatch):
@@ -72,4 +63,4 @@ def test_an_agent_loses_nothing(kafka, unready, tmp_path, monkeypatch):
             spool.append(Message(b"n01", framing.encode(record)))
         with Publisher(unready, spool):
             assert spool.wait_until_empty(30)
-    assert stored_sequences(kafka) == [0, 1, 2, 3]
+    assert [record.sequence for record in topic_records(kafka, TELEMETRY)] == [0, 1, 2, 3]

@@ -19,13 +19,13 @@ from racksense.config.servicenow import ServiceNowConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
-from racksense.kafka.reading import Reader
 from racksense.monitoring import Vitals
 from racksense.roles import tickets
-from racksense.schemas.framing import Codec, encode
+from racksense.schemas.framing import encode
 from racksense.schemas.topics import INCIDENTS, TICKETS
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.standin import Fault, StandIn
+from tests.processes import topic_records
 from tests.sinks.paging.hook import Hook
 from tests.sinks.servicenow.world import incident, revised
 
@@ -75,11 +75,7 @@ def test_the_role_follows_the_topic_through_a_kill_and_an_outage(kafka, standin,
         return {row["incident"]: row for row in map(json.loads, capsys.readouterr().out.splitlines())}
 
     def published():
-        with Reader(kafka, TICKETS) as reader:
-            states = [
-                Codec().decode(one.value) for batch in reader.read(0, *reader.bounds(0)) for one in batch
-            ]
-        states.sort(key=lambda state: state.revision)
+        states = sorted(topic_records(kafka, TICKETS), key=lambda state: state.revision)
         return {state.incident: (state.delivery, state.number, state.state) for state in states}
 
     Admin(kafka).ensure_topics()
