@@ -43,7 +43,7 @@ def rack_words(rack: Rack) -> str:
 def json_object(record: Record | TicketChange) -> dict[str, object] | None:
     match record:
         case Status():
-            return _pick(record, "status", "host gpu instance status reasons index cluster")
+            return _pick(record, "status", "host gpu instance status reasons usable index cluster")
         case Event():
             return _pick(record, "event", "kind code host gpu instance text cluster")
         case Incident():

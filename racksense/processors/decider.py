@@ -9,9 +9,8 @@ from pydantic import ValidationError
 
 from racksense.config.rules import Rules
 from racksense.inventory.packing import Shipment
-from racksense.processors.correlating.causes import CAUSES
+from racksense.processors.causes import CAUSE_PREFIX, CAUSES
 from racksense.processors.correlating.holds import parse_silence
-from racksense.processors.detecting.custom import CAUSE_PREFIX
 from racksense.processors.racks.reservations import NotGrantedError, Reservations
 from racksense.processors.state import State
 from racksense.schemas.actions import VERBS, parse_offer

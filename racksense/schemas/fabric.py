@@ -18,6 +18,8 @@ class NicInfo(Struct, gc=False):
     """`Ethernet` or `InfiniBand`."""
     nearest_gpus: list[str] = []
     """PCI addresses of the GPUs that it is the nearest NIC to."""
+    guid: str | None = None
+    """The device's node GUID, which stays the same when it is renamed or moved."""
 
 
 class PauseSample(Struct, gc=False):
@@ -84,6 +86,9 @@ class NicSample(Struct, gc=False):
     """The pause counters of each priority that has flow control."""
     info: NicInfo | None = None
     """Sent at first, on change and every few minutes; null in between."""
+    stuck_counters: list[str] = []
+    """Which of `link_errors`, `drops` and `link_downs` may miss errors, because one of the device's own
+    counters stands at its highest value."""
 
 
 class QueueSample(Struct, gc=False):

@@ -8,7 +8,7 @@ from racksense.schemas.jobs import AffectedHost, AffectedJob, Job, Period
 
 
 class Status(Struct, gc=False):
-    """A GPU's or MIG instance's status, sent at first sight and whenever it or its reasons change."""
+    """A GPU's or MIG instance's status, sent at first sight and whenever any of it changes."""
 
     run: str
     """`live`, or the name of a replay."""
@@ -27,9 +27,13 @@ class Status(Struct, gc=False):
     status: str
     """`idle`, `active`, `warning`, `critical`, `agent_missing` or `pending`."""
     reasons: list[str]
-    """Why. Under `agent_missing` and `pending`, the last known reasons."""
+    """Why. Under `agent_missing` and `pending`, the last known reasons, and `lost` for a GPU that has
+    fallen off the bus."""
     revision: int
     """Rises with each status of this host. Drop a message whose revision you have passed."""
+    usable: bool | None = None
+    """False while the GPU is missing or pending, or a critical incident of its own or its host's holds it.
+    Null in a status that racksense 0.1.0 wrote."""
 
 
 class Event(Struct, gc=False):
@@ -74,7 +78,8 @@ class Signal(Struct, gc=False):
     """The cause that it points to."""
     state: str
     """`onset` (a streak began), `lapsed` (it ended early), `raised`, `cleared`, and at last one of
-    `recovered` (healthy for long enough), `replaced`, `retired` or `dismissed` (by an operator)."""
+    `recovered` (healthy for long enough), `replaced`, `retired`, `dismissed` (by an operator) or
+    `rule_removed`."""
     severity: str
     """`warning` or `critical`."""
     onset_ms: int
@@ -87,6 +92,10 @@ class Signal(Struct, gc=False):
     """How much of its usual pace the device has lost, where that can be told."""
     also_affects: list[str] = []
     """Other devices that the same trouble touches, such as the other end of a swapped cable."""
+    needs: str = ""
+    """What must happen before it can end, where time alone won't do."""
+    resets: int = 0
+    """How many resets or reboots it has come back after, within 30 days."""
 
 
 class GpuSlot(Struct, gc=False):
@@ -113,6 +122,19 @@ class NicSlot(Struct, gc=False):
     """The NIC's name."""
     gpus: list[str] = []
     """The ids of those GPUs."""
+    former_name: str | None = None
+    """What it was called before, if it has been renamed."""
+
+
+class GpuProof(Struct, gc=False):
+    """What a host has seen of a GPU's health. It ends the faults that the GPU brought from another host."""
+
+    gpu: str
+    """The GPU's id."""
+    reset_ms: int | None = None
+    """When it was last reset, or its host booted."""
+    healthy_under_load: bool = False
+    """It has worked here without a fault for as long as a recovery takes."""
 
 
 class Roster(Struct):
@@ -132,6 +154,8 @@ class Roster(Struct):
     """The NVLink domain that its GPUs say they are in, as CLUSTER_UUID:CLIQUE."""
     firmware: list[Firmware] = []
     """Of its GPUs, its NICs, and what its controller lists."""
+    proofs: list[GpuProof] = []
+    """One for each GPU that has been sampled on this host."""
 
 
 class NicTraffic(Struct, gc=False):
@@ -279,7 +303,7 @@ class Incident(Struct):
     earlier: list[str] = []
     """Ids of the last few incidents of this culprit, newest first."""
     resolution: str | None = None
-    """With `resolve`: `recovered`, `replaced`, `retired`, `dismissed` or `duplicate`."""
+    """With `resolve`: `recovered`, `replaced`, `retired`, `dismissed`, `rule_removed` or `duplicate`."""
     duplicate_of: str | None = None
     """The incident that it was merged into."""
     deliverable: bool = True
@@ -296,6 +320,9 @@ class Incident(Struct):
     """All the hosts that it touches."""
     periods: list[Period] = []
     """When it lasted, and when its devices were slow."""
+    faults: int = 0
+    """How many faults it has taken in; one that comes back counts again. A rise is news to anyone who has
+    only seen an earlier revision."""
 
 
 class DeadLetter(Struct):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from racksense.config.rules import Rules
-from racksense.processors.correlating.causes import AT_RISK, NO_WEAR
+from racksense.processors.causes import AT_RISK, NO_WEAR
 from racksense.processors.detecting.xids import classify
 from racksense.schemas.telemetry import DeviceEvent
 from racksense.supervisor import sql

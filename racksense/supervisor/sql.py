@@ -1,6 +1,6 @@
 """The supervisor's statements. Whatever comes from outside is bound, never written in."""
 
-from racksense.processors.correlating.causes import AT_RISK
+from racksense.processors.causes import AT_RISK
 from racksense.schemas.actions import SUPERVISOR
 from racksense.supervisor.facts import HEALTHY, PLANNED
 

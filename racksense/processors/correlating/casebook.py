@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
+from racksense.processors.causes import INFLICTING
 from racksense.processors.correlating.cases import Case, incident_id
-from racksense.processors.correlating.causes import INFLICTING
 from racksense.processors.correlating.faults import AT_ONCE_MS, Explanation, Fault
 from racksense.processors.correlating.feeds import Bank
 from racksense.processors.correlating.holds import Holds

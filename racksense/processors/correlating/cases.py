@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec import field
 
-from racksense.processors.correlating.causes import describe, kind_of, priority
+from racksense.processors.causes import describe, kind_of, priority
 from racksense.processors.correlating.exposure import Exposure
 from racksense.processors.correlating.faults import Explanation, Fault
 from racksense.processors.correlating.topology import Topology

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from racksense.config.rules import Thresholds
-from racksense.processors.correlating.causes import (
+from racksense.processors.causes import (
     EXPLAINED_BY,
     SHARINGS,
     SPILL_GROUPS,

@@ -4,9 +4,9 @@ import heapq
 
 from msgspec.structs import replace
 
+from racksense.processors.causes import GRADUAL, SHAREABLE, URGENT
 from racksense.processors.correlating.casebook import Casebook, ClusterState, Sitting, age
 from racksense.processors.correlating.cases import Case
-from racksense.processors.correlating.causes import GRADUAL, SHAREABLE, URGENT
 from racksense.processors.correlating.faults import Explanation, Fault, Faults, fault_key
 from racksense.processors.correlating.feeds import Feeds
 from racksense.processors.correlating.topology import Topology

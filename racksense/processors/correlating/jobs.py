@@ -5,7 +5,7 @@ The history's view `incident_jobs` states the same rule in SQL, and a test holds
 
 from collections.abc import Iterator, Sequence
 
-from racksense.processors.correlating.causes import AT_RISK
+from racksense.processors.causes import AT_RISK
 from racksense.processors.state import NEVER, State
 from racksense.schemas.jobs import SLURM, AffectedHost, AffectedJob, Job, Period
 

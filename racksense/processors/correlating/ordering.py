@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from racksense.processors.correlating.causes import DEGRADING, URGENT
+from racksense.processors.causes import DEGRADING, URGENT
 from racksense.processors.state import State
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from racksense.processors.actions import ActionBook, Proposal
+from racksense.processors.causes import AT_RISK, NO_WEAR
 from racksense.processors.correlating.cases import Case
-from racksense.processors.correlating.causes import AT_RISK, NO_WEAR
 from racksense.processors.correlating.faults import fault_key
 from racksense.processors.correlating.incidents import ClusterIncidents
 from racksense.schemas.actions import Action, parse_offer

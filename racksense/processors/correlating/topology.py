@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from racksense.inventory import Host, Inventory, Nic
-from racksense.processors.correlating.causes import kind_of
+from racksense.processors.causes import kind_of
 from racksense.schemas.findings import GpuSlot, Roster
 from racksense.schemas.names import gpu_id
 

@@ -1,12 +1,11 @@
 """Operators' own rules, on any device's samples."""
 
 from racksense.config.custom import CustomRule
+from racksense.processors.causes import CAUSE_PREFIX
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise, Share, Streak, follow_streak
 from racksense.times import span
-
-CAUSE_PREFIX = "custom:"
 
 
 class Custom(State):

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from racksense.config import Config
+from racksense.processors.causes import SHAREABLE
 from racksense.processors.correlating.cases import MAX_EVIDENCE
-from racksense.processors.correlating.causes import SHAREABLE
 from racksense.processors.troubles import NO_CAUSE
 from racksense.roles.tools.silences import VERBS, Silences
 from racksense.roles.tools.stored import choose_run

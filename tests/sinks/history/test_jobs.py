@@ -5,7 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from racksense.processors.correlating.causes import AT_RISK, CAUSES
+from racksense.processors.causes import AT_RISK, CAUSES
 from racksense.processors.correlating.jobs import effect
 from racksense.producers.files.accounting import NO_TIME_MS
 from racksense.roles.replay import changes

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from racksense.processors.detecting.custom import CAUSE_PREFIX
+CAUSE_PREFIX = "custom:"
 
 
 class Cause(NamedTuple):
