@@ -1,6 +1,6 @@
 """Scenarios as timelines: who reports what and when, in seconds from a fixed start."""
 
-from itertools import count
+from itertools import count, groupby, pairwise
 from types import SimpleNamespace
 
 import msgspec
@@ -108,11 +108,17 @@ class Outcome:
         self.events = [record for record in records if isinstance(record, Event)]
 
     def statuses(self, gpu="A", instance=None):
-        return [
-            (seconds(record), record.status, *record.reasons)
-            for record in self.records
-            if isinstance(record, Status) and (record.gpu, record.instance) == (gpu, instance)
-        ]
+        """Each change of the status or its reasons."""
+        return self._changes(gpu, instance, lambda status: (status.status, *status.reasons))
+
+    def usable(self, gpu="A", instance=None):
+        return self._changes(gpu, instance, lambda status: (status.usable,))
+
+    def _changes(self, gpu, instance, told_by):
+        own = [each for each in self.records if isinstance(each, Status)]
+        own = [each for each in own if (each.gpu, each.instance) == (gpu, instance)]
+        assert all(_all_of(one) != _all_of(other) for one, other in pairwise(own)), "a status was repeated"
+        return [(seconds(next(alike)), *told) for told, alike in groupby(own, told_by)]
 
     def story(self, updates=False):
         return [
@@ -127,6 +133,10 @@ class Outcome:
 
     def actions(self):
         return [step[:2] for step in self.story()]
+
+
+def _all_of(status):
+    return status.cluster, status.host, status.status, status.reasons, status.usable
 
 
 def during(start, end, inside, outside):

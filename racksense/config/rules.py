@@ -87,15 +87,20 @@ class Thresholds(Section):
     source_silence_seconds: Seconds = 300
     silence_seconds: Seconds = 60
     silence_intervals: Annotated[float, Field(ge=1, le=100)] = 3
+    # A silence of one host that ends within this much more was a restart of its agent.
+    brief_silence_seconds: Hold = 50
     outage_grace_seconds: Hold = 120
     boot_expiry_seconds: Seconds = 1800
 
     recovery_seconds: Hold = 300
-    reopen_seconds: Hold = 3600
+    reopen_seconds: Hold = 604_800
     correlation_wait_seconds: Hold = 15
     # Faults that began further apart than this don't count towards one shared cause.
     correlation_window_seconds: Seconds = 300
     shared_cause_percent: Annotated[float, Field(ge=0, lt=100)] = 50
+    # So many hosts that begin one fault within this time share a cause, however large their group.
+    crowd_hosts: Annotated[int, Field(ge=2)] = 8
+    crowd_seconds: Seconds = 120
 
 
 class Override(Scope, Thresholds):

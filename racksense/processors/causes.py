@@ -10,6 +10,8 @@ class Cause(NamedTuple):
     advice: str
     # It also accounts for these causes, on its culprit and on all that is part of that or depends on it.
     explains: tuple[str, ...] = ()
+    # And for these, but only on the very device that has it.
+    explains_on_device: tuple[str, ...] = ()
 
 
 # Raised by no rule, but by a person's approval of the supervisor's `ticket`.
@@ -22,17 +24,13 @@ CAUSES = {
         "and what blocks its air. If they are hot too, check fans, coolant and inlet temperature.",
     ),
     "gpu_fault": Cause("GPU fault", "Drain the GPU and reset it."),
-    "gpu_memory": Cause(
-        "GPU memory errors",
-        "Drain the GPU and reset it, so that the faulty rows are remapped. Jobs that ran on it since the "
-        "first uncorrectable error may have failed.",
-        explains=("gpu_fault",),
-    ),
+    "gpu_memory": Cause("GPU memory errors", "Drain the GPU and reset it.", explains=("gpu_fault",)),
     "gpu_lost": Cause(
         "GPU lost",
-        "Drain the host, save the output of nvidia-bug-report.sh, and reboot. If a GPU does not come back, "
-        "check its seating and power. If all are lost at once, first check the driver and the exporter.",
-        explains=("gpu_memory", "gpu_fault"),
+        "Drain the host, save the output of nvidia-bug-report.sh, and reboot. If the GPU does not come back, "
+        "check its seating and power.",
+        explains=("gpu_fault",),
+        explains_on_device=("gpu_memory", "gpu_overheat"),
     ),
     "host_silent": Cause(
         "No telemetry",
@@ -107,6 +105,8 @@ CAUSES = {
     AT_RISK: Cause("Host at risk", "Inspect the host before it fails again."),
 }
 
+LOST_WHILE_HOT = "It was overheating when it was lost, so check its cooling before anything else."
+
 
 def describe(cause: str) -> Cause:
     return CAUSES.get(cause) or Cause(cause.removeprefix(CAUSE_PREFIX), "This rule is from your config.")
@@ -114,6 +114,10 @@ def describe(cause: str) -> Cause:
 
 EXPLAINED_BY = {
     symptom: [name for name, cause in CAUSES.items() if symptom in cause.explains] for symptom in CAUSES
+}
+EXPLAINED_ON_DEVICE_BY = {
+    symptom: [name for name, cause in CAUSES.items() if symptom in cause.explains + cause.explains_on_device]
+    for symptom in CAUSES
 }
 
 
@@ -127,19 +131,26 @@ class Sharing(NamedTuple):
     at_least: int = 2
     enough: int | None = None  # so many are no coincidence, however large the group
 
+    def is_most(self, peers: int, size: float, percent: float) -> bool:
+        return peers >= self.at_least and peers * 100 > size * percent
+
+    def is_enough(self, peers: int) -> bool:
+        return self.enough is not None and peers >= self.enough
+
 
 # These spread, so a group that comes to share one takes in those who had it first, however long before.
 SPREADING = frozenset(["congestion", "load_balancing"])
 
 SHARINGS = (
-    Sharing("gpu_lost", "gpu", "host"),
+    Sharing("gpu_lost", "gpu", "host", enough=2),
     Sharing("gpu_fault", "gpu", "host", at_least=3),
     *(Sharing("host_silent", "host", group) for group in ("rack", "breaker", "cluster")),
     Sharing("gpu_fault", "gpu", "domain", "nvlink_domain", at_least=8),
     *(Sharing("gpu_overheat", "gpu", group, "cooling", at_least=3) for group in ("host", "rack", "cluster")),
     *(Sharing("cooling", "host", group) for group in ("rack", "cluster")),
     Sharing("cooling", "rack", "cluster"),
-    *(Sharing("power_brake", "gpu", group) for group in ("host", "rack", "breaker", "cluster")),
+    Sharing("power_brake", "gpu", "host", enough=2),
+    *(Sharing("power_brake", "gpu", group) for group in ("rack", "breaker", "cluster")),
     *(Sharing("power_supply", "host", group) for group in ("rack", "breaker")),
     Sharing("breaker_overload", "breaker", "rack", enough=2),
     *(Sharing("telemetry_lost", "nic", group) for group in ("host", "leaf", "rail")),
@@ -159,6 +170,25 @@ SHARINGS = (
         )
     ),
 )
+# For a cause that no one device need report: what its members show.
+SYMPTOM_OF = {sharing.cause: sharing.symptom for sharing in SHARINGS if sharing.cause}
+
+# Where a crowd of hosts with one symptom is looked for, by the kind of device that shows it.
+CROWD_GROUPS = {
+    "gpu": ("rack", "cluster"),
+    "host": ("rack", "cluster"),
+    "nic": ("leaf", "rail", "stripe", "cluster"),
+}
+CROWD_CAUSES = {"gpu_overheat": "cooling"}  # Any other symptom stays its own cause.
+
+
+def is_hosts_fault(symptom: str, gpus: int, of: int, percent: float) -> bool:
+    """Whether so many of a host's GPUs with one symptom make the host the culprit."""
+    return any(
+        sharing.is_enough(gpus) or sharing.is_most(gpus, of, percent)
+        for sharing in SHARINGS
+        if (sharing.symptom, sharing.member, sharing.group) == (symptom, "gpu", "host")
+    )
 
 
 class Spill(NamedTuple):
@@ -186,17 +216,53 @@ NO_WEAR = frozenset(["congestion", "load_balancing", "miscabling", "firmware_mis
 INFLICTING = {"sending_pauses": "paused"}
 # These take a tray out of its NVLink domain.
 DEGRADING = frozenset(["gpu_fault", "gpu_memory", "gpu_lost", "host_silent"])
+# People reset or reboot for these, and replace the part when that fails.
+MENDED_BY_RESET = frozenset(["gpu_fault", "gpu_memory", "gpu_lost", "link"])
+# A host is taken down to mend these, so its silence meanwhile is no new fault.
+MENDED_WHILE_DOWN = MENDED_BY_RESET | {
+    "gpu_overheat",
+    "cooling",
+    "fan",
+    "power_supply",
+    "power_brake",
+    AT_RISK,
+}
+# These rules judge a window of the past, and so stay raised for a while after their cause has gone.
+LOOKING_BACK = frozenset(
+    [
+        "chronic_heat",
+        "thermal_violation_warning",
+        "thermal_violation_critical",
+        "link_flapping",
+        "queue_drops",
+    ]
+)
+# The driver's verdict on what a GPU needs. It may give one on all of a host's GPUs for the fault of one.
+VERDICTS = frozenset(["recovery_action", "xid_154"])
+
+
+def is_xid_rule(name: str) -> bool:
+    return name in VERDICTS or name.startswith(("xid_", "sxid_"))
+
+
+def is_on_one_host(node: str) -> bool:
+    return kind_of(node) in ("gpu", "nic", "host")
+
+
+def is_named_by_uuid(node: str) -> bool:
+    """Such a GPU is known wherever it turns up. Any other name stands for whatever part is in that place."""
+    return kind_of(node) == "gpu" and node.count("/") == 1
 
 
 def kind_of(node: str) -> str:
     return node.partition("/")[0]
 
 
-def priority(cause: str, at: str, severity: str, *, rack_is_out: bool, in_domain: bool) -> int:
+def priority(cause: str, at: str, severity: str, *, is_outage: bool, in_domain: bool) -> int:
     """Priority follows reach."""
     if severity == "warning":
         return 4
-    if cause == "leak" or rack_is_out or (cause == "host_silent" and kind_of(at) in ("rack", "cluster")):
+    if cause == "leak" or is_outage:
         return 1
     if in_domain and cause in DEGRADING:
         return 2

@@ -5,10 +5,11 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from racksense.errors import InputError, RacksenseError
+from racksense.processors.migrations import from_version_1
 from racksense.schemas.topics import Record
 
 # State is MessagePack with named fields, so a new field with a default needs no new version.
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 NEVER = 2**62  # as a time in milliseconds
 
@@ -41,7 +42,10 @@ def load_state(stored: bytes, kind: type[Stored]) -> Stored:
     if stored[0] > STATE_VERSION:
         raise RacksenseError(f"the stored state has version {stored[0]}, from a newer racksense; upgrade")
     try:
-        return msgspec.msgpack.decode(memoryview(stored)[1:], type=kind)
+        body = memoryview(stored)[1:]
+        if stored[0] == 1:
+            body = memoryview(msgspec.msgpack.encode(from_version_1(msgspec.msgpack.decode(body))))
+        return msgspec.msgpack.decode(body, type=kind)
     except msgspec.DecodeError as error:
         raise RacksenseError(f"the stored state is damaged: {error}") from error
 

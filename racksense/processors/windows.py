@@ -102,6 +102,11 @@ class Rise(State):
         """Drop the rise so far, and keep the counter's value as the baseline."""
         self.steps, self.total = None, 0
 
+    def after(self, time_ms: int) -> tuple[int, float]:
+        """When it first rose after that time, and by how much in all."""
+        steps = [step for step in _STEP.iter_unpack(self.steps or b"") if step[0] > time_ms]
+        return steps[0][0] if steps else self.read_ms, sum(amount for _, amount in steps)
+
     def since_ms(self) -> int:
         return _STEP.unpack_from(self.steps)[0] if self.steps else self.read_ms
 

@@ -131,6 +131,8 @@ class GpuProof(Struct, gc=False):
 
     gpu: str
     """The GPU's id."""
+    since_ms: int
+    """Since when it has been sampled here without going missing. The latest host is the one that has it."""
     reset_ms: int | None = None
     """When it was last reset, or its host booted."""
     healthy_under_load: bool = False

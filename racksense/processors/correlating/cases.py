@@ -6,9 +6,11 @@ from statistics import median
 
 from msgspec import field
 
-from racksense.processors.causes import describe, kind_of, priority
+from racksense.processors.causes import SYMPTOM_OF, describe, is_on_one_host, kind_of, priority
+from racksense.processors.correlating.advice import advice
 from racksense.processors.correlating.exposure import Exposure
 from racksense.processors.correlating.faults import Explanation, Fault
+from racksense.processors.correlating.repeats import Repeats
 from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
 from racksense.schemas.findings import Evidence, GpuSlot, Incident, Signal
@@ -17,6 +19,7 @@ MAX_GPUS = 72
 MAX_EVIDENCE = 50
 
 _NOTABLE_SLOWDOWN_CHANGE = 10
+_NEEDS_SHOWN = 3
 
 
 def incident_id(run: str, signal: Signal, parent: str = "") -> str:
@@ -51,6 +54,20 @@ class Case(State):
     resolution: str | None = None
     duplicate_of: str | None = None
     exposure: Exposure = field(default_factory=Exposure)
+    faults_taken: int = 0
+    returns: int = 0  # reopenings after a recovery
+    repeats: Repeats = field(default_factory=Repeats)
+    told_needs: list[str] = []  # since it last opened
+    needs_are_due: bool = False  # A timer runs for a note on them.
+    # What else it has been, on its host. A return of any of these reopens it.
+    former: list[Explanation] = []
+    left_by: str | None = None  # the incident that its faults have outlived
+    # It holds only those faults, though its explanation is that of a group. A new wave is not part of it.
+    is_remnant: bool = False
+    ending: str = "recovered"  # of the last of its own faults that ended
+    changed_ms: int = 0  # when one of its signals last cleared, or came back
+    review_ms: int = 0  # when its latest review is, or was, due
+    is_review_due: bool = False
 
     @property
     def explanation(self) -> Explanation:
@@ -64,30 +81,53 @@ class Case(State):
         known = [signal.slowdown_percent for signal in raised if signal.slowdown_percent is not None]
         return median(known) if known else None
 
+    @property
+    def needs(self) -> list[str]:
+        return list(
+            islice(dict.fromkeys(each.needs for each in self.signals.values() if each.needs), _NEEDS_SHOWN)
+        )
+
+    def is_about(self, cause: str, device: str) -> bool:
+        """Whether such a fault is its cause itself, and not something that the cause brought about."""
+        is_within = kind_of(self.at) not in ("gpu", "nic") or device == self.at
+        return is_within and cause in (self.cause, SYMPTOM_OF.get(self.cause))
+
     def admit(self, fault: Fault) -> None:
         fault.incident, self.faults[fault.key] = self.id, None
-        for signal in fault.signals.values():
-            self.record(signal)
+        self.faults_taken += 1
 
-    def record(self, signal: Signal) -> str | None:
-        """Keep a signal as evidence. Returns what a person would want to hear of it, if anything."""
+    def record(self, signal: Signal, *, was_raised: bool) -> None:
+        """Keep a signal as evidence, and note any news in it. `was_raised` is said of its fault."""
         key = f"{signal.device} {signal.rule}"
         known = self.signals.get(key)
         if signal.state not in ("raised", "cleared") and known is None:
-            return None
+            return
         self.signals[key] = signal
         if signal.slowdown_percent is not None or (known and known.slowdown_percent is not None):
             since_ms = signal.time_ms if known else signal.onset_ms
             self.exposure.take_pace(self.slowdown_percent, since_ms, signal.time_ms)
         if signal.severity == "critical":
             self.severity = "critical"
-        if known is None or (signal.state == "raised" and known.advice != signal.advice):
-            return f"{signal.device}: {signal.text}"
         slowdown = self.slowdown_percent if signal.state == "raised" else None
-        if slowdown is None or abs(slowdown - (self.told_slowdown_percent or 0)) < _NOTABLE_SLOWDOWN_CHANGE:
-            return None
-        self.told_slowdown_percent = slowdown
-        return f"the slow-down is now about {slowdown:.0f} %"
+        if known is None:
+            self.news.append(f"{signal.device}: {signal.text}")
+        elif signal.state == "raised" and known.state != "raised" and not was_raised:
+            self.repeats.add_return(signal)
+        elif signal.state == "raised" and known.advice != signal.advice:
+            self.repeats.add_change(f"{signal.device}: {signal.text}")
+        elif (
+            slowdown is not None
+            and abs(slowdown - (self.told_slowdown_percent or 0)) >= _NOTABLE_SLOWDOWN_CHANGE
+        ):
+            self.told_slowdown_percent = slowdown
+            self.repeats.add_change(f"the slow-down is now about {slowdown:.0f} %")
+
+    def keep_evidence_of(self, faults: list[Fault]) -> None:
+        """It is now about these alone."""
+        kept = {(fault.cause, fault.device) for fault in faults}
+        self.signals = {key: each for key, each in self.signals.items() if (each.cause, each.device) in kept}
+        is_critical = any(signal.severity == "critical" for signal in self.signals.values())
+        self.severity = "critical" if is_critical else "warning"
 
     def publish(
         self, run: str, cluster: str, action: str, change: str, time_ms: int, topology: Topology
@@ -95,26 +135,30 @@ class Case(State):
         self.revision += 1
         self.news, self.told_slowdown_percent = [], self.slowdown_percent
         signals = list(self.signals.values())
+        if is_on_one_host(self.at):
+            signals.sort(key=lambda signal: not self.is_about(signal.cause, signal.device))
+        leading = [signal for signal in signals if self.is_about(signal.cause, signal.device)]
         devices = dict.fromkeys(
             (device, each.source) for each in signals for device in (each.device, *each.also_affects)
         )
         gpus = list({slot.id: slot for device in devices for slot in topology.gpus(*device)}.values())
-        source, cause = signals[0].source, describe(self.cause)
+        source = signals[0].source
         host = topology.host_of(self.at, source)
         dark = {signal.source for signal in signals if signal.cause == "host_silent"}
         dark |= topology.only_fed_by(self.at) if self.cause == "breaker_trip" else set()
-        # Evidence with advice of its own is the most telling, so it must survive the cut.
-        signals.sort(key=lambda signal: not signal.advice)
-        advice = list(islice(dict.fromkeys(signal.advice for signal in signals if signal.advice), 3))
-        if not advice or any(signal.cause == self.cause and not signal.advice for signal in signals):
-            advice.append(cause.advice)
-        summary = f"{cause.title}: {topology.place(self.at, source)}{self._extent(topology, gpus, dark)}"
+        is_dark_group = self.cause == "host_silent" and kind_of(self.at) in ("rack", "cluster")
+        is_outage = (is_dark_group and not self.is_remnant) or topology.fill_a_rack(dark)
+        gpus_of_host = len(topology.gpus(f"host/{host}", host)) if host else 0
+        extent = self._extent(topology, leading, gpus, dark)
+        summary = f"{describe(self.cause).title}: {topology.place(self.at, source)}{extent}"
         if self.told and self.resolution in ("replaced", "retired"):
             # The topology has forgotten the part, but its ticket must keep the slot and the serial number.
             summary, gpus = self.told.summary, self.told.gpus
         self.told = Told(summary, gpus) if host else None
         named = (device.removeprefix("host/") for device, _ in devices if kind_of(device) == "host")
         self.exposure.reach(gpus, filter(None, (host, *named)))
+        # Evidence with advice of its own is the most telling, so it must survive the cut.
+        signals.sort(key=lambda signal: not signal.advice)
         return Incident(
             run=run,
             id=self.id,
@@ -131,11 +175,11 @@ class Case(State):
                 self.cause,
                 self.at,
                 self.severity,
-                rack_is_out=topology.fill_a_rack(dark),
+                is_outage=is_outage,
                 in_domain=bool(host and topology.domain_of(host)),
             ),
             summary=summary,
-            advice=" ".join(advice),
+            advice=advice(self.cause, self.at, leading, gpus_of_host, [] if self.resolution else self.needs),
             since_ms=self.since_ms,
             affected_gpus=len(gpus),
             gpus=gpus[:MAX_GPUS],
@@ -155,14 +199,25 @@ class Case(State):
             duplicate_of=self.duplicate_of,
             acknowledged_by=self.acknowledged_by,
             slowdown_percent=self.told_slowdown_percent,
+            faults=self.faults_taken,
         )
 
-    def _extent(self, topology: Topology, gpus: list[GpuSlot], dark: set[str]) -> str:
+    def _extent(self, topology: Topology, leading: list[Signal], gpus: list[GpuSlot], dark: set[str]) -> str:
         first = next(iter(self.signals.values()))
         if first.device == self.at and first.also_affects:
             return "".join(f", and {topology.place(device, first.source)}" for device in first.also_affects)
         if self.cause == "breaker_trip" and gpus and not dark:
             return f", redundancy lost for {len(gpus):,} GPUs"
+        if self.cause == "gpu_lost" and kind_of(self.at) == "host":
+            names = sorted(
+                {topology.gpu_name(signal.device, signal.source) for signal in leading}, key=_natural
+            )
+            if 1 < len(names) < len(topology.gpus(self.at, first.source)) or 1 < len(names) <= 2:
+                return f" GPUs {', '.join(names[:-1])} and {names[-1]}"
         if kind_of(self.at) in ("gpu", "nic") or len(gpus) < 2:
             return ""
         return f", {len(gpus):,} GPUs"
+
+
+def _natural(name: str) -> tuple[int, str]:
+    return len(name), name

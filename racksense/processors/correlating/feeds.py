@@ -68,7 +68,7 @@ class Feeds:
         findings = self._check_trip(bank) + self._check_headroom(bank, load.time_ms)
         troubles = bank.troubles
         changes = troubles.note(f"breaker/{load.feed}", findings) + troubles.clear_others(findings)
-        changes += troubles.recover(findings, None, (), load.time_ms, self._limits.recovery_seconds)
+        changes += troubles.recover(findings, None, {}, load.time_ms, self._limits, {})
         own = [change.signal(now_ms, load.cluster, _pdu_of(load.feed)) for change in changes]
         return own + self._look_again(self._inventory.partners_of_feed(load.feed), now_ms)
 

@@ -54,6 +54,14 @@ class Holds(State):
             for hold in self.by_node.get(node, {}).values()
         )
 
+    def declared_hosts(self, now_ms: int) -> set[str]:
+        """Those that are declared anything but running, each as host/NAME."""
+        return {
+            node
+            for node, holds in self.by_node.items()
+            if _DECLARED in holds and holds[_DECLARED].until_ms > now_ms
+        }
+
     def next_change_ms(self, now_ms: int) -> int | None:
         moments = (
             moment

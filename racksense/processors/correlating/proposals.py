@@ -69,3 +69,4 @@ class Proposals:
         self._incidents.take_signal(
             Signal(time_ms, *where, AT_RISK, AT_RISK, state, "warning", onset_ms, text, advice)
         )
+        self._incidents.settle()

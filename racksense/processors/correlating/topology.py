@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from racksense.inventory import Host, Inventory, Nic
 from racksense.processors.causes import kind_of
-from racksense.schemas.findings import GpuSlot, Roster
+from racksense.schemas.findings import GpuProof, GpuSlot, Roster
 from racksense.schemas.names import gpu_id
 
 
@@ -24,18 +24,35 @@ class Topology:
         }
         self._telling_spines = _telling_spines(inventory)
         self._sizes: Counter[tuple[str, str]] = Counter()
+        self._proofs: dict[str, dict[str, GpuProof]] = {}  # by GPU, from each host that has sampled it
         for device in self._equipment():
             self._count(device, "", 1)
         for roster in rosters.values():
-            self._count_host(roster, 1)
+            self._add(roster)
 
     def take(self, roster: Roster) -> None:
         if old := self.rosters.get(roster.host):
             self._count_host(old, -1)
+            for proof in old.proofs:
+                del self._proofs[proof.gpu][old.host]
+                if not self._proofs[proof.gpu]:
+                    del self._proofs[proof.gpu]
             del self.rosters[roster.host]
         if roster.gpus is not None:
             self.rosters[roster.host] = roster
-            self._count_host(roster, 1)
+            self._add(roster)
+
+    def successor(self, gpu: str, host: str) -> tuple[str, GpuProof] | None:
+        """If the GPU has left that host: the one that has it now, and what it has seen of it."""
+        proofs = self._proofs.get(gpu, {})
+        if len(proofs) < 2 or host not in proofs:
+            return None
+        latest = max(proofs.items(), key=lambda pair: (pair[1].since_ms, pair[0]))
+        return latest if latest[1].since_ms > proofs[host].since_ms else None
+
+    def hosts_of(self, gpu: str) -> list[str]:
+        """Those that have sampled it, and have not yet forgotten it."""
+        return list(self._proofs.get(gpu, ()))
 
     def groups(self, device: str, source: str) -> list[str]:
         """The device itself and all that it is part of or depends on, narrowest first."""
@@ -108,12 +125,16 @@ class Topology:
         kind, _, name = node.partition("/")
         return {"gpu": source, "host": name, "nic": self._nic(name)[0]}.get(kind)
 
+    def gpu_name(self, node: str, source: str) -> str:
+        """Its index, or else its address or id."""
+        index = self.gpus(node, source)[0].index
+        return node.removeprefix("gpu/").removeprefix(f"{source}/") if index is None else str(index)
+
     def place(self, node: str, source: str) -> str:
         """Where it is, as an operator would say it."""
         kind, _, name = node.partition("/")
         if kind == "gpu":
-            index = self.gpus(node, source)[0].index
-            return f"{source} GPU {name.removeprefix(f'{source}/') if index is None else index}"
+            return f"{source} GPU {self.gpu_name(node, source)}"
         if kind == "nic":
             host, nic = self._nic(name)
             return f"{host} {nic.name}" + (
@@ -235,6 +256,11 @@ class Topology:
                 for name in names
                 if inventory.cluster_of(name.partition("/")[0]) in (None, self._name)
             )
+
+    def _add(self, roster: Roster) -> None:
+        self._count_host(roster, 1)
+        for proof in roster.proofs:
+            self._proofs.setdefault(proof.gpu, {})[roster.host] = proof
 
     def _count_host(self, roster: Roster, sign: int) -> None:
         """Only what has reported counts: a host that never did can't be seen to fail."""

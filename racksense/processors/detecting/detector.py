@@ -138,6 +138,8 @@ class Detector:
             if _take_policy(command, run):
                 turn.inventory = run.shipment.inventory
                 self._expect_hosts(time_ms, run, turn)
+            elif command.verb == "rules":
+                _apply_rules(time_ms, run, turn)
             if turn.run == LIVE:  # A new fleet's first tick may come before its rules.
                 grace_ms = int(rulebook(run.rules).rules.outage_grace_seconds * 1000)
                 turn.grace_ends_ms = run.grace_ends_ms = min(run.grace_ends_ms, time_ms + grace_ms)
@@ -196,6 +198,14 @@ def _take_policy(command: Command, run: RunState) -> bool:
         raise UnusableRecordError(f"the {command.verb} in a decision can't be used: {detail}") from None
     run.rules = command.value
     return False
+
+
+def _apply_rules(time_ms: int, run: RunState, turn: Turn) -> None:
+    for source in run.sources.values():
+        _catch_up(source, time_ms, turn)
+    turn.rulebook = rulebook(run.rules)
+    for source in run.sources.values():
+        source.drop_removed_rules(source.at(time_ms, turn))
 
 
 def _source(name: str, cluster: str, time_ms: int, run: RunState, turn: Turn) -> Source:

@@ -3,8 +3,9 @@
 from msgspec import field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.detecting.xids import RESET
 from racksense.processors.state import State
-from racksense.processors.troubles import NO_CAUSE, Finding, Rule
+from racksense.processors.troubles import FRESH_MS, NO_CAUSE, Finding, Rule
 from racksense.processors.windows import Rise, Share, Streak, follow_streak
 from racksense.schemas.telemetry import GpuSample
 from racksense.times import span
@@ -38,6 +39,12 @@ _FABRIC_HEALTHY = 1
 _ESCALATION_MS = 3_600_000
 _USUAL_MEMORY_LIMIT_CELSIUS = 95
 _REPLACE = "The GPU has no spare rows left for this part of its memory. Drain it and have it replaced."
+_AFTER_DBE = (
+    "Jobs that ran on it since the first uncorrectable error may have failed. A reset remaps the faulty rows."
+)
+_AFTER_SBE = "The errors were corrected, but so many mean that the memory is wearing out."
+# Wider counters stop at values that are never believed, and so are unknown.
+_COUNTER_CEILINGS = (2**16 - 1, 2**24 - 1)
 
 
 class Heat(State):
@@ -207,7 +214,9 @@ class Memory(State):
     dbe_since_ms: int | None = None
     remap_failed_since_ms: int | None = None
 
-    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def check(
+        self, sample: GpuSample, time_ms: int, limits: Thresholds, reset_ms: int | None
+    ) -> list[Finding]:
         # The short path, for memory that has had no error since the last sample.
         if (
             self.dbe_count == sample.ecc_dbe_volatile == 0
@@ -224,17 +233,18 @@ class Memory(State):
         enough = max(limits.sbe_warning_count, limits.sbe_incident_count)
         if errors := self.sbe.follow(count, time_ms, limits.sbe_window_seconds, enough):
             text = f"correctable ECC errors in the last {span(limits.sbe_window_seconds)}: {errors:.0f}"
-            levels = ((SBE, limits.sbe_warning_count), (SBE_STORM, limits.sbe_incident_count))
-            findings += [
-                Finding(rule, self.sbe.since_ms(), text) for rule, level in levels if errors >= level
-            ]
+            if errors >= limits.sbe_warning_count:
+                findings.append(Finding(SBE, self.sbe.since_ms(), text))
+            # The status keeps an error for the whole window, but a reset gives a storm a fresh start.
+            onset_ms, errors = self.sbe.after(reset_ms) if reset_ms else (self.sbe.since_ms(), errors)
+            if errors >= limits.sbe_incident_count:
+                findings.append(Finding(SBE_STORM, onset_ms, text, advice=_AFTER_SBE, remedy=RESET))
 
         self._follow_dbe(sample, time_ms)
         if self.dbe_since_ms is not None:
             since = "since the driver loaded" if self.dbe_is_volatile else "in its life"
-            findings.append(
-                Finding(DBE, self.dbe_since_ms, f"uncorrectable ECC errors {since}: {self.dbe_count}")
-            )
+            text = f"uncorrectable ECC errors {since}: {self.dbe_count}"
+            findings.append(Finding(DBE, self.dbe_since_ms, text, advice=_AFTER_DBE, remedy=RESET))
 
         if sample.row_remap_failed is not None:
             self.remap_failed_since_ms = (
@@ -245,6 +255,10 @@ class Memory(State):
                 Finding(ROW_REMAP_FAILED, self.remap_failed_since_ms, "a row remap failed", advice=_REPLACE)
             )
         return findings
+
+    def is_counting(self, time_ms: int) -> bool:
+        """Whether a further correctable error would show."""
+        return self.sbe.value not in _COUNTER_CEILINGS and time_ms - self.sbe.read_ms <= FRESH_MS
 
     def dismiss(self) -> None:
         """The counters stay as baselines, so only a further error raises anything again."""

@@ -1,7 +1,11 @@
 """One host, as its agent tells of it: GPUs, NICs, events and silence."""
 
+from collections import Counter
+
 from msgspec import field
 
+from racksense.processors.causes import is_hosts_fault
+from racksense.processors.detecting.gauges import stale
 from racksense.processors.detecting.gpu import GpuWatch, XidWatch
 from racksense.processors.detecting.gpu_rules import OVERHEAT
 from racksense.processors.detecting.nics import Nics
@@ -9,7 +13,7 @@ from racksense.processors.detecting.slots import Slots
 from racksense.processors.detecting.tenants import Tenants
 from racksense.processors.detecting.turn import Moment, Turn
 from racksense.processors.detecting.watch import Watch
-from racksense.processors.detecting.xids import Xids, classify
+from racksense.processors.detecting.xids import classify
 from racksense.processors.state import NEVER
 from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.facility import Firmware
@@ -19,18 +23,20 @@ from racksense.times import iso, span
 
 SILENT = Rule("host_silent", "host_silent", "critical")
 FROZEN = Rule("readings_frozen", "host_silent", "critical")
-LOST = Rule("gpu_lost", "gpu_lost", "critical")
 GUARD_ESCALATION = Rule("guard_escalation", OVERHEAT, "critical")
 
 _WHY_LOST = {
     "lost": "the driver says that it has fallen off the bus",
     "hanging": "the driver hangs on it",
     "frozen": "its readings are frozen",
+    "stale": "its exporter only repeats its last gauges, and has no energy counter for it",
 }
 _RESTART_EXPORTER = (
     "Restart the exporter and DCGM's host engine. If the readings stay frozen, reboot the host."
 )
 _OVERDUE, _SILENT = 1, 2
+# A boot time is worked out from the clock and the uptime, and so wanders.
+_SAME_BOOT_MS = 10_000
 
 
 class HostWatch(XidWatch, kw_only=True):
@@ -44,6 +50,8 @@ class HostWatch(XidWatch, kw_only=True):
     # An operator says that it is running again, and its agent gets the usual time to speak up.
     excused_ms: int = 0
     frozen_since_ms: int | None = None
+    # If it speaks again by this time, its silence was only a restart of its agent.
+    brief_until_ms: int = 0
 
     @staticmethod
     def is_in(reading: Reading) -> bool:
@@ -58,12 +66,14 @@ class HostWatch(XidWatch, kw_only=True):
             is_new = self.cadence.is_new(moment.time_ms)
             if is_new:
                 self._hear(moment)
+                if reading.host and reading.host.boot_time_ms:
+                    self._note_boot(reading.host.boot_time_ms, moment)
             labelled = []
             for gpu, sample in zip(gpus, reading.gpus, strict=True):
                 if sample.holders is not None:
                     labelled.append(sample)
-                if not sample.unreadable:
-                    gpu.follow(sample, moment, self.frozen_since_ms is not None)
+                if not sample.unreadable and gpu.follow(sample, moment, self.frozen_since_ms is not None):
+                    self.slots.changed = True
             if labelled:
                 self.tenants = self.tenants or Tenants()
                 self.tenants.follow(labelled, moment)
@@ -72,6 +82,7 @@ class HostWatch(XidWatch, kw_only=True):
             if is_new:
                 self._judge(reading.host, moment)
             if self.frozen_since_ms is None:
+                self._find_stale(moment)
                 self._find_lost(reading, gpus, moment)
             if self.nics.by_name:
                 self.nics.find_vanished(self.returned_ms, moment)
@@ -90,6 +101,8 @@ class HostWatch(XidWatch, kw_only=True):
         while not moment.pending and self._quiet_due_ms(moment.turn) <= moment.time_ms:
             self.quiet += 1
             last_ms = self.cadence.read_ms or 0
+            if self.quiet == _SILENT and all(each.finding.rule != SILENT for each in self.standing()):
+                self.brief_until_ms = moment.time_ms + int(moment.limits().brief_silence_seconds * 1000)
             self.note(
                 self.device,
                 [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}", self.quiet == _SILENT)],
@@ -108,8 +121,20 @@ class HostWatch(XidWatch, kw_only=True):
             watch.lapse_onsets(moment)
         self.show_xids(self.device, moment)
         for gpu in self.slots.gpus.values():
-            gpu.show(moment)
             gpu.show_xids(gpu.device, moment)
+        moment.outbox.statuses_due = True
+
+    def show(self, moment: Moment, others: list[Watch]) -> None:
+        """Publish its GPUs' statuses. `others` watch the host from outside, as its controller does."""
+        gpus = self.slots.gpus.values()
+        critical = [gpu.critical_causes(gpu.device) for gpu in gpus]
+        shared = Counter(cause for causes in critical for cause in causes)
+        is_held = any(watch.critical_causes(self.device) for watch in (self, *others)) or any(
+            is_hosts_fault(cause, count, len(gpus), moment.limits().shared_cause_percent)
+            for cause, count in shared.items()
+        )
+        for gpu, causes in zip(gpus, critical, strict=True):
+            gpu.show(moment, usable=not (is_held or causes))
 
     def restart_timers(self, time_ms: int) -> None:
         self.quiet, self.excused_ms, self.slots.changed = 0, time_ms, True
@@ -130,7 +155,9 @@ class HostWatch(XidWatch, kw_only=True):
         }
         firmware = [Firmware(*pair) for pair in sorted(versions)]
         place = (moment.time_ms, moment.outbox.cluster, moment.outbox.source)
-        return Roster(*place, gpus, self.nics.roster(self.slots.gpus), self.slots.nvlink_domain, firmware)
+        proofs = [gpu.proof for gpu in self.slots.gpus.values() if gpu.was_read]
+        nics = self.nics.roster(self.slots.gpus)
+        return Roster(*place, gpus, nics, self.slots.nvlink_domain, firmware, proofs)
 
     def _hear(self, moment: Moment) -> None:
         limits, read_ms = moment.limits(), self.cadence.read_ms
@@ -141,11 +168,13 @@ class HostWatch(XidWatch, kw_only=True):
             self.returned_ms = moment.time_ms
             self.interrupt()
         self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)
+        if self.quiet == _SILENT and self.cadence.heard_ms <= self.brief_until_ms and self.troubles:
+            self.end_troubles(
+                "lapsed", moment, [name for name in self.troubles.by_rule if name == SILENT.name]
+            )
         self.quiet = 0
 
     def _judge(self, sample: HostSample | None, moment: Moment) -> None:
-        if sample and sample.boot_time_ms:
-            self._note_boot(sample.boot_time_ms, moment)
         findings = self._check_frozen(moment) + (self.xids.findings() if self.xids else [])
         if moment.turn.rulebook.has_custom:
             findings += self.check_custom("host", sample or HostSample(), moment)
@@ -167,6 +196,16 @@ class HostWatch(XidWatch, kw_only=True):
         text = f"its GPUs claim to be under load, but have used no energy since {iso(self.frozen_since_ms)}"
         return [Finding(FROZEN, self.frozen_since_ms, text, advice=_RESTART_EXPORTER)]
 
+    def _find_stale(self, moment: Moment) -> None:
+        gpus = self.slots.gpus.values()
+        if not (unmetered := [(gpu, gpu.gauges) for gpu in gpus if gpu.gauges and gpu.gauges.repeats]):
+            return
+        still = [gauges for _, gauges in unmetered if gauges.stand_still(moment.limits())]
+        dead = stale(still, any(gpu.uptime.energy_millijoules and not gpu.gauges for gpu in gpus))
+        for gpu, gauges in unmetered:
+            if any(gauges is each for each in dead):
+                self._lose(gpu, _WHY_LOST["stale"], gauges.since_ms, moment, has_fallen=True)
+
     def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
         time_ms = moment.time_ms
         for gpu in self.slots.gpus.values():
@@ -176,13 +215,27 @@ class HostWatch(XidWatch, kw_only=True):
                 sample.unreadable for each, sample in zip(present, reading.gpus, strict=True) if each is gpu
             )
             why = "frozen" if gpu.frozen else next(said, None)
-            since_ms = max(gpu.cadence.read_ms or 0, self.returned_ms)
-            overdue = time_ms - since_ms > (gpu.cadence.limit_ms or self.cadence.limit_ms)
-            if why == "lost" or (overdue and (why or gpu.was_read)):
+            since_ms = max(gpu.cadence.read_ms or gpu.cadence.heard_ms, self.returned_ms)
+            overdue = time_ms - since_ms > max(gpu.cadence.limit_ms, self._usual_limit_ms(gpu))
+            # One that only the inventory has is lost if the host tells of its other GPUs.
+            is_expected = gpu.was_read or (gpu.cadence.limit_ms > 0 and bool(reading.gpus))
+            if why == "lost" or (overdue and (why or is_expected)):
                 text = _WHY_LOST.get(why or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
-                gpu.note(
-                    gpu.device, [Finding(LOST, since_ms, f"{text}, while its host still reports")], moment
-                )
+                text = text if why or gpu.was_read else "the inventory has it, but it has never been seen"
+                self._lose(gpu, text, since_ms, moment, has_fallen=why == "lost")
+
+    def _usual_limit_ms(self, gpu: GpuWatch) -> int:
+        """For a GPU that has no pace of its own yet."""
+        return 0 if gpu.was_read else self._limit_ms()
+
+    def _lose(self, gpu: GpuWatch, text: str, since_ms: int, moment: Moment, *, has_fallen: bool) -> None:
+        gpu.lose(f"{text}, while its host still reports", since_ms, moment, has_fallen=has_fallen)
+        gpu.was_unreadable = True
+        self._excuse_bystanders()
+
+    def _excuse_bystanders(self) -> None:
+        for watch in (self, *self.slots.gpus.values()):
+            watch.is_bystander = not (isinstance(watch, GpuWatch) and watch.lost)
 
     def _take(self, event: DeviceEvent, moment: Moment) -> None:
         if event.kind == "boot":
@@ -194,10 +247,9 @@ class HostWatch(XidWatch, kw_only=True):
             moment.event(event.kind, gpu=event.gpu, code=event.code, text=event.text or "")
             return
         gpu = self.slots.subject_of(event, moment.outbox.source) if event.kind == "xid" else None
-        subject, rules = gpu or self, moment.turn.rulebook.rules
-        subject.xids = subject.xids or Xids()
-        if subject.xids.take(event, moment.time_ms, rules):
-            kind, meaning = classify(event, rules)
+        subject = gpu or self
+        if subject.take_xid(event, subject.device, moment):
+            kind, meaning = classify(event, moment.turn.rulebook.rules)
             text = f"[{kind}] {event.text or meaning}"
             moment.event(
                 event.kind,
@@ -206,13 +258,21 @@ class HostWatch(XidWatch, kw_only=True):
                 code=event.code,
                 text=text,
             )
-        subject.show_xids(subject.device, moment)
+        if gpu and gpu.lost:
+            self._excuse_bystanders()
 
     def _note_boot(self, boot_ms: int, moment: Moment) -> None:
+        is_new = self.reset_ms is None or boot_ms > self.reset_ms + _SAME_BOOT_MS
+        boot_ms = boot_ms if is_new else min(boot_ms, self.reset_ms or 0)
         self.note_reset(boot_ms, self.device, moment)
         for gpu in self.slots.gpus.values():
-            if gpu.xids:
+            # An Xid from before the boot may be told of after it.
+            if is_new or gpu.xids:
                 gpu.note_reset(boot_ms, gpu.device, moment)
+        if is_new:
+            self.slots.changed = True
+            for nic in self.nics.by_name.values():
+                nic.count_reset(boot_ms)
 
     def _awaited_gpus(self) -> list[GpuWatch]:
         return [gpu for gpu in self.slots.gpus.values() if gpu.cadence.limit_ms and not gpu.missing]

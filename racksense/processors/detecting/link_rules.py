@@ -1,10 +1,13 @@
 """The fabric rules that a NIC and a switch port have in common: each is one end of a link."""
 
+from collections.abc import Mapping
+
 from msgspec import field
 
 from racksense.config.rules import Thresholds
 from racksense.processors.detecting.probe import Probe
 from racksense.processors.detecting.rates import Rates, describe, exceeds
+from racksense.processors.detecting.watch import NEEDS_LOAD, NOTHING_UNPROVEN
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise, Spell
 from racksense.times import span
@@ -18,6 +21,8 @@ FLAPPING = Rule("link_flapping", LINK, "critical")
 ERRORS = Rule("link_errors", LINK, "critical")
 PAUSED = Rule("paused", CONGESTION, "critical")
 PAUSING = Rule("sending_pauses", CONGESTION, "critical")
+
+_WITHOUT_TRAFFIC = dict.fromkeys((CONGESTION, LOAD_BALANCING, LINK), NEEDS_LOAD)
 
 
 class LinkEnd(Probe, kw_only=True):
@@ -42,9 +47,9 @@ class LinkEnd(Probe, kw_only=True):
         packets = self.rates.traffic_packets
         return None if packets is None else packets >= limits.busy_packets_per_second
 
-    def unproven(self, limits: Thresholds) -> tuple[str, ...]:
+    def unproven(self, limits: Thresholds) -> Mapping[str, str]:
         """A fabric that is quiet because its job ended is not mended."""
-        return (CONGESTION, LOAD_BALANCING, LINK) if self.is_busy(limits) is False else ()
+        return _WITHOUT_TRAFFIC if self.is_busy(limits) is False else NOTHING_UNPROVEN
 
     def mostly(
         self, rule: Rule, breached: bool | None, what: str, time_ms: int, limits: Thresholds

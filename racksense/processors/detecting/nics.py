@@ -1,6 +1,7 @@
 """A host's RDMA NICs: congestion, reordering and bad links, from their counters alone."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from racksense.config.rules import Thresholds
 from racksense.processors.detecting.gpu import GpuWatch
 from racksense.processors.detecting.link_rules import (
     CONGESTION,
+    ERRORS,
+    FLAPPING,
     LINK,
     LOAD_BALANCING,
     PAUSED,
@@ -22,7 +25,7 @@ from racksense.processors.detecting.turn import Moment
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise
-from racksense.schemas.fabric import NicSample
+from racksense.schemas.fabric import NicInfo, NicSample
 from racksense.schemas.findings import NicSlot
 from racksense.times import span
 
@@ -52,6 +55,17 @@ _COUNTERS = (
     *_SIGNS,
 )
 _values_of = attrgetter(*_COUNTERS)
+# The counter that each of these rules can't see a recovery without.
+_COUNTED_BY = {
+    ERRORS.name: "link_errors",
+    CORRUPTING.name: "link_errors",
+    FLAPPING.name: "link_downs",
+    DROPPING.name: "drops",
+}
+_NEEDS_CLEARING = (
+    "A counter of its {} is stuck at its maximum, so new ones can't be seen. Reset the port's counters, as "
+    "with `perfquery -R`. This stays open until they show it healthy."
+)
 
 
 class Background(NamedTuple):
@@ -67,6 +81,11 @@ class NicWatch(LinkEnd, kw_only=True):
     firmware_version: str | None = None
     rate_gigabits: float | None = None
     errors: Rise = field(default_factory=Rise)
+    errors_since_ms: int = 0
+    pci_address: str | None = None
+    guid: str | None = None
+    first_ms: int = 0  # when this name was first seen
+    former_name: str | None = None
 
     @property
     def reordered(self) -> float | None:
@@ -75,6 +94,20 @@ class NicWatch(LinkEnd, kw_only=True):
     @property
     def has_link_errors(self) -> bool:
         return self.errors.total >= _TELLING_ERRORS
+
+    def is_described_by(self, info: NicInfo) -> bool:
+        """Its GUID tells best, since another card may have taken its slot."""
+        if self.guid and info.guid:
+            return self.guid == info.guid
+        return self.pci_address is not None and self.pci_address == info.pci_address
+
+    def unproven_by(self, sample: NicSample, limits: Thresholds) -> Mapping[str, str]:
+        stuck = {
+            trouble.finding.rule.cause: _NEEDS_CLEARING.format(counter.replace("_", " "))
+            for trouble in (self.standing() if sample.stuck_counters else ())
+            if (counter := _COUNTED_BY.get(trouble.finding.rule.name, "")) in sample.stuck_counters
+        }
+        return {**self.unproven(limits), **stuck}
 
     def work(self, gpus: Iterable[GpuWatch], limits: Thresholds) -> Work | None:
         """None unless a job is using it."""
@@ -117,6 +150,8 @@ class NicWatch(LinkEnd, kw_only=True):
             percent = (paused_us or 0) / 10_000
             stalled = None if paused_us is None else percent >= limits.paused_percent
             findings += self.mostly(STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits)
+        if not self.errors.steps:
+            self.errors_since_ms = time_ms
         self.errors.follow(sample.link_errors, time_ms, _ERROR_WINDOW_SECONDS, _TELLING_ERRORS)
         return findings + self._check_reordering(background.reordering, time_ms, limits)
 
@@ -162,6 +197,7 @@ class NicWatch(LinkEnd, kw_only=True):
         # A corrupted packet is dropped, which puts the next one out of sequence.
         for finding in findings:
             finding.rule, finding.text = CORRUPTING, f"{finding.text}, with CRC or FEC errors"
+            finding.onset_ms = max(finding.onset_ms, self.errors_since_ms)
         return findings
 
 
@@ -174,7 +210,7 @@ class Nics(State):
         fresh = [
             (sample, nic)
             for sample in samples
-            if (nic := self._watch(sample)) and nic.cadence.is_new(time_ms)
+            if (nic := self._watch(sample, samples, moment)) and nic.cadence.is_new(time_ms)
         ]
         if not fresh:
             return
@@ -201,7 +237,8 @@ class Nics(State):
             if moment.turn.rulebook.has_custom:
                 findings += nic.check_custom("nic", sample, moment)
             if findings or nic.troubles:
-                nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, nic.unproven(limits))
+                unproven = nic.unproven_by(sample, limits)
+                nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, unproven)
 
     def find_vanished(self, returned_ms: int, moment: Moment) -> None:
         limit_ms = moment.limits().source_silence_seconds * 1000
@@ -214,24 +251,59 @@ class Nics(State):
                     f"no sample for {span((moment.time_ms - since_ms) / 1000)}, while its host still reports"
                 )
                 nic.lapse_onsets(moment)
-                nic.note(f"nic/{moment.outbox.source}/{name}", [Finding(VANISHED, since_ms, text)], moment)
+                device = f"nic/{moment.outbox.source}/{name}"
+                vanished = Finding(VANISHED, since_ms, text, needs=self._hint_of_renaming(nic, device))
+                nic.note(device, [vanished], moment)
 
     def roster(self, gpus: dict[str, GpuWatch]) -> list[NicSlot]:
         return [
-            NicSlot(name, [gpu.slot.id for gpu in gpus.values() if gpu.slot.pci_address in nic.nearest_gpus])
+            NicSlot(
+                name,
+                [gpu.slot.id for gpu in gpus.values() if gpu.slot.pci_address in nic.nearest_gpus],
+                nic.former_name,
+            )
             for name, nic in self.by_name.items()
         ]
 
-    def _watch(self, sample: NicSample) -> NicWatch | None:
-        nic = self.by_name.get(sample.name)
-        if nic is None:
+    def _hint_of_renaming(self, vanished: NicWatch, device: str) -> str:
+        """For a NIC that nothing identifies, if new names have appeared since it was last seen."""
+        newer = [name for name, nic in self.by_name.items() if nic.first_ms > (vanished.cadence.read_ms or 0)]
+        if not newer:
+            return ""
+        return (
+            f"The NIC seems to have been renamed: {', '.join(newer[:8])} appeared after it vanished. If so, "
+            f"run `racksense retire {shlex.quote(device)}`, and correct its name in the inventory."
+        )
+
+    def _admit(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
+        """A NIC that is back under another name keeps its watch, and so its troubles."""
+        present, port = {each.name for each in reading}, sample.name.partition(":")[2]
+        for name, nic in self.by_name.items():
+            is_candidate = name not in present and name.partition(":")[2] == port
+            if is_candidate and sample.info and nic.is_described_by(sample.info):
+                del self.by_name[name]
+                nic.former_name, host = name, moment.outbox.source
+                if nic.troubles:
+                    nic.troubles.move_to(f"nic/{host}/{sample.name}", f"nic/{host}/{name}")
+                break
+        else:
             if len(self.by_name) >= MAX_NICS_PER_HOST:
                 return None
-            nic = self.by_name[sample.name] = NicWatch()
-            self.changed = True
+            nic = NicWatch(first_ms=moment.time_ms)
+        self.by_name[sample.name], self.changed = nic, True
+        return nic
+
+    def _watch(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
+        nic = self.by_name.get(sample.name) or self._admit(sample, reading, moment)
+        if nic is None:
+            return None
         if sample.link_up and sample.rate_gigabits:
             nic.rate_gigabits = sample.rate_gigabits
         if info := sample.info:
+            if nic.guid and info.guid and nic.guid != info.guid:
+                nic.end_troubles("replaced", moment)
+                nic = self.by_name[sample.name] = NicWatch(first_ms=nic.first_ms)
+            nic.pci_address, nic.guid = info.pci_address or nic.pci_address, info.guid or nic.guid
             self.changed |= (info.nearest_gpus, info.firmware_version) != (
                 nic.nearest_gpus,
                 nic.firmware_version,

@@ -66,7 +66,9 @@ class Slots(State):
 
     def expect(self, indexes: tuple[int, ...], moment: Moment) -> None:
         """Keep a place for each GPU of the inventory, which goes missing unless a sample fills it."""
-        for gpu in [gpu for gpu in self.gpus.values() if _is_vacancy(gpu) and gpu.slot.index not in indexes]:
+        for gpu in [
+            gpu for gpu in self.gpus.values() if _is_only_expected(gpu) and gpu.slot.index not in indexes
+        ]:
             self.retire(gpu, "retired", moment)
         taken = {gpu.slot.index for gpu in self.gpus.values()}
         unnumbered = sum(gpu.was_read and gpu.slot.index is None for gpu in self.gpus.values())
@@ -84,10 +86,10 @@ class Slots(State):
         self.firmware.pop(gpu.slot.id, None)
         if gpu.was_read:
             self.retired = [*self.retired[1 - _RETIRED_KEPT :], gpu.slot.id]
-        self.changed = True
+        self.changed = moment.outbox.statuses_due = True
 
     def roster(self) -> list[GpuSlot]:
-        return [gpu.slot for gpu in self.gpus.values() if not _is_vacancy(gpu)]
+        return [gpu.slot for gpu in self.gpus.values() if gpu.troubles or not _is_only_expected(gpu)]
 
     def _settle(self, present: set[str], moment: Moment) -> None:
         for gpu in list(self.gpus.values()):
@@ -107,14 +109,14 @@ class Slots(State):
         if is_nameless and (known := [gpu for gpu in occupants if gpu.was_read]):
             return known[0]  # The source can't name the GPU, but we can.
         if sample.index is None:
-            occupants += [gpu for gpu in absent if _is_vacancy(gpu)][:1]
+            occupants += [gpu for gpu in absent if _is_only_expected(gpu)][:1]
         for gpu in occupants:
             if gpu.xids and not gpu.was_read and address and gpu.slot.id.endswith(address):
                 # The same GPU under its true name. The roster tells the correlator so.
-                newcomer.xids, newcomer.troubles = gpu.xids, gpu.troubles
-                for trouble in gpu.troubles.by_rule.values() if gpu.troubles else ():
-                    trouble.device = newcomer.device
-                del self.gpus[gpu.slot.id]
+                former_device, newcomer = gpu.device, self.gpus.pop(gpu.slot.id)
+                newcomer.slot = GpuSlot(sample.id, moment.outbox.source)
+                if newcomer.troubles:
+                    newcomer.troubles.move_to(newcomer.device, former_device)
             elif gpu.cadence.is_new(moment.time_ms) and not (gpu.was_read and sample.id in self.retired):
                 if len(reading) > 1 or gpu.missing or not gpu.was_read or (address and gpu.slot.pci_address):
                     self.retire(gpu, "replaced", moment)
@@ -156,8 +158,8 @@ class Slots(State):
             self.nvlink_domain, self.changed = domain, True
 
 
-def _is_vacancy(gpu: GpuWatch) -> bool:
-    return not gpu.was_read and gpu.cadence.limit_ms > 0 and not gpu.troubles
+def _is_only_expected(gpu: GpuWatch) -> bool:
+    return not gpu.was_read and gpu.cadence.limit_ms > 0
 
 
 def _same_slot(slot: GpuSlot, index: int | None, pci_address: str | None) -> bool:

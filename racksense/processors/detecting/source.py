@@ -1,13 +1,22 @@
 """One source of telemetry: its repeats, its clock, its timers and its declared lifecycle."""
 
+from functools import partial
+
 from msgspec import field
 
+from racksense.config.rules import Thresholds
 from racksense.intake import Seen
+from racksense.processors.causes import CAUSE_PREFIX
+from racksense.processors.detecting import xids
 from racksense.processors.detecting.equipment import EquipmentWatch
+from racksense.processors.detecting.gpu import GpuWatch, XidWatch
 from racksense.processors.detecting.host import HostWatch
+from racksense.processors.detecting.nics import REORDERING
 from racksense.processors.detecting.turn import Moment, Outbox, Turn
 from racksense.processors.detecting.watch import Watch
+from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import NEVER, State
+from racksense.processors.troubles import Rule
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.times import span
@@ -48,6 +57,7 @@ class Source(State):
                 self.declare(None, due_ms, turn, by_operator=False)
             for part in self._parts():
                 part.fire(self.at(due_ms, turn))
+            self._show(self.at(due_ms, turn))
         self.due_ms = due_ms
 
     def declare(
@@ -73,6 +83,19 @@ class Source(State):
     def clear(self, target: str, moment: Moment) -> None:
         for watch in self._watches_of(target):
             watch.dismiss(moment)
+        self._show(moment)
+
+    def drop_removed_rules(self, moment: Moment) -> None:
+        """The rules have changed. Even a silent source must not go on waiting for one that is gone."""
+        rulebook, limits = moment.turn.rulebook, moment.limits()
+        for watch in self._watches():
+            if watch.troubles:
+                model = watch.slot.model if isinstance(watch, GpuWatch) else None
+                place = (self.outbox.cluster, self.outbox.source, model)
+                watch.drop_rules(partial(_is_removed, rulebook=rulebook, place=place, limits=limits), moment)
+            if isinstance(watch, XidWatch) and watch.xids:
+                watch.xids.drop_removed(rulebook.rules)
+        self._show(moment)
 
     def retire(self, target: str, moment: Moment) -> None:
         """Forget one of its devices; or, given the source itself, all of them."""
@@ -100,7 +123,7 @@ class Source(State):
             part.restart_timers(moment.time_ms)
         for gpu in self.host.slots.gpus.values() if self.host else ():
             gpu.shown.clear()
-            gpu.show(moment)
+        self.outbox.statuses_due = True
         self._settle(moment)
 
     def is_named(self, target: str) -> bool:
@@ -126,7 +149,14 @@ class Source(State):
         nic = self.host.nics.by_name.get(target.removeprefix(f"nic/{self.outbox.source}/"))
         return [watch for watch in (gpu, nic) if watch]
 
+    def _show(self, moment: Moment) -> None:
+        """Once all of a moment is known, so that it gives each GPU one status at most."""
+        if self.outbox.statuses_due and self.host:
+            self.host.show(moment, self.equipment.watches() if self.equipment else [])
+        self.outbox.statuses_due = False
+
     def _settle(self, moment: Moment) -> None:
+        self._show(moment)
         controller = self.equipment and self.equipment.controller
         if controller and controller.changed and self.host:
             self.host.slots.changed = True
@@ -143,3 +173,15 @@ class Source(State):
         if self.host:
             due_ms = min(due_ms, self.host.next_due_ms(turn, self.pending_until_ms is not None))
         return min(due_ms, self.equipment.next_due_ms(turn)) if self.equipment else due_ms
+
+
+def _is_removed(
+    rule: Rule, rulebook: Rulebook, place: tuple[str, str, str | None], limits: Thresholds
+) -> bool:
+    """`place` is the cluster, the source, and the model of a GPU."""
+    if rule.cause.startswith(CAUSE_PREFIX):
+        return not any(
+            rule.cause == CAUSE_PREFIX + own.name and rule.metrics == (own.field,) and own.covers(*place)
+            for own in rulebook.rules.custom
+        )
+    return limits.reordering_expected if rule == REORDERING else xids.is_removed(rule.name, rulebook.rules)

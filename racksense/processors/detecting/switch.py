@@ -18,7 +18,7 @@ from racksense.processors.detecting.link_rules import (
 )
 from racksense.processors.detecting.probe import Probe
 from racksense.processors.detecting.turn import Moment
-from racksense.processors.detecting.watch import Watch
+from racksense.processors.detecting.watch import NEEDS_LOAD, Watch
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Share, Streak, follow_streak
@@ -216,7 +216,7 @@ class Switch(State):
             findings.append(
                 Finding(UNEVEN, streak.since_ms, text, streak.lasted(limits.uplink_imbalance_seconds))
             )
-        balance.judge(node, None, findings, moment, limits, () if is_busy else (LOAD_BALANCING,))
+        balance.judge(node, None, findings, moment, limits, {} if is_busy else {LOAD_BALANCING: NEEDS_LOAD})
 
     def _check_session(self, session: Session, node: str, moment: Moment, limits: Thresholds) -> None:
         if not session.cadence.is_new(moment.time_ms):

@@ -42,6 +42,7 @@ class Outbox(State):
     # Revisions never fall below the time, so they go on rising even for a source that was forgotten.
     status_revision: int = 0
     event_revision: int = 0
+    statuses_due: bool = False  # Something that they depend on has changed since they were last shown.
 
 
 @dataclass(slots=True)
@@ -58,14 +59,14 @@ class Moment:
         return self.turn.rulebook.thresholds(self.outbox.cluster, self.outbox.source, model)
 
     def status(
-        self, gpu: str, index: int | None, instance: int | None, status: str, reasons: list[str]
+        self, gpu: str, index: int | None, instance: int | None, status: str, reasons: list[str], usable: bool
     ) -> None:
         outbox = self.outbox
         outbox.status_ms = max(outbox.status_ms, self.time_ms)
         outbox.status_revision = max(outbox.status_revision + 1, self.time_ms)
         place = (outbox.cluster, outbox.source, gpu, index, instance)
         self.turn.records.append(
-            Status(self.turn.run, outbox.status_ms, *place, status, reasons, outbox.status_revision)
+            Status(self.turn.run, outbox.status_ms, *place, status, reasons, outbox.status_revision, usable)
         )
 
     def event(
@@ -87,4 +88,5 @@ class Moment:
         for change in changes:
             # The correlator sorts by time, which must not undo the order of a source's signals.
             outbox.signal_ms = max(outbox.signal_ms, self.time_ms)
+            outbox.statuses_due = True
             self.turn.signals.append(change.signal(outbox.signal_ms, outbox.cluster, outbox.source))

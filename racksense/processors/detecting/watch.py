@@ -1,15 +1,24 @@
-"""What watching any device involves: its cadence, operators' own rules, and its troubles."""
+"""What watching any device involves: its cadence, operators' own rules, its troubles and their past."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 
 from msgspec import field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.causes import MENDED_BY_RESET
 from racksense.processors.detecting.cadence import Cadence
 from racksense.processors.detecting.custom import Custom
 from racksense.processors.detecting.turn import Moment
+from racksense.processors.returns import RESETS_BEFORE_REPLACING, Past, healthy_ms_needed
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Troubles
+from racksense.processors.troubles import NO_CAUSE, Change, Finding, Rule, Trouble, Troubles
+
+NOTHING_UNPROVEN: Mapping[str, str] = MappingProxyType({})
+NEEDS_LOAD = (
+    "It is quiet without load, which proves nothing. This stays open until it has run well under load."
+)
+_NEEDS_A_PART = "Resets have not mended it, so this stays open until the part is replaced."
 
 
 class Watch(State, kw_only=True):
@@ -17,6 +26,7 @@ class Watch(State, kw_only=True):
     # None while there is nothing to keep, as for most of a fleet.
     troubles: Troubles | None = None
     custom: Custom | None = None
+    past: Past | None = None
 
     def hear(self, moment: Moment, limits: Thresholds) -> None:
         """Call first, with a reading that is new to the device."""
@@ -24,9 +34,9 @@ class Watch(State, kw_only=True):
             self.interrupt()
 
     def interrupt(self) -> None:
-        """A gap in its readings ends every streak and recovery."""
+        """A gap in its readings ends every streak, and every unbroken run of healthy data."""
         if self.troubles:
-            self.troubles.recoveries.clear()
+            self.troubles.interrupt()
         if self.custom:
             self.custom.interrupt()
 
@@ -46,28 +56,84 @@ class Watch(State, kw_only=True):
         findings: list[Finding],
         moment: Moment,
         limits: Thresholds,
-        unproven: Collection[str] = (),
+        unproven: Mapping[str, str] = NOTHING_UNPROVEN,
     ) -> None:
-        """Apply all that a full reading found. It is no proof of health for `unproven` causes."""
-        if findings or self.troubles:
-            troubles = self.troubles or Troubles()
-            moment.signals(troubles.note(device, () if moment.pending else findings))
-            moment.signals(troubles.clear_others(findings))
-            moment.signals(
-                troubles.recover(findings, sample, unproven, moment.time_ms, limits.recovery_seconds)
-            )
-            self.troubles = troubles if troubles.by_rule else None
+        """Apply all that a full reading found.
+
+        It is no proof of health for the causes in `unproven`, each of which says what is needed instead.
+        """
+        if not (findings or self.troubles):
+            return
+        troubles = self.troubles = self.troubles or Troubles()
+        self._raise(device, () if moment.pending else findings, moment)
+        moment.signals(troubles.clear_others(findings))
+        needed_ms = {}
+        if self.past:
+            unproven = {**unproven, **dict.fromkeys(self.worn_out(), _NEEDS_A_PART)}
+            needed_ms = {
+                cause: healthy_ms_needed(self.past.returns(cause), limits) for cause in self.past.recoveries
+            }
+        self._end(troubles.recover(findings, sample, unproven, moment.time_ms, limits, needed_ms), moment)
 
     def note(self, device: str, findings: list[Finding], moment: Moment) -> None:
         """Raise what was learned apart from a full reading."""
         if findings and not moment.pending:
             self.troubles = self.troubles or Troubles()
-            moment.signals(self.troubles.note(device, findings))
+            self._raise(device, findings, moment)
+
+    def standing(self) -> list[Trouble]:
+        """Its troubles that have been raised and have not ended."""
+        troubles = self.troubles.by_rule.values() if self.troubles else ()
+        return [trouble for trouble in troubles if trouble.state != "onset"]
+
+    def critical_causes(self, device: str) -> set[str]:
+        """Those that make a critical incident of that device."""
+        if self.troubles is None:
+            return set()
+        rules = (trouble.finding.rule for trouble in self.standing() if trouble.device == device)
+        return {rule.cause for rule in rules if rule.severity == "critical" and rule.cause != NO_CAUSE}
+
+    def worn_out(self) -> set[str]:
+        """The causes that have come back after so many resets that only a new part ends them."""
+        findings = (trouble.finding for trouble in self.standing())
+        return {each.rule.cause for each in findings if each.resets >= RESETS_BEFORE_REPLACING}
+
+    def count_reset(self, reset_ms: int, spared: Callable[[Finding], bool] = lambda _: False) -> None:
+        """Remember a reset or reboot against each fault that it was to mend."""
+        for trouble in self.standing():
+            finding, is_unmended = trouble.finding, trouble.state == "raised" or trouble.needs
+            is_meant = finding.rule.cause in MENDED_BY_RESET and finding.onset_ms <= reset_ms
+            if is_unmended and is_meant and not spared(finding):
+                self.past = self.past or Past()
+                self.past.note_reset(finding.rule.name, finding.onset_ms, reset_ms)
+
+    def mend(self, rules: list[str], moment: Moment) -> None:
+        """A reset has mended these. That is proof enough, unless the fault has come back before."""
+        troubles = [trouble for trouble in self.standing() if trouble.finding.rule.name in rules]
+        if not (self.troubles and troubles):
+            return
+        doubted = self.worn_out()
+        # A kernel log alone has no healthy data to wait for.
+        if self.past and self.cadence.read_ms is not None:
+            doubted |= {cause for cause, known in self.past.recoveries.items() if known.last_ms is None}
+        mended = [each.finding.rule for each in troubles]
+        self.end_troubles("recovered", moment, [rule.name for rule in mended if rule.cause not in doubted])
+        if self.troubles:
+            moment.signals(self.troubles.clear([rule.name for rule in mended if rule.cause in doubted]))
+            for cause in sorted(self.worn_out()):
+                moment.signals(self.troubles.ask_for(cause, _NEEDS_A_PART))
 
     def dismiss(self, moment: Moment) -> None:
         """Forget the faults so far. Whatever its next sample still shows is raised again."""
         self.custom = None
         self.end_troubles("dismissed", moment)
+        if self.past:
+            self.past.recoveries.clear()
+
+    def drop_rules(self, is_removed: Callable[[Rule], bool], moment: Moment) -> None:
+        if self.troubles:
+            rules = [name for name, each in self.troubles.by_rule.items() if is_removed(each.finding.rule)]
+            self.end_troubles("rule_removed", moment, rules)
 
     def lapse_onsets(self, moment: Moment) -> None:
         if self.troubles:
@@ -75,5 +141,22 @@ class Watch(State, kw_only=True):
 
     def end_troubles(self, state: str, moment: Moment, rules: list[str] | None = None) -> None:
         if self.troubles:
-            moment.signals(self.troubles.end(state, rules))
-            self.troubles = self.troubles if self.troubles.by_rule else None
+            self._end(self.troubles.end(state, rules), moment)
+
+    def _raise(self, device: str, findings: Iterable[Finding], moment: Moment) -> None:
+        assert self.troubles
+        for finding in findings if self.past else ():
+            assert self.past
+            finding.resets = self.past.resets_before(finding.rule.name, finding.onset_ms)
+            if finding.mature:
+                self.past.note_raised(finding.rule.cause, moment.time_ms, moment.limits())
+        moment.signals(self.troubles.note(device, findings))
+
+    def _end(self, changes: list[Change], moment: Moment) -> None:
+        moment.signals(changes)
+        for cause in {each.finding.rule.cause for each in changes if each.state == "recovered"}:
+            if all(trouble.finding.rule.cause != cause for trouble in self.standing()):
+                self.past = self.past or Past()
+                self.past.note_recovered(cause, moment.time_ms)
+        if self.troubles and not self.troubles.by_rule:
+            self.troubles = None

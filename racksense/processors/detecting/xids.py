@@ -11,10 +11,10 @@ from racksense.schemas.telemetry import DeviceEvent, GpuSample
 
 GPU_FAULT = "gpu_fault"
 VERDICT = Rule("recovery_action", GPU_FAULT, "critical")
+OFF_THE_BUS = "xid_79"
 
-_RESET = "Drain the GPU and reset it."
+RESET = "Drain the GPU and reset it."
 _REBOOT = "Drain the host and reboot it."
-_REPLACE = "It has come back after {} resets, so have the GPU replaced."
 # By NVML's recovery action. Newer ones that we don't know are treated as a reset.
 _VERDICTS = {
     1: "a reset",
@@ -25,9 +25,9 @@ _VERDICTS = {
 
 # An exporter tells of an Xid up to a refresh and a scrape later than the kernel.
 _TWIN_MS = 90_000
-_RECURRENCE_MS = 30 * 86_400_000
-_RESETS_BEFORE_REPLACING = 2
 _CODES_KEPT = 64
+# Two sources of one GPU may differ by a few correctable errors.
+_ERRORS_IN_FLIGHT = 10
 
 
 @cache
@@ -46,8 +46,17 @@ def classify(event: DeviceEvent, rules: Rules) -> tuple[str, str]:
     return kind, advice
 
 
-def is_xid_rule(name: str) -> bool:
-    return name == VERDICT.name or name.startswith(("xid_", "sxid_"))
+def is_removed(rule: str, rules: Rules) -> bool:
+    """Whether the rules now give this Xid a class that opens no incident."""
+    kind, _, code = rule.partition("_")
+    if kind != "xid" or not code.isdigit():
+        return False
+    return classify(DeviceEvent(kind, "", int(code)), rules)[0] in ("application", "informational", "unknown")
+
+
+def is_about_the_host(finding: Finding) -> bool:
+    """The driver gives such a verdict on every GPU, whichever of them failed."""
+    return finding.rule.name == "xid_154" or (finding.rule == VERDICT and finding.remedy == _REBOOT)
 
 
 class Tellings(State):
@@ -68,8 +77,6 @@ class Xids(State):
 
     tellings: dict[str, Tellings] = {}
     outstanding: dict[str, Outstanding] = {}
-    # Resets that did not help: for each rule, when each came.
-    resets_ms: dict[str, list[int]] = {}
     verdict: int | None = None
 
     def take(self, event: DeviceEvent, time_ms: int, rules: Rules) -> bool:
@@ -80,7 +87,7 @@ class Xids(State):
         if kind == "verdict" and event.recovery_action is not None:
             self.take_verdict(event.recovery_action, time_ms)
         elif kind in ("reset", "reboot") or (kind in ("nvlink", "nvswitch") and event.fatal):
-            self._hold(name, time_ms, text, meaning, _REBOOT if kind in ("reboot", "nvswitch") else _RESET)
+            self._hold(name, time_ms, text, meaning, _REBOOT if kind in ("reboot", "nvswitch") else RESET)
         elif kind == "verdict" and self.verdict is None and not self.outstanding:
             # An exporter shows only the last code, which hides the Xid that led to the verdict.
             self._hold(
@@ -95,37 +102,44 @@ class Xids(State):
         told.last_ms, told.by_origin[event.origin] = time_ms, told.by_origin.get(event.origin, 0) + 1
         return told.by_origin[event.origin] > most
 
-    def take_verdict(self, action: int, time_ms: int) -> None:
+    def withdraws_verdict(self, action: int | None) -> bool:
         """The driver knows best, also when it says that nothing is needed any more."""
+        return action == 0 and bool(self.verdict)
+
+    def take_verdict(self, action: int, time_ms: int) -> None:
         if action and action != self.verdict:
             text = f"the driver asks for {_VERDICTS.get(action, 'a reset')}"
-            self._hold(VERDICT.name, time_ms, text, "", _REBOOT if action == 2 else _RESET)
-        elif not action and self.verdict:
-            self.note_reset(time_ms)
+            self._hold(VERDICT.name, time_ms, text, "", _REBOOT if action == 2 else RESET)
         self.verdict = action
 
     def note_reset(self, before_ms: int) -> None:
         """A reset or reboot has mended whatever last happened before this time."""
         for name in [name for name, fault in self.outstanding.items() if fault.last_ms <= before_ms]:
             del self.outstanding[name]
-            recent = [each for each in self.resets_ms.get(name, ()) if before_ms - each < _RECURRENCE_MS]
-            self.resets_ms[name] = [*recent[-9:], before_ms]
         if VERDICT.name not in self.outstanding:
             self.verdict = None if self.verdict is None else 0
 
-    def findings(self) -> list[Finding]:
+    def drop_removed(self, rules: Rules) -> None:
+        self.outstanding = {
+            name: each for name, each in self.outstanding.items() if not is_removed(name, rules)
+        }
+
+    @property
+    def verdict_remedy(self) -> str | None:
         verdict = self.outstanding.get(VERDICT.name)
-        findings = []
-        for name, fault in self.outstanding.items():
-            resets = sum(fault.onset_ms - each < _RECURRENCE_MS for each in self.resets_ms.get(name, ()))
-            remedy = (verdict or fault).remedy
-            if resets >= _RESETS_BEFORE_REPLACING and name.startswith("xid"):
-                remedy = _REPLACE.format(resets)
-            advice = f"{fault.meaning} {remedy}".strip()
-            findings.append(
-                Finding(Rule(name, GPU_FAULT, "critical"), fault.onset_ms, fault.text, advice=advice)
+        return verdict.remedy if verdict else None
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(
+                Rule(name, GPU_FAULT, "critical"),
+                fault.onset_ms,
+                fault.text,
+                advice=fault.meaning,
+                remedy=self.verdict_remedy or fault.remedy,
             )
-        return findings
+            for name, fault in self.outstanding.items()
+        ]
 
     def _hold(self, name: str, time_ms: int, text: str, meaning: str, remedy: str) -> None:
         known = self.outstanding.get(name)
@@ -140,6 +154,7 @@ class Uptime(State):
     energy_millijoules: int | None = None
     ecc_errors: int | None = None
     energy_moved_ms: int = 0
+    correctable_errors: int | None = None
 
     def follow(self, sample: GpuSample, time_ms: int) -> bool:
         """True if the GPU has been reset since the last sample."""
@@ -151,4 +166,7 @@ class Uptime(State):
         if (errors := sample.ecc_dbe_volatile) is not None:
             was_reset |= errors < (self.ecc_errors or 0)
             self.ecc_errors = errors
+        if (errors := sample.ecc_sbe_volatile) is not None and errors != self.correctable_errors:
+            was_reset |= errors < (self.correctable_errors or 0) / 2 - _ERRORS_IN_FLIGHT
+            self.correctable_errors = errors
         return was_reset

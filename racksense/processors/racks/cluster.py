@@ -184,6 +184,7 @@ class ClusterRacks:
             self._hear_incidents()
 
     def _judge_marked(self) -> None:
+        self._incidents.settle()
         self._learn()
         while self._marked:
             marked, self._marked = sorted(self._marked), set()
@@ -327,3 +328,4 @@ class ClusterRacks:
     def _raise(self, signal: Signal | None) -> None:
         if signal:
             self._incidents.take_signal(signal)
+            self._incidents.settle()

@@ -26,9 +26,22 @@ class Responses(State):
                 elif not calls:
                     del self.calls_to_drain[host]
             return hosts
-        if incident.host and incident.severity == "critical" and rules.drains.covers(incident.cause):
+        if incident.host is None:
+            return []
+        # A GPU that moves to another host takes its call along.
+        left = [
+            host
+            for host, calls in self.calls_to_drain.items()
+            if incident.id in calls and host != incident.host
+        ]
+        left = left if incident.culprit.startswith("gpu/") else []
+        for host in left:
+            del self.calls_to_drain[host][incident.id]
+            if not self.calls_to_drain[host]:
+                del self.calls_to_drain[host]
+        if left or (incident.severity == "critical" and rules.drains.covers(incident.cause)):
             self.calls_to_drain.setdefault(incident.host, {})[incident.id] = incident.summary
-            return [incident.host]
+            return [*left, incident.host]
         return []
 
     def follow_for_failover(self, incident: Incident, inventory: Inventory, book: ActionBook) -> None:

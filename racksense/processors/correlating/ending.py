@@ -1,0 +1,216 @@
+"""When an incident is over, and what becomes of the faults that outlive its cause.
+
+Nothing is decided while a recovery is under way: an incident is reviewed once its signals have been still for
+a while. By then each of its faults has ended, is still raised, or is dormant.
+"""
+
+from collections import defaultdict
+
+from racksense.processors.causes import LOOKING_BACK, SYMPTOM_OF, is_on_one_host
+from racksense.processors.correlating.assigning import SILENCE, assign, existing_case, merge_narrower
+from racksense.processors.correlating.cases import Case
+from racksense.processors.correlating.cluster import Cluster
+from racksense.processors.correlating.faults import Explanation, Fault, fault_key
+from racksense.processors.returns import healthy_ms_needed
+
+# In the order in which they count, when several come at one moment.
+ENDINGS = {
+    "replaced": "The part was replaced.",
+    "retired": "The part was retired.",
+    "dismissed": "Cleared by an operator.",
+    "rule_removed": "Ended as rule removed: nothing shows that the fault is over.",
+    "recovered": "Healthy again.",
+}
+# So many leftovers get incidents at once. More may be a recovery in stages, and are given time.
+_FEW_LEFTOVERS = 3
+_NEXT_STAGE_MS = 600_000
+# Time for the window of a rule that looks back to empty.
+_LOOKING_BACK_MS = 1_500_000
+
+
+def review_later(cluster: Cluster, case: Case) -> None:
+    """Call when it has changed. One with no faults left may end at once."""
+    state, limits = cluster.state, cluster.limits
+    if not case.faults:
+        _end(cluster, case)
+    elif not case.is_review_due:
+        # The faults of a wide incident end one by one, and each review looks at all that remain.
+        spaced_ms = case.review_ms + round(limits.correlation_wait_seconds * 1000)
+        _review_at(cluster, case, max(_still_ms(cluster, case), spaced_ms, state.now_ms))
+
+
+def review(cluster: Cluster, case: Case) -> None:
+    if not case.is_review_due or cluster.state.now_ms < case.review_ms:
+        return
+    case.is_review_due = False
+    if not case.faults:
+        _end(cluster, case)
+    elif cluster.state.now_ms < _still_ms(cluster, case):
+        _review_at(cluster, case, _still_ms(cluster, case))
+    elif not case.is_remnant:
+        _sort_out(cluster, case)
+    elif len(faults := cluster.faults_of(case)) == 1:
+        _narrow(cluster, case, Explanation(faults[0].cause, faults[0].device), faults)
+
+
+def _still_ms(cluster: Cluster, case: Case) -> int:
+    return case.changed_ms + round(cluster.limits.correlation_window_seconds * 1000)
+
+
+def _review_at(cluster: Cluster, case: Case, time_ms: int) -> None:
+    case.review_ms, case.is_review_due = time_ms, True
+    cluster.state.set_timer(time_ms, "review", case.id)
+
+
+def _end(cluster: Cluster, case: Case) -> None:
+    # Each device lengthens its own recovery, but a group's fault may return on other devices each time.
+    if case.returns and case.ending == "recovered" and not is_on_one_host(case.at):
+        due_ms = case.changed_ms + healthy_ms_needed(case.returns, cluster.limits)
+        if cluster.state.now_ms < due_ms:
+            if not (case.is_review_due and case.review_ms <= due_ms):
+                _review_at(cluster, case, due_ms)
+            return
+    cluster.book.resolve(case, case.ending, ENDINGS[case.ending])
+
+
+def _sort_out(cluster: Cluster, case: Case) -> None:
+    faults = cluster.faults_of(case)
+    explained = {fault.key: cluster.explain(fault) for fault in faults}
+    # A symptom goes where its root goes.
+    roots = {key: root if (root := fault_key(*why)) in case.faults else key for key, why in explained.items()}
+    leaders = [fault for fault in faults if roots[fault.key] == fault.key]
+    is_mostly_over = _is_mostly_over(case, faults)
+    holders = {each.key for each in leaders if _holds(case, each, explained[each.key], is_mostly_over)}
+    if holders:
+        strays = {
+            each.key
+            for each in leaders
+            if each.key not in holders
+            and each.is_raised
+            and existing_case(cluster, each, explained[each.key]) is not case
+        }
+        leftovers = [fault for fault in faults if roots[fault.key] in strays]
+        if not is_on_one_host(case.at):
+            merge_narrower(cluster, case)
+        elif not leftovers:
+            _narrow_to_one_device(cluster, case, faults)
+    else:
+        leftovers = faults
+        if is_on_one_host(case.at) and _goes_on_in_place(cluster, case, leaders, explained):
+            return
+    if not leftovers:
+        return
+    due_ms = _still_ms(cluster, case) + _patience_ms(
+        case, leftovers, {explained[each.key] for each in leftovers}
+    )
+    if cluster.state.now_ms < due_ms:
+        _review_at(cluster, case, due_ms)
+    else:
+        _hand_on(cluster, case, leftovers, is_over=not holders)
+
+
+def _is_mostly_over(case: Case, faults: list[Fault]) -> bool:
+    """Most of the devices that shared its cause have proved healthy, which speaks for the rest."""
+    ever = {each.device for each in case.signals.values() if case.is_about(each.cause, each.device)}
+    return 2 * sum(case.is_about(fault.cause, fault.device) for fault in faults) < len(ever)
+
+
+def _holds(case: Case, fault: Fault, explanation: Explanation, is_mostly_over: bool) -> bool:
+    """Whether the fault shows that the incident's cause is not over."""
+    if fault.cause == case.cause and (fault.device == case.at or case.at in fault.also_on):
+        return True
+    if fault.cause == case.cause and is_on_one_host(case.at):
+        return case.at in fault.groups
+    if is_mostly_over:
+        return False
+    return explanation == case.explanation if fault.is_raised else case.is_about(fault.cause, fault.device)
+
+
+def _narrow_to_one_device(cluster: Cluster, case: Case, faults: list[Fault]) -> None:
+    """A host's incident that one GPU or NIC has outlived is that device's."""
+    own = [fault for fault in faults if case.is_about(fault.cause, fault.device)]
+    if len(own) == 1 and own[0].device != case.at and own[0].cause == case.cause and own[0].is_stuck:
+        kept = [fault for fault in faults if fault.device == own[0].device or fault.is_stuck]
+        _narrow(cluster, case, Explanation(case.cause, own[0].device), kept)
+
+
+def _goes_on_in_place(
+    cluster: Cluster, case: Case, leaders: list[Fault], explained: dict[str, Explanation]
+) -> bool:
+    """A host's incident stays open for what remains of it on the same device, or of the host's downtime."""
+    lasting = [fault for fault in leaders if fault.is_stuck or fault.device == case.at != fault.host]
+    if not lasting:
+        return True  # They only wait to be trusted.
+    left = {explained[fault.key] for fault in lasting}
+    left = {each for each in left if each.cause != SILENCE} or left
+    if len(left) > 1:
+        return False
+    (only,) = left
+    is_same = only.at == case.at or only.cause in (case.cause, SILENCE)
+    return is_on_one_host(only.at) and is_same and _narrow(cluster, case, only, cluster.faults_of(case))
+
+
+def _narrow(cluster: Cluster, case: Case, explanation: Explanation, kept: list[Fault]) -> bool:
+    """False if another incident has that explanation."""
+    if explanation == case.explanation and not case.is_remnant:
+        return True
+    if cluster.book.open_case(explanation):
+        return False
+    cluster.book.rename(case, explanation)
+    case.keep_evidence_of(kept)
+    cluster.book.publish(case, "update", f"What remains is {explanation.cause} at {explanation.at}.")
+    return True
+
+
+def _patience_ms(case: Case, leftovers: list[Fault], explanations: set[Explanation]) -> int:
+    raised = [
+        {signal.rule.partition(" ")[0] for signal in fault.signals.values() if signal.state == "raised"}
+        for fault in leftovers
+    ]
+    if any(rules and rules <= LOOKING_BACK for rules in raised):
+        return _LOOKING_BACK_MS
+    is_few = len(explanations) <= _FEW_LEFTOVERS and case.explanation not in explanations
+    return 0 if is_few and any(raised) else _NEXT_STAGE_MS
+
+
+def _hand_on(cluster: Cluster, case: Case, leftovers: list[Fault], *, is_over: bool) -> None:
+    """Those that need a person get incidents of their own. The others get one if they are raised again."""
+    stuck = [fault for fault in leftovers if fault.is_stuck]
+    if is_over:
+        more = " What remains has an incident of its own." if stuck else ""
+        cluster.book.resolve(case, case.ending, ENDINGS[case.ending] + more)
+    else:
+        for fault in leftovers:
+            cluster.detach(fault)
+        case.keep_evidence_of(cluster.faults_of(case))
+        cluster.book.publish(
+            case, "update", "What has not recovered with the rest has an incident of its own."
+        )
+    for fault in leftovers:
+        with cluster.faults.changing(fault):
+            fault.incident, fault.held = None, cluster.is_held(fault)
+            fault.raised_ms = cluster.state.now_ms if fault.is_stuck and not fault.held else None
+    stuck = [fault for fault in stuck if not fault.held]
+
+    alike: dict[tuple[str, bool], list[Fault]] = defaultdict(list)
+    for fault in stuck:
+        if cluster.faults.by_key.get(fault_key(*cluster.explain(fault)), fault) is fault:
+            alike[fault.cause, fault.is_raised].append(fault)
+    for (_, is_raised), faults in alike.items():
+        explanations = {cluster.explain(fault) for fault in faults}
+        is_many = case.explanation in explanations or len(explanations) >= cluster.limits.crowd_hosts
+        if len(faults) > 1 and (is_many or not is_raised):
+            _open_remnant(cluster, case, faults)
+    for fault in stuck:
+        if fault.incident is None:
+            assign(cluster, fault, may_wait=False, parent=case.id)
+
+
+def _open_remnant(cluster: Cluster, parent: Case, faults: list[Fault]) -> None:
+    first = faults[0]
+    at = next(group for group in first.groups if all(group in fault.groups for fault in faults))
+    is_shared = SYMPTOM_OF.get(parent.cause) == first.cause
+    explanation = Explanation(parent.cause if is_shared else first.cause, at)
+    case = cluster.book.new_case(first, explanation, parent.id, is_remnant=True)
+    cluster.book.take_in(case, faults)
+    cluster.book.publish(case, "open", f"Opened for what has not recovered since {parent.id}.")

@@ -1,0 +1,53 @@
+"""What a fault's past does to its ending: each return takes longer to trust, and resets can run out."""
+
+from racksense.config.rules import Thresholds
+from racksense.processors.state import State
+
+# A fault that is back after this many resets or reboots within the window needs a new part.
+RESETS_BEFORE_REPLACING = 2
+_RESET_WINDOW_MS = 30 * 86_400_000
+_RESETS_KEPT = 10
+
+# From 5 min, this gives 30 min, 3 h and 18 h. So a fault that returns within hours opens four times at most.
+_LENGTHENING = 6
+_MOST_RETURNS_COUNTED = 10
+
+
+def healthy_ms_needed(returns: int, limits: Thresholds) -> int:
+    lengthened = limits.recovery_seconds * _LENGTHENING ** min(returns, _MOST_RETURNS_COUNTED)
+    return round(1000 * max(limits.recovery_seconds, min(lengthened, limits.reopen_seconds)))
+
+
+class Recoveries(State):
+    count: int
+    last_ms: int | None  # None while the fault is back
+
+
+class Past(State):
+    """Of one device."""
+
+    recoveries: dict[str, Recoveries] = {}  # by cause
+    resets_ms: dict[str, list[int]] = {}  # by the rule that each was to mend
+
+    def returns(self, cause: str) -> int:
+        """How often the present fault has come back."""
+        return self.recoveries[cause].count if cause in self.recoveries else 0
+
+    def note_raised(self, cause: str, time_ms: int, limits: Thresholds) -> None:
+        if (known := self.recoveries.get(cause)) and known.last_ms is not None:
+            if time_ms - known.last_ms > limits.reopen_seconds * 1000:
+                del self.recoveries[cause]
+            known.last_ms = None
+
+    def note_recovered(self, cause: str, time_ms: int) -> None:
+        known = self.recoveries.setdefault(cause, Recoveries(0, None))
+        known.count, known.last_ms = known.count + (known.last_ms is None), time_ms
+
+    def note_reset(self, rule: str, onset_ms: int, reset_ms: int) -> None:
+        """Counts once for each onset, since one reboot shows in several ways."""
+        earlier = self.resets_ms.get(rule, [])
+        if not earlier or earlier[-1] < onset_ms:
+            self.resets_ms[rule] = [*earlier[1 - _RESETS_KEPT :], reset_ms]
+
+    def resets_before(self, rule: str, onset_ms: int) -> int:
+        return sum(0 < onset_ms - each < _RESET_WINDOW_MS for each in self.resets_ms.get(rule, ()))
