@@ -11,6 +11,7 @@ from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
 from racksense.sinks.history import History
 from racksense.sinks.servicenow import text
+from racksense.sinks.servicenow.entry import Entry
 from racksense.sinks.servicenow.ticket import CANCELLED, CLOSED, RESOLVED, Stamp
 
 Failures = dict[str, list[object]]
@@ -42,7 +43,7 @@ class TicketCheck:
             overruled = bool(kept) and self._is_overruled(kept[-1])
             if not kept or (is_open and not active and not overruled):
                 lost.append(name)
-            # A fault that returns after a person closed its ticket is owed a new one.
+            # A fault that returns or gets worse after a person closed its ticket is owed a new one.
             if len(active) > 1 or sum(each["state"] != CLOSED for each in kept) > 1:
                 doubled.append(name)
             if active and not is_open:
@@ -62,12 +63,14 @@ class TicketCheck:
         }
 
     def _is_overruled(self, ticket: Ticket) -> bool:
-        """A person's ending stands only until the fault returns."""
-        ended_at = self.ended_by_people.get(ticket["number"])
-        return ended_at is not None and not any(
-            (each.id, each.action) == (ticket["correlation_id"], "reopen") and each.revision > ended_at
-            for each in self.revisions
-        )
+        """A person's ending stands only until the fault returns or gets worse."""
+        if (ended_at := self.ended_by_people.get(ticket["number"])) is None:
+            return False
+        own = {each.revision: each for each in self.revisions if each.id == ticket["correlation_id"]}
+        entry = Entry(own[min(own)])
+        for revision in sorted(own):
+            entry.advance(own[revision], 0)
+        return not entry.has_news_since(Stamp(revision=ended_at))
 
     def _is_in_step(self, ticket: Ticket) -> bool:
         incident = latest(each for each in self.revisions if each.id == ticket["correlation_id"])[

@@ -43,6 +43,7 @@ class CloseCodes(Section):
     replaced: Name = "Solution provided"
     retired: Name = "Solution provided"
     dismissed: Name = "No resolution provided"
+    rule_removed: Name = "No resolution provided"
     duplicate: Name = "Duplicate"
     # Tried in turn when the instance refuses a code. Older releases know only the second.
     fallback: list[Name] = ["Solution provided", "Solved (Permanently)"]
@@ -79,7 +80,7 @@ class Route(Scope):
 
 
 class StormLimit(Section):
-    """At most `tickets` new tickets in any `window_seconds`, apart from those that are spared."""
+    """At most `tickets` new tickets of one cause and severity in any `window_seconds`, unless spared."""
 
     tickets: Annotated[int, Field(ge=1, le=10_000)] = 10
     window_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600

@@ -96,6 +96,10 @@ class TicketDesk:
                 entry = self._ledger.next_due(self._clock(), shadow_only=client is None)
                 if entry is None or should_stop():
                     break
+                # A duplicate's ticket is to name the one that goes on, so that one goes first.
+                survivor = self._awaited_by(entry) if client else None
+                if survivor and survivor.delivery.retry_ms <= self._clock():
+                    entry = survivor
                 changes += self._deliver(entry, client) if entry.owed and client else self._show(entry)
                 self._save(entry)
             if self._clock() >= self._prune_ms:
@@ -133,6 +137,8 @@ class TicketDesk:
                     # Another instance has other tickets. What was seen through on the old one stays there.
                     entry.owed = entry.behind or not entry.ended
                     entry.delivery = Delivery(shown_revision=entry.incident.revision)
+                if not entry.causes:
+                    _judge_by_stamp(entry, now)
                 # The restart may have brought the fix, so don't sit out the rest of a long wait.
                 entry.delivery.retry_ms = 0
                 self._ledger.put(entry, now)
@@ -161,6 +167,8 @@ class TicketDesk:
         delivery.instance_url = self._config.url
         started_ms, numbers = self._clock(), self._numbers(incident)
         try:
+            if self._awaited_by(entry):
+                raise ServiceNowError("the ticket of the incident that it was merged into is not yet in step")
             Attempt(
                 entry, self._config, client, self._clock, numbers, lambda: self._save(entry), report
             ).run()
@@ -191,6 +199,12 @@ class TicketDesk:
             self._away_streak += 1
             self._away_until_ms = now + _wait_ms(self._away_streak, longest, error)
 
+    def _awaited_by(self, entry: Entry) -> Entry | None:
+        """The open incident that it was merged into, while that one's ticket is behind and may be ended."""
+        merged = entry.owed and entry.ended and entry.delivery.sys_id and entry.incident.duplicate_of
+        survivor = self._ledger.get(merged) if merged else None
+        return survivor if survivor and survivor.behind and not survivor.ended else None
+
     def _numbers(self, incident: Incident) -> dict[str, str]:
         named = filter(None, [incident.duplicate_of, *incident.earlier[:10]])
         entries = filter(None, map(self._ledger.get, named))
@@ -202,6 +216,15 @@ class TicketDesk:
             latest = self._ledger.get(entry.incident.id) or entry
             latest.delivery = entry.delivery
             self._ledger.put(latest, self._clock())
+
+
+def _judge_by_stamp(entry: Entry, now_ms: int) -> None:
+    """For an entry stored without its worsenings: what was last written shows if its ticket missed one."""
+    incident, delivery = entry.incident, entry.delivery
+    entry.causes = [incident.cause]
+    if delivery.stamp.revision < incident.revision and text.outgrows(incident, delivery.stamp):
+        entry.worsened_revision = entry.escalated_revision = incident.revision - entry.ended
+        delivery.check_ms = now_ms
 
 
 def _wait_ms(failures: int, longest_seconds: int, error: ServiceNowError) -> int:

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from racksense.schemas.findings import Incident
 from racksense.sinks.servicenow.storm import STORM_CAUSE, Storm
 from racksense.sinks.servicenow.ticket import Stamp
+from racksense.sinks.worsening import causes_with, escalates, spreads
 
 MAX_CHANGES = 20
 
@@ -40,6 +41,8 @@ class Delivery(Struct):
     sys_id: str | None = None
     number: str | None = None
     state: str | None = None
+    # The closed or deleted ticket that this one took over from.
+    follows: str | None = None
     stamp: Stamp = field(default_factory=Stamp)
     # Set before each POST and cleared by its answer: until then it may yet take effect.
     unanswered_until_ms: int | None = None
@@ -73,6 +76,11 @@ class Entry(Struct):
     incident: Incident
     changes: list[Change] = []
     reopened_revision: int = 0
+    # The last revision that was worse in any way, and the last with a new cause or a higher priority.
+    worsened_revision: int = 0
+    escalated_revision: int = 0
+    # Those it has had since it last opened.
+    causes: list[str] = []
     # Once a revision falls in a delivery scope, the incident is followed to its end.
     owed: bool = False
     waiting_since_ms: int = 0
@@ -121,6 +129,13 @@ class Entry(Struct):
             self.waiting_since_ms = now_ms
         if incident.action == "reopen":
             self.reopened_revision = incident.revision
+        # A recovery opens nothing. But a summary's last revision may be the first to name an incident.
+        if incident.action != "resolve" or self.is_summary:
+            if escalates(self.incident, incident, self.causes):
+                self.worsened_revision = self.escalated_revision = incident.revision
+            elif spreads(self.incident, incident):
+                self.worsened_revision = incident.revision
+        self.causes = causes_with(incident, self.causes)
         change = Change(incident.revision, incident.time_ms, incident.action, incident.change[:1000])
         self.incident, self.changes = incident, [*self.changes, change][-MAX_CHANGES:]
 
@@ -131,7 +146,10 @@ class Entry(Struct):
     def changes_after(self, revision: int) -> list[Change]:
         return [change for change in self.changes if change.revision > revision]
 
-    def recurred_since(self, stamp: Stamp) -> bool:
-        if self.reopened_revision > stamp.revision:
+    def has_news_since(self, stamp: Stamp) -> bool:
+        """It has come back or got worse, and the ticket with this stamp has not shown that."""
+        if stamp.revision > self.incident.revision:
+            return False  # the ticket is ahead of a ledger that is being rebuilt
+        if max(self.reopened_revision, self.worsened_revision) > stamp.revision:
             return True
         return stamp.phase == "ended" and not self.ended

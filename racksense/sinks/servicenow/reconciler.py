@@ -23,7 +23,9 @@ from racksense.sinks.servicenow.ticket import (
     CLOSED,
     FIELD_GROUPS,
     IN_PROGRESS,
+    PRIORITY,
     RESOLVED,
+    TITLE,
     Phase,
     Stamp,
     Ticket,
@@ -52,21 +54,21 @@ class Attempt:
     save: Callable[[], None]
     # Told each action, and the number of the ticket that it was done to.
     report: Callable[[str, str], None]
-    _follows: str | None = None
 
     def run(self) -> None:
         tickets = [ticket for ticket in self._look_up() if ticket.stamp.phase != "duplicate"]
         live = [ticket for ticket in tickets if not ticket.final]
         closed = sorted((one for one in tickets if one.final), key=lambda one: one.stamp.revision)
-        self._follows = closed[-1].number if closed else None
+        if closed:
+            self.entry.delivery.follows = closed[-1].number
         if live:
             self._update(self._remember(live[0]))
             for twin in live[1:]:
                 self._merge(twin, live[0])
         elif self.entry.folded_into:
             return
-        elif not closed or self._recurred(closed[-1]):
-            self._update(self._create(closed[-1].stamp.revision if closed else 0))
+        elif not closed or self.entry.has_news_since(closed[-1].stamp):
+            self._update(self._create(closed[-1] if closed else None))
         else:
             if not self.entry.ended and self.entry.delivery.state != closed[-1].state:
                 self.report("left", closed[-1].number)
@@ -86,9 +88,11 @@ class Attempt:
                 delivery.watch_until_ms = self.clock() + self._settle_ms
             tickets = [self.client.get(delivery.sys_id, correlation_id)] if delivery.sys_id else []
         else:
+            # News can't wait for long on a ticket that may be gone. If it turns up, the two are merged.
+            patience_ms = self._settle_ms if self.entry.has_news_since(delivery.stamp) else MISSING_MS
             if delivery.sys_id is None or any(ticket.sys_id == delivery.sys_id for ticket in tickets):
                 delivery.doubt_since_ms = None
-            elif self._doubt() < MISSING_MS and delivery.state != CLOSED:
+            elif self._doubt() < patience_ms and delivery.state != CLOSED:
                 raise RejectedError(f"ServiceNow no longer shows {delivery.number} for this incident")
             else:
                 tickets.append(Ticket(delivery.sys_id, delivery.number or "", CLOSED, delivery.stamp))
@@ -106,7 +110,7 @@ class Attempt:
             delivery.doubt_since_ms = self.clock()
         return self.clock() - delivery.doubt_since_ms
 
-    def _create(self, after_revision: int) -> Ticket:
+    def _create(self, closed: Ticket | None) -> Ticket:
         incident, delivery = self.entry.incident, self.entry.delivery
         if (wait_ms := (delivery.unanswered_until_ms or 0) - self.clock()) > 0:
             message = "a request to open the ticket went unanswered; letting it settle before another"
@@ -117,9 +121,9 @@ class Attempt:
         for name, table in _REFERENCES.items():
             if name in fields:
                 fields[name] = self.client.reference(table, fields[name])
-        missed = [one for one in self.entry.changes_after(max(1, after_revision)) if one.revision <= revision]
-        if missed:
-            fields["work_notes"] = text.work_note(missed)
+        words = self._why_again(closed.number, closed.stamp) if closed else ""
+        if note := self._note(max(1, closed.stamp.revision if closed else 0), revision, words):
+            fields["work_notes"] = note
         written = tuple(digest(fields, group) for group in FIELD_GROUPS)
         stamp = self._routed(Stamp(1, revision, "open", written), fields)
         self._expect_ticket(self.clock() + round(self.config.timeout_seconds * 1000))
@@ -149,20 +153,39 @@ class Attempt:
                 self._end(ticket)
         elif stamp.revision < entry.incident.revision:
             still_ours = ticket.state == IN_PROGRESS and not ticket.taken
-            self._write(ticket, "reopened" if still_ours else "open")
+            stored = self._write(ticket, "reopened" if still_ours else "open")
             self.report("updated", ticket.number)
+            if stored.state == RESOLVED and entry.has_news_since(stamp):
+                self._reopen(stored, stamp)  # a person resolved it between our read and our write
 
     def _update_resolved(self, ticket: Ticket) -> None:
-        if self._recurred(ticket):
-            if self.entry.ended:
-                self._write(ticket, "ended")
-                self.report("updated", ticket.number)
-            else:
-                self._write(ticket, "reopened", {"state": IN_PROGRESS})
-                self.report("reopened", ticket.number)
+        if self.entry.has_news_since(ticket.stamp):
+            self._reopen(ticket, ticket.stamp)
         elif not self.entry.ended and ticket.stamp.phase != "overruled":
             self._write(ticket, "overruled", words=text.STILL_FAULTY)
             self.report("noted", ticket.number)
+
+    def _reopen(self, ticket: Ticket, seen: Stamp) -> None:
+        """People's edits were about what they had `seen`, and must not hide what has come since."""
+        content, move = self._content(), {"state": IN_PROGRESS}
+        words = [self._why_again(ticket.number, seen)]
+        if ticket.ranks_below(content):
+            move |= {name: content[name] for name in PRIORITY}
+        if escalated := self.entry.escalated_revision > seen.revision:
+            if digest(ticket.fields, TITLE) not in (ticket.stamp.written[0], digest(content, TITLE)):
+                words.append(text.retitled(ticket.fields.get("short_description", "")))
+            move |= {name: content[name] for name in TITLE}
+        stored = self._write(ticket, "reopened", move, "\n".join(filter(None, words)), reroute=escalated)
+        self.report("reopened", ticket.number)
+        if self.entry.ended:
+            self._end(stored)
+
+    def _why_again(self, number: str, seen: Stamp) -> str:
+        """Nothing where the revisions' own notes say it: of a return, and of what a summary has folded."""
+        entry = self.entry
+        worse = entry.worsened_revision > max(seen.revision, entry.reopened_revision)
+        plain = entry.is_summary or not (worse or entry.escalated_revision > seen.revision)
+        return "" if plain else text.worsened(entry.incident, number)
 
     def _end(self, ticket: Ticket) -> None:
         incident = self.entry.incident
@@ -203,30 +226,45 @@ class Attempt:
         send(fields | {"close_code": last_code})
 
     def _write(
-        self, ticket: Ticket, phase: Phase, move: dict[str, str] | None = None, words: str = ""
-    ) -> None:
-        """In one request: a note, the fields that people have not edited, any new state, the stamp."""
+        self,
+        ticket: Ticket,
+        phase: Phase,
+        move: dict[str, str] | None = None,
+        words: str = "",
+        *,
+        reroute: bool = False,
+    ) -> Ticket:
+        """In one request: a note, the fields that people have not edited, any new state, the stamp.
+
+        With `reroute` it takes a new route even from the person who has it.
+        """
         fields, content, written = dict(move or {}), self._content(), []
         for group, last_written in zip(FIELD_GROUPS, ticket.stamp.written, strict=True):
             unedited = digest(ticket.fields, group) == last_written
             if unedited and digest(content, group) != last_written:
                 fields |= {name: content[name] for name in group}
-            written.append(digest(content, group) if unedited else last_written)
+            written.append(digest(content, group) if unedited or group[0] in fields else last_written)
         stamp = ticket.stamp
-        if phase in ("open", "reopened") and not self.entry.ended and (route := self._new_route(ticket)):
-            words = text.rerouted(route["assignment_group"])
+        unclaimed = phase in ("open", "reopened") and not (ticket.reassigned or ticket.taken)
+        if (reroute or (unclaimed and not self.entry.ended)) and (route := self._new_route(ticket)):
+            words = f"{words}\n{text.rerouted(route['assignment_group'])}".strip()
             route["assignment_group"] = self.client.reference("sys_user_group", route["assignment_group"])
             fields, stamp = fields | route, self._routed(stamp, route)
-        if note := text.work_note(self.entry.changes_after(ticket.stamp.revision), words):
-            fields["work_notes"] = note
+            group_changes = ticket.fields.get("assignment_group") != route["assignment_group"]
+            if ticket.fields.get("assigned_to") and group_changes:
+                fields["assigned_to"] = ""  # or the new group would take it to be in hand
         reopening = fields.get("state") == IN_PROGRESS
+        # An incident that is already over is reopened as it last stood, and then resolved like any other.
+        revision = self.entry.incident.revision - (reopening and self.entry.ended)
+        if note := self._note(ticket.stamp.revision, revision, words):
+            fields["work_notes"] = note
         stamp = replace(
             stamp,
             writes=stamp.writes + 1,
-            revision=self.entry.incident.revision,
+            revision=revision,
             phase=phase,
             written=tuple(written),
-            assignee=digest(ticket.fields, ("assigned_to",)) if reopening else stamp.assignee,
+            assignee=digest(ticket.fields | fields, ("assigned_to",)) if reopening else stamp.assignee,
         )
         stored = self.client.update(ticket, fields | {"correlation_display": str(stamp)})
         if move and stored.state == ticket.state:
@@ -237,14 +275,18 @@ class Attempt:
             self._remember(replace(stored, stamp=stamp))
             self.client.update(ticket, {"correlation_display": str(stamp)})
             raise RejectedError(f"ServiceNow ignored the change of {ticket.number}'s state; check its ACLs")
-        self._remember(replace(stored, stamp=stamp))
+        return self._remember(replace(stored, stamp=stamp))
+
+    def _note(self, after_revision: int, revision: int, words: str) -> str:
+        changes = [one for one in self.entry.changes_after(after_revision) if one.revision <= revision]
+        return text.work_note(changes, words)
 
     def _new_route(self, ticket: Ticket) -> dict[str, str]:
-        """The fields that move it, if its incident now takes another route and no person has stepped in."""
+        """The fields that move it, if its incident now takes another route."""
         route = self._route()
         if "assignment_group" not in route or digest(route, tuple(route)) == ticket.stamp.route:
             return {}
-        return {} if ticket.reassigned or ticket.taken else route
+        return route
 
     def _routed(self, stamp: Stamp, sent: dict[str, str]) -> Stamp:
         route = self._route()
@@ -265,12 +307,8 @@ class Attempt:
         delivery.state, delivery.stamp = ticket.state, ticket.stamp
         return ticket
 
-    def _recurred(self, ticket: Ticket) -> bool:
-        current = ticket.stamp.revision <= self.entry.incident.revision
-        return current and self.entry.recurred_since(ticket.stamp)
-
     def _content(self) -> dict[str, str]:
-        return text.content(self.entry.incident, self.config, self.numbers, self._follows)
+        return text.content(self.entry.incident, self.config, self.numbers, self.entry.delivery.follows)
 
     @property
     def _settle_ms(self) -> int:

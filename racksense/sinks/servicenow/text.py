@@ -11,6 +11,7 @@ from racksense.schemas.jobs import AffectedJob
 from racksense.sinks.plain import cut, field_value, line, units
 from racksense.sinks.servicenow.entry import Change
 from racksense.sinks.servicenow.storm import STORM_CAUSE
+from racksense.sinks.servicenow.ticket import PRIORITY, Stamp, digest
 from racksense.times import iso
 
 SHORT_LENGTH = 160
@@ -18,7 +19,8 @@ LONG_LENGTH = 4000
 
 STILL_FAULTY = (
     "This ticket was resolved, but racksense still sees the fault. It leaves the ticket resolved, "
-    "and will reopen it only if the fault ends and then returns."
+    "and will reopen it if the incident gets a new cause, a higher priority or another fault, "
+    "or if the fault ends and then returns."
 )
 LEFT_OPEN = "The incident is over. The ticket stays open because someone is working on it."
 CODE_REFUSED = "The incident is over, but ServiceNow did not let racksense resolve this ticket."
@@ -30,6 +32,7 @@ _ENDINGS = {
     "replaced": "The part was replaced.",
     "retired": "The part was retired.",
     "dismissed": "An operator dismissed the fault.",
+    "rule_removed": "Reason: rule removed. The fault is no longer watched, and may still be there.",
 }
 
 
@@ -57,6 +60,16 @@ def content(
     }
 
 
+def outgrows(incident: Incident, stamp: Stamp) -> bool:
+    """Its priority is higher than the one last written, or is the same under another title."""
+    title, _, priority = stamp.written
+    for written, values in _IMPACT_AND_URGENCY.items():
+        if digest(dict(zip(PRIORITY, values, strict=True)), PRIORITY) == priority:
+            retitled = digest({"title": headline(incident)}, ("title",)) != title
+            return incident.priority < written or (incident.priority == written and retitled)
+    return False
+
+
 def routing(incident: Incident, config: ServiceNowConfig) -> dict[str, str]:
     """The fields that say where a new ticket belongs."""
     fields = config.route(incident) | {"correlation_id": correlation_id(incident.id)}
@@ -69,7 +82,7 @@ def routing(incident: Incident, config: ServiceNowConfig) -> dict[str, str]:
 
 
 def work_note(changes: Sequence[Change], closing_words: str = "") -> str:
-    share = (LONG_LENGTH - 400) // max(1, len(changes)) - 30
+    share = (LONG_LENGTH - max(400, units(closing_words))) // max(1, len(changes)) - 30
     lines = [f"{_time(change.time_ms)}: {line(change.text or change.action, share)}" for change in changes]
     return "\n".join(filter(None, [*lines, closing_words]))
 
@@ -82,6 +95,17 @@ def close_notes(incident: Incident, numbers: Mapping[str, str]) -> str:
     else:
         ending = _ENDINGS.get(incident.resolution or "", "")
     return line(f"Resolved by racksense at {_time(incident.time_ms)}. {ending} {incident.change}", 1000)
+
+
+def worsened(incident: Incident, number: str) -> str:
+    return (
+        f"The incident got worse than {line(number, 40)} showed when it was ended. "
+        f"Now P{incident.priority}: {headline(incident)}. {line(incident.advice, 700)}"
+    )
+
+
+def retitled(title: str) -> str:
+    return f"The title was: {line(title, SHORT_LENGTH)}"
 
 
 def rerouted(group: str) -> str:
@@ -120,7 +144,8 @@ def _description(
     gpus = [_gpu(slot) for slot in incident.gpus]
     room = (LONG_LENGTH - units(text)) // 2
     text += _list(f"GPUs affected ({incident.affected_gpus})", gpus, incident.affected_gpus, room)
-    evidence = [_evidence(one) for one in incident.evidence]
+    ended = "ended" if incident.resolution == "rule_removed" else "cleared"
+    evidence = [_evidence(one, ended) for one in incident.evidence]
     text += _list("Evidence", evidence, len(evidence), LONG_LENGTH - units(text))
     return cut(text, LONG_LENGTH)
 
@@ -160,8 +185,8 @@ def _job(job: AffectedJob) -> str:
     return line(f"{line(job.job, 130)}: {effect} ({', '.join(filter(None, details))})", 300)
 
 
-def _evidence(evidence: Evidence) -> str:
-    state = evidence.severity if evidence.raised else "cleared"
+def _evidence(evidence: Evidence, ended: str) -> str:
+    state = evidence.severity if evidence.raised else ended
     since = _time(evidence.since_ms)
     return line(f"{evidence.device}, {evidence.rule} ({state}) since {since}: {evidence.text}", 400)
 

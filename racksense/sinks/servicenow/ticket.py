@@ -9,7 +9,7 @@ from msgspec import Struct
 NEW, IN_PROGRESS, ON_HOLD, RESOLVED, CLOSED, CANCELLED = "1", "2", "3", "6", "7", "8"
 
 # Written anew as the incident changes, each group only until a person edits it.
-FIELD_GROUPS = (("short_description",), ("description",), ("impact", "urgency"))
+FIELD_GROUPS = TITLE, DESCRIPTION, PRIORITY = ("short_description",), ("description",), ("impact", "urgency")
 
 Phase = Literal["open", "reopened", "overruled", "ended", "duplicate"]
 
@@ -69,6 +69,13 @@ class Ticket(Struct, frozen=True):
         if self.state == IN_PROGRESS and self.stamp.phase == "reopened":
             return digest(self.fields, ("assigned_to",)) != self.stamp.assignee
         return self.state not in (NEW, RESOLVED, CLOSED, CANCELLED)
+
+    def ranks_below(self, fields: dict[str, str]) -> bool:
+        """Its impact and urgency come to a lower priority than those of `fields`, or can't be read."""
+        try:
+            return sum(int(self.fields[name]) - int(fields[name]) for name in PRIORITY) > 0
+        except (KeyError, ValueError):
+            return True
 
     @property
     def reassigned(self) -> bool:

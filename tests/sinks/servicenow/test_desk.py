@@ -124,6 +124,31 @@ def test_only_finished_incidents_are_pruned(world, monkeypatch):
     assert remembered() == ["open", "owed"]
 
 
+@pytest.mark.parametrize(("ending", "action"), [(None, "reopened"), ("close", "opened")])
+@pytest.mark.parametrize("room", [0, ledger.MAX_FINISHED])
+def test_a_return_after_a_week_finds_its_ticket_even_if_it_was_pruned(
+    world, monkeypatch, room, ending, action
+):
+    monkeypatch.setattr(ledger, "MAX_FINISHED", room)
+    world.open()
+    world.revise("resolve")
+    if ending:
+        world.standin.close(world.ticket["number"])
+    world.wait(7 * 86_400)
+    assert len(list_tickets(world.config, world.path)) == min(room, 1)
+    assert world.revise("reopen") + world.settle() == [action]
+
+
+@pytest.mark.parametrize(("ending", "action"), [("resolve", "reopened"), ("close", "opened")])
+def test_an_incident_that_is_open_for_weeks_keeps_what_a_person_saw(world, monkeypatch, ending, action):
+    monkeypatch.setattr(ledger, "MAX_FINISHED", 0)
+    world.open(faults=1)
+    getattr(world.standin, ending)(world.ticket["number"])
+    world.settle()
+    assert world.wait(60 * 86_400) + world.revise("update") == []
+    assert world.revise("update", faults=2) == [action]
+
+
 def test_the_ledger_admits_one_desk(world):
     with pytest.raises(RacksenseError, match="another process"):
         TicketDesk(world.config, world.path)

@@ -30,6 +30,8 @@ class OneTicket(RuleBasedStateMachine):
         (self.foreign,) = self.standin.tickets()
         # By ticket number, what people have done.
         self.taken, self.ended, self.retitled = {}, set(), set()
+        # By incident: its last worsening, and its revision when a person last ended a ticket.
+        self.worsened, self.ended_at = {}, {}
         self.blind = self.lost_ledger = False
 
     @initialize(
@@ -44,12 +46,22 @@ class OneTicket(RuleBasedStateMachine):
             self.standin.fail(*fault)
             self.blind |= fault[0] in (Fault.STORE_LATE, Fault.IGNORE_QUERY)
         if (latest := self.world.latest(id)) is None:
-            self.world.accept(incident(id))
+            self.world.accept(incident(id, faults=1))
         else:
             action = "reopen" if latest.action == "resolve" else "resolve" if ends else "update"
             self.world.accept(revised(latest, action, summary=f"Summary {latest.revision + 1}"))
         if at_once:
             self.world.wait()
+
+    @rule(id=ids, at_once=st.booleans())
+    def worsen(self, id, at_once):
+        if (latest := self.world.latest(id)) and latest.action != "resolve":
+            self.worsened[id] = revision = latest.revision + 1
+            self.world.accept(
+                revised(latest, "update", faults=latest.faults + 1, change=f"<worse {revision}>")
+            )
+            if at_once:
+                self.world.wait()
 
     @rule(seconds=st.sampled_from([0, 2, 31, 100, 700]), land=st.booleans())
     def wait(self, seconds, land):
@@ -81,6 +93,7 @@ class OneTicket(RuleBasedStateMachine):
             self.taken.pop(number, None)
             if act in ("resolve", "close"):
                 self.ended.add(number)
+                self.ended_at[id] = self.world.latest(id).revision
             else:
                 self.taken[number] = "2" if act == "start_work" else "3"
 
@@ -109,7 +122,7 @@ class OneTicket(RuleBasedStateMachine):
         for ticket in self.standin.tickets():
             notes = "\n".join(ticket["work_notes"])
             assert max(Counter(re.findall(r"<\w+ \d+>", notes)).values(), default=1) == 1
-            assert notes.count(text.STILL_FAULTY) <= 1 + notes.count("<reopen")
+            assert notes.count(text.STILL_FAULTY) <= 1 + notes.count("<reopen") + notes.count("<worse")
 
     @invariant()
     def duplicates_need_a_late_request_or_a_broken_search(self):
@@ -156,6 +169,8 @@ class OneTicket(RuleBasedStateMachine):
         live = self.live(id)
         closed_by_a_person = any(ticket["number"] in self.ended for ticket in tickets)
         assert len(live) == 1 or (not live and (closed_by_a_person or ended_folded))
+        if latest.action != "resolve" and self.worsened.get(id, 0) > self.ended_at.get(id, 0):
+            assert [ticket["state"] in "123" for ticket in live] == [True]
         for ticket in live:
             if latest.action == "resolve":
                 assert ticket["state"] == self.taken.get(ticket["number"], "6")

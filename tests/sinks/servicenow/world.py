@@ -1,6 +1,8 @@
 """A desk, a stand-in and a clock that the test moves."""
 
-from contextlib import ExitStack
+import json
+import sqlite3
+from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
@@ -64,6 +66,15 @@ class World(ExitStack):
         self.desk = TicketDesk(self.config, self.path, self.clock)
         if lose_ledger:
             self.desk.accept(self.log)
+
+    def rewrite(self, table, column, edit):
+        """Restarts on a ledger whose JSON `edit` has changed."""
+        self.desk.close()
+        with closing(sqlite3.connect(self.path)) as db, db:
+            for rowid, blob in db.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
+                edit(stored := json.loads(blob))
+                db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (json.dumps(stored), rowid))
+        self.desk = TicketDesk(self.config, self.path, self.clock)
 
     def accept(self, revision):
         self.log.append(revision)
