@@ -1,12 +1,15 @@
 """The storm limit: which incidents get a ticket now, and which are folded into a summary until there is room.
 
+Each cause has an allowance for its warnings and one for its critical incidents, so that a storm holds up only
+its own kind. All share the summary, or many kinds at once would make a storm of summaries.
+
 Pure. Time comes from the incidents or from `advance`, and a release is dated to the moment that its room
 came free. So the outcome is the same however seldom `advance` is called: live, in a backlog or in a replay.
 """
 
 import hashlib
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -26,6 +29,17 @@ class Folded(Struct):
     priority: int
     folded_ms: int
     evidence: Evidence
+
+    @property
+    def kind(self) -> str:
+        return _kind(self.evidence.rule, self.evidence.severity)
+
+
+class Allowance(Struct):
+    """Of one kind of incident: when its last tickets were opened, and how many are folded."""
+
+    opened_ms: list[int] = []
+    waiting: int = 0
 
 
 class Summary(Struct):
@@ -48,21 +62,34 @@ class Storm(Struct):
     """Call `advance` up to an incident's time, then `offer` it, unless it already has a ticket."""
 
     now_ms: int = 0
+    # Tickets of no known kind, in a stored storm that has no allowances yet.
     opened_ms: list[int] = []
+    allowances: dict[str, Allowance] = {}
     folded: dict[str, Folded] = {}
     # The last is the current one; any before it have ended and wait for `tell`.
     summaries: list[Summary] = []
 
+    def __post_init__(self) -> None:
+        if self.opened_ms:
+            # They are put down to the kind that has most waiting, which is the storm's.
+            for kind, waiting in Counter(one.kind for one in self.folded.values()).most_common():
+                self.allowances[kind], self.opened_ms = Allowance(self.opened_ms, waiting), []
+            self.opened_ms = []
+
     def next_release_ms(self, limit: StormLimit) -> int | None:
-        return self._room_ms(limit) if self.folded else None
+        return min(
+            (self._room_ms(one, limit) for one in self.allowances.values() if one.waiting), default=None
+        )
 
     def advance(self, time_ms: int, limit: StormLimit) -> dict[str, int]:
         """The incidents that are released by then, and when: highest priority first, then longest waiting."""
         released = {}
         time_ms = max(time_ms, self.now_ms)
-        while self.folded and (room_ms := self._room_ms(limit)) <= time_ms:
-            self._count(room_ms, limit)
-            first = min(self.folded, key=lambda id: _turn(self.folded[id]))
+        while (room_ms := self.next_release_ms(limit)) is not None and room_ms <= time_ms:
+            kinds = {kind for kind, one in self.allowances.items() if self._room_ms(one, limit) <= room_ms}
+            ready = (id for id, one in self.folded.items() if one.kind in kinds)
+            first = min(ready, key=lambda id: _turn(self.folded[id]))
+            self._count(self.allowances[self.folded[first].kind], room_ms, limit)
             self.release(first)
             released[first] = room_ms
         return released
@@ -73,8 +100,10 @@ class Storm(Struct):
         if limit.spares(incident):
             self.release(incident.id)
             return None
-        if not self.folded and self._room_ms(limit) <= self.now_ms:
-            self._count(self.now_ms, limit)
+        allowance = self.allowances.setdefault(_kind(incident.cause, incident.severity), Allowance())
+        if not allowance.waiting and self._room_ms(allowance, limit) <= self.now_ms:
+            self._count(allowance, self.now_ms, limit)
+            self.release(incident.id)  # it may have waited as another kind
             return None
         summary, before = self._summary(incident, limit), self.folded.get(incident.id)
         still_open = incident.action != "resolve"
@@ -84,6 +113,9 @@ class Storm(Struct):
         )
         folded_ms = before.folded_ms if before else self.now_ms
         self.folded[incident.id] = Folded(incident.priority, folded_ms, evidence)
+        if before:
+            self.allowances[before.kind].waiting -= 1
+        allowance.waiting += still_open
         summary.priority = min(summary.priority, incident.priority)
         if summary.cluster != incident.cluster:
             summary.cluster = ""
@@ -103,6 +135,7 @@ class Storm(Struct):
     def release(self, incident_id: str) -> None:
         """Takes it out of the summary, if it is there, without counting it against the limit."""
         if folded := self.folded.pop(incident_id, None):
+            self.allowances[folded.kind].waiting -= 1
             self.summaries[-1].released += 1
             self._note(f"Released: {folded.evidence.text}")
 
@@ -116,14 +149,14 @@ class Storm(Struct):
         del self.summaries[:-1]
         return told
 
-    def _room_ms(self, limit: StormLimit) -> int:
-        if len(self.opened_ms) < limit.tickets:
+    def _room_ms(self, allowance: Allowance, limit: StormLimit) -> int:
+        if len(allowance.opened_ms) < limit.tickets:
             return self.now_ms
-        return max(self.now_ms, self.opened_ms[-limit.tickets] + limit.window_ms)
+        return max(self.now_ms, allowance.opened_ms[-limit.tickets] + limit.window_ms)
 
-    def _count(self, time_ms: int, limit: StormLimit) -> None:
+    def _count(self, allowance: Allowance, time_ms: int, limit: StormLimit) -> None:
         self.now_ms = time_ms
-        self.opened_ms = [*self.opened_ms, time_ms][-limit.tickets :]
+        allowance.opened_ms = [*allowance.opened_ms, time_ms][-limit.tickets :]
 
     def _summary(self, incident: Incident, limit: StormLimit) -> Summary:
         # A storm that returns at once reopens its summary. Otherwise a steady excess would get one each.
@@ -166,6 +199,10 @@ def apply_limit(revisions: Iterable[Incident], limit: StormLimit, until_ms: int)
     return Outcome(ticket_ms, folded_ms, [summary for storm in storms.values() for summary in storm.tell()])
 
 
+def _kind(cause: str, severity: str) -> str:
+    return f"{cause} {severity}"
+
+
 def _turn(folded: Folded) -> tuple[int, int]:
     return folded.priority, folded.folded_ms
 
@@ -197,4 +234,6 @@ def _told(summary: Summary, folded: dict[str, Folded]) -> Incident:
         affected_gpus=0,
         evidence=[*waiting, *summary.named_ended.values()],
         resolution=None if folded else "recovered",
+        # Rises with each fold, which is news to a person who has ended the summary's ticket.
+        faults=len(folded) + summary.released + summary.ended,
     )
