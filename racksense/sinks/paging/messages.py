@@ -22,7 +22,7 @@ def webhook_body(incident: Incident) -> dict[str, object]:
     ]
     names = (
         "run revision action change cluster cause culprit host severity priority summary advice "
-        "affected_gpus slowdown_percent acknowledged_by resolution"
+        "affected_gpus faults slowdown_percent acknowledged_by resolution"
     )
     ids = {"id": incident.id, "duplicate_of": incident.duplicate_of, "earlier": incident.earlier}
     times = {"time": _time(incident.time_ms), "since": _time(incident.since_ms)}
@@ -38,9 +38,13 @@ def signature(body: bytes, secret: str, now_ms: int) -> str:
     )
 
 
-def alert(incident: Incident, labels: Mapping[str, str], now_ms: int, lifetime_ms: int) -> dict[str, object]:
-    """Labels are an alert's identity, so all that may change as the incident widens is an annotation."""
+def alert(
+    incident: Incident, escalation: int, labels: Mapping[str, str], now_ms: int, lifetime_ms: int | None
+) -> dict[str, object]:
+    """With no lifetime it has ended. Labels are its identity, so what may change is an annotation."""
     own = {"alertname": "RacksenseIncident", "incident": incident.id, "cluster": incident.cluster}
+    if escalation:
+        own["incident_escalation"] = str(escalation)
     names = (
         "summary advice cause culprit host severity priority affected_gpus slowdown_percent "
         "acknowledged_by resolution duplicate_of revision"
@@ -50,7 +54,10 @@ def alert(incident: Incident, labels: Mapping[str, str], now_ms: int, lifetime_m
         field_value(f"{one.device}, {one.rule}: {one.text}") for one in incident.evidence[:_EVIDENCE_IN_ALERT]
     )
     # Alertmanager takes an end that is still to come for an alert that is firing.
-    ends_ms = min(incident.time_ms, now_ms) if incident.action == "resolve" else now_ms + lifetime_ms
+    if lifetime_ms is None or incident.action == "resolve":
+        ends_ms = min(incident.time_ms, now_ms)
+    else:
+        ends_ms = now_ms + lifetime_ms
     return {
         "labels": {**labels, **own, "run": incident.run},
         "annotations": annotations,

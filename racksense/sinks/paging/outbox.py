@@ -10,6 +10,7 @@ from msgspec import Struct
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.durable import Database, Format
+from racksense.sinks.worsening import causes_with, escalates
 
 OUTBOX_FILE = "pages.sqlite"
 KEEP_FINISHED_MS = 30 * 86_400_000
@@ -46,6 +47,24 @@ class Page(Struct):
     due_ms: int | None = 0
     failures: int = 0
     error: str | None = None
+    # Those it has had since it last opened.
+    causes: list[str] = []
+    # Counts from 1, and rises with each new cause or higher priority. An alert sent with no count has 0.
+    escalation: int = 0
+    # The one that the receiver has last taken.
+    sent_escalation: int | None = 0
+
+    def take(self, incident: Incident, revisions_kept: int, now_ms: int) -> None:
+        if not self.revisions or incident.action == "reopen":
+            self.escalation = 1
+        elif incident.action != "resolve" and escalates(self.revisions[-1], incident, self.causes):
+            self.escalation += 1
+        self.causes = causes_with(incident, self.causes or [one.cause for one in self.revisions])
+        if self.waiting_since_ms is None:
+            self.revisions, self.waiting_since_ms = [], now_ms
+            self.due_ms, self.failures, self.error = 0, 0, None
+        self.revisions = [*self.revisions, incident][-revisions_kept:]
+        self.accepted_ms = now_ms
 
 
 class PageBacklog(NamedTuple):

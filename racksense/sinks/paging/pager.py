@@ -12,7 +12,7 @@ from racksense.config.paging import PagingConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.paging.outbox import Outbox, Page, PageBacklog
-from racksense.sinks.paging.receivers import Endpoint, PagingError, endpoints
+from racksense.sinks.paging.receivers import Endpoint, Notice, PagingError, endpoints
 from racksense.times import now_ms, span
 
 log = logging.getLogger(__name__)
@@ -118,10 +118,8 @@ class _Queue:
         now, page = self._clock(), self._outbox.get(self.endpoint.name, incident.id)
         if page is None and (incident.action == "resolve" or not self.endpoint.config.delivers(incident)):
             return
-        if page is None or page.waiting_since_ms is None:
-            page = Page(self.endpoint.name, [], now, now)
-        page.revisions = [*page.revisions, incident][-self.endpoint.revisions_kept :]
-        page.accepted_ms = now
+        page = page or Page(self.endpoint.name, [], now, now, sent_escalation=None)
+        page.take(incident, self.endpoint.revisions_kept, now)
         self._outbox.put(page)
 
     def send_next(self) -> bool:
@@ -132,23 +130,25 @@ class _Queue:
         pages = self._outbox.due(self.endpoint.name, now, self.endpoint.batch)
         if not pages:
             return False
-        sent, failure = [_next_revision(page, now) for page in pages], None
+        sent = [Notice(_next_revision(page, now), page.escalation, page.sent_escalation) for page in pages]
+        failure = None
         try:
             self.endpoint.send(sent, now)
             self._away_streak = 0
         except PagingError as error:
             failure = error
         with self._outbox.transaction():
-            for incident in sent:
+            for notice in sent:
                 # Read again: `accept` may have added a revision while the receiver was answering.
-                if page := self._outbox.get(self.endpoint.name, incident.id):
-                    self._put_off(page, failure) if failure else self._mark_sent(page, incident.revision)
+                if page := self._outbox.get(self.endpoint.name, notice.incident.id):
+                    self._put_off(page, failure) if failure else self._mark_sent(page, notice)
                     self._outbox.put(page)
         if failure:
             self._back_off(failure)
         return True
 
-    def _mark_sent(self, page: Page, revision: int) -> None:
+    def _mark_sent(self, page: Page, notice: Notice) -> None:
+        revision, page.sent_escalation = notice.incident.revision, notice.escalation
         now, latest, resend_ms = self._clock(), page.revisions[-1], self.endpoint.resend_ms
         page.failures, page.error, page.due_ms = 0, None, 0
         page.revisions = [one for one in page.revisions if one.revision > revision] or [latest]

@@ -5,6 +5,7 @@ import re
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import httpx
@@ -27,6 +28,14 @@ class PagingError(RacksenseError):
     def __init__(self, message: str, *, away: bool = True, retry_seconds: int = 0) -> None:
         super().__init__(line(message))
         self.away, self.retry_seconds = away, retry_seconds
+
+
+class Notice(NamedTuple):
+    """A revision to send, with its page's `escalation` and `sent_escalation`."""
+
+    incident: Incident
+    escalation: int
+    sent_escalation: int | None
 
 
 class Endpoint(ABC):
@@ -57,10 +66,10 @@ class Endpoint(ABC):
     def close(self) -> None:
         self._http.close()
 
-    def send(self, incidents: Sequence[Incident], now_ms: int) -> None:
+    def send(self, notices: Sequence[Notice], now_ms: int) -> None:
         """Errors hold neither the URL nor the answer's body: either may hold a secret."""
         try:
-            body, headers = self._request(incidents, now_ms)
+            body, headers = self._request(notices, now_ms)
             headers |= self._credentials()
             with self._http.stream("POST", self._url, content=body, headers=headers) as response:
                 status, wait = response.status_code, response.headers.get("Retry-After", "")
@@ -75,7 +84,7 @@ class Endpoint(ABC):
             )
 
     @abstractmethod
-    def _request(self, incidents: Sequence[Incident], now_ms: int) -> tuple[bytes, dict[str, str]]: ...
+    def _request(self, notices: Sequence[Notice], now_ms: int) -> tuple[bytes, dict[str, str]]: ...
 
     def _credentials(self) -> dict[str, str]:
         if self.config.password:
@@ -94,9 +103,9 @@ class WebhookEndpoint(Endpoint):
         super().__init__(config.name, config, config.url)
         self._secret = config.secret
 
-    def _request(self, incidents: Sequence[Incident], now_ms: int) -> tuple[bytes, dict[str, str]]:
-        (incident,) = incidents
-        body = msgspec.json.encode(messages.webhook_body(incident))
+    def _request(self, notices: Sequence[Notice], now_ms: int) -> tuple[bytes, dict[str, str]]:
+        (notice,) = notices
+        body = msgspec.json.encode(messages.webhook_body(notice.incident))
         return body, {"Racksense-Signature": messages.signature(body, self._secret.reveal(), now_ms)}
 
 
@@ -110,8 +119,13 @@ class AlertmanagerEndpoint(Endpoint):
         self.resend_ms = round(config.resend_seconds * 1000)
         self._labels, self._lifetime_ms = config.labels, _LIFETIME_ROUNDS * self.resend_ms
 
-    def _request(self, incidents: Sequence[Incident], now_ms: int) -> tuple[bytes, dict[str, str]]:
-        alerts = [messages.alert(one, self._labels, now_ms, self._lifetime_ms) for one in incidents]
+    def _request(self, notices: Sequence[Notice], now_ms: int) -> tuple[bytes, dict[str, str]]:
+        alerts = []
+        for incident, escalation, sent in notices:
+            # Alertmanager notifies of new alerts only, so an escalation is one, and ends the one before.
+            alerts.append(messages.alert(incident, escalation, self._labels, now_ms, self._lifetime_ms))
+            if sent is not None and sent != escalation:
+                alerts.append(messages.alert(incident, sent, self._labels, now_ms, lifetime_ms=None))
         return msgspec.json.encode(alerts), {}
 
 

@@ -69,13 +69,14 @@ def test_one_incident_is_one_alert_on_each_alertmanager_from_opening_to_recurren
             send(wider := revised(first, "update", summary='{{ .Status }} "x"\n[code]', **widened))
             for (alert,) in alerts():
                 own = {"alertname": "RacksenseIncident", "incident": "i1", "cluster": "c1", "run": "live"}
-                assert alert["labels"] == own | {"team": "gpu"}
+                assert alert["labels"] == own | {"team": "gpu", "incident_escalation": "2"}
                 assert alert["annotations"]["culprit"] == "rack/r1"
                 assert alert["annotations"]["summary"] == '{{ .Status }} "x" (code)'
+            eventually(lambda: notified() == ["firing", "firing"])
             send(over := revised(wider, "resolve"))
             assert alerts() == [[], []]
-            eventually(lambda: notified() == ["firing", "resolved"])
+            eventually(lambda: notified() == ["firing", "firing", "resolved"])
             send(revised(over, "reopen"))
             assert [len(firing) for firing in alerts()] == [1, 1]
-            eventually(lambda: notified() == ["firing", "resolved", "firing"])
+            eventually(lambda: notified() == ["firing", "firing", "resolved", "firing"])
             assert [backlog.incidents for backlog in pager.backlog()] == [1, 0, 0]

@@ -1,7 +1,9 @@
 import hashlib
 import hmac
+import sqlite3
 import threading
 import tomllib
+from contextlib import closing
 
 import pytest
 
@@ -10,7 +12,8 @@ from racksense.config.loading import validate
 from racksense.config.paging import PagingConfig
 from racksense.errors import InputError
 from racksense.schemas.findings import Evidence
-from racksense.sinks.paging import Pager
+from racksense.sinks.paging import Pager, outbox
+from racksense.times import iso
 from tests.sinks.paging.hook import Hook, eventually
 from tests.sinks.servicenow.world import START_MS, incident, revised
 
@@ -133,6 +136,66 @@ def test_alerts_are_sent_again_before_they_expire_until_they_end(bench):
     bench.send(after_seconds=3600)
     bench.send(after_seconds=3600)
     assert [len(body) for body in bench.hook.bodies] == [2, 2, 1, 1]
+
+
+def last_alerts(bench):
+    """Of the last request: each alert's escalation, and whether it fires."""
+    return [
+        (alert["labels"].get("incident_escalation"), alert["endsAt"] > iso(bench.now_ms))
+        for alert in bench.hook.bodies[-1]
+    ]
+
+
+def test_a_new_cause_or_a_higher_priority_is_a_new_alert_that_ends_the_last(bench):
+    bench.restart(alertmanagers=[{"name": "main", "urls": [bench.hook.url]}])
+    bench.send(latest := incident(faults=1))
+    for action, fields, alerts in [
+        ("update", {"faults": 2}, [("1", True)]),
+        ("update", {"cause": "cooling"}, [("2", True), ("1", False)]),
+        ("update", {"cause": "gpu_overheat"}, [("2", True)]),
+        ("update", {"priority": 2}, [("3", True), ("2", False)]),
+        ("update", {"priority": 3}, [("3", True)]),
+        ("resolve", {}, [("3", False)]),
+        ("reopen", {}, [("1", True)]),
+    ]:
+        bench.send(latest := revised(latest, action, **fields), after_seconds=1)
+        assert last_alerts(bench) == alerts
+
+
+def test_an_escalation_waits_out_an_outage_and_a_restart(bench):
+    config = [{"name": "main", "urls": [bench.hook.url]}]
+    bench.restart(alertmanagers=config)
+    bench.send(first := incident())
+    bench.hook.answer = lambda _: 503
+    bench.send(second := revised(first, "update", priority=1), revised(second, "update"))
+    bench.hook.answer = lambda _: 200
+    bench.restart(alertmanagers=config)
+    bench.send()
+    assert last_alerts(bench) == [("2", True), ("1", False)]
+
+
+def test_an_alert_that_a_release_sent_keeps_its_labels_until_it_escalates(bench):
+    config = [{"name": "main", "urls": [bench.hook.url]}]
+    bench.restart(alertmanagers=config)
+    bench.send(first := incident())
+    with closing(sqlite3.connect(bench.path)) as db, db:
+        fields = "'$.causes', '$.escalation', '$.sent_escalation'"
+        db.execute(f"UPDATE pages SET page = json_remove(CAST(page AS TEXT), {fields})")
+    bench.restart(alertmanagers=config)
+    bench.send(second := revised(first, "update"))
+    assert last_alerts(bench) == [(None, True)]
+    bench.send(revised(second, "update", priority=1))
+    assert last_alerts(bench) == [("1", True), (None, False)]
+
+
+def test_pruning_loses_neither_a_long_incident_nor_a_late_return(bench, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_FINISHED", 0)
+    bench.restart(webhooks=[bench.webhook(deliver=[{"priorities": [4]}])])
+    bench.send(long := incident("long"), short := incident("short"), over := revised(short, "resolve"))
+    bench.send(after_seconds=60 * 86_400)
+    bench.send(long, revised(long, "resolve", priority=3), revised(over, "reopen", faults=2))
+    assert bench.hook.heard[3:] == [("long", 2), ("short", 3)]
+    assert bench.hook.bodies[-1]["incident"]["faults"] == 2
 
 
 def test_a_missing_secret_stops_the_start(bench):
