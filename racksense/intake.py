@@ -12,6 +12,7 @@ from racksense.schemas.telemetry import LIVE, Telemetry
 CLOCK_TOLERANCE_MS = 45_000
 MAX_GPUS_PER_READING = 1024
 MAX_DEVICES_PER_READING = 4096
+MAX_STUCK_COUNTERS = 32
 
 _EPOCHS_KEPT = 8
 _GAPS_KEPT = 32
@@ -92,6 +93,12 @@ def objection(telemetry: Telemetry) -> str | None:
                 )
         for named in (reading.nics, reading.ports, reading.banks, reading.parts):
             names += [device.name for device in named]
+        for nic in reading.nics:
+            if len(nic.stuck_counters) > MAX_STUCK_COUNTERS:
+                return f"a NIC names more than {MAX_STUCK_COUNTERS} stuck counters"
+            names += nic.stuck_counters
+            if nic.info and nic.info.guid:
+                names.append(nic.info.guid)
         if reason := next(filter(None, map(job_objection, reading.jobs)), None):
             return reason
         for event in reading.events:

@@ -7,6 +7,7 @@ from racksense.intake import Seen, restamp
 from racksense.kafka.receiving import Envelope, open_envelopes
 from racksense.schemas import topics
 from racksense.schemas.control import Command
+from racksense.schemas.fabric import NicInfo, NicSample
 from racksense.schemas.findings import DeadLetter, Report
 from racksense.schemas.framing import Codec, encode
 from racksense.schemas.telemetry import GpuSample, Reading, Telemetry, Tick
@@ -86,6 +87,10 @@ def test_live_ticks_and_commands_take_the_brokers_time():
     assert opened(topics.COMMANDS, encode(Command("k", 1, "me", "clear"))).time_ms == NOW_MS
 
 
+def with_nic(**fields):
+    return telemetry(readings=[Reading(NOW_MS, nics=[NicSample("mlx5_0", **fields)])])
+
+
 @pytest.mark.parametrize(
     ("topic", "record", "reason"),
     [
@@ -96,6 +101,9 @@ def test_live_ticks_and_commands_take_the_brokers_time():
         (topics.TELEMETRY, telemetry(0, cluster="c" * 254), "empty or longer"),
         (topics.TELEMETRY, telemetry(0, interval_ms=-1), "interval"),
         (topics.TELEMETRY, telemetry(readings=[Reading(NOW_MS, [GpuSample("g")] * 1025)]), "1025 GPUs"),
+        (topics.TELEMETRY, with_nic(stuck_counters=["drops"] * 33), "more than 32 stuck counters"),
+        (topics.TELEMETRY, with_nic(stuck_counters=["d" * 254]), "empty or longer"),
+        (topics.TELEMETRY, with_nic(info=NicInfo(guid="0" * 254)), "empty or longer"),
         (topics.SIGNALS, Report("live", 3, 3, 1), "no partition 3 of 3"),
         (topics.SIGNALS, Report("live", 0, 2**60, 1), "no partition 0 of"),
     ],

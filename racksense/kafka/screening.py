@@ -94,14 +94,19 @@ def _suspects(records: Columns, struct: type) -> set[int]:
     for name, inner in _texts_and_records(struct):
         if (column := present.get(name)) is None:
             continue
-        if inner is None:
-            lengths = pc.binary_length(column).to_numpy(zero_copy_only=False)
-            rows.update(np.flatnonzero((lengths == 0) | (lengths > MAX_NAME_CHARACTERS)).tolist())
+        if not pa.types.is_nested(column.type):
+            rows.update(_odd_texts(column))
         elif not pa.types.is_list(column.type) or len(column.values):
             items, owners = members(column)
-            rows.update(np.flatnonzero(np.bincount(owners) > _LONGEST_LIST).tolist())
-            rows.update(owners[list(_suspects(items, inner))].tolist())
+            longest = _LONGEST_LIST if inner else intake.MAX_STUCK_COUNTERS
+            rows.update(np.flatnonzero(np.bincount(owners) > longest).tolist())
+            rows.update(owners[list(_suspects(items, inner) if inner else _odd_texts(items))].tolist())
     return rows
+
+
+def _odd_texts(column: Any) -> set[int]:
+    lengths = pc.binary_length(column).to_numpy(zero_copy_only=False)
+    return set(np.flatnonzero((lengths == 0) | (lengths > MAX_NAME_CHARACTERS)).tolist())
 
 
 def _out_of_range(columns: dict[str, Any], struct: type) -> Places:
@@ -120,5 +125,5 @@ def _numbers(column: Any, for_null: float) -> Any:
 
 @cache
 def _texts_and_records(struct: type) -> list[tuple[str, type | None]]:
-    texts = {name for name, kind in struct.__annotations__.items() if kind in (str, str | None)}
+    texts = {name for name, kind in struct.__annotations__.items() if kind in (str, str | None, list[str])}
     return [(name, inner) for name, inner in structs_within(struct).items() if inner or name in texts]

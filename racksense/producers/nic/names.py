@@ -61,6 +61,10 @@ CEILINGS = {
     }.items()
     for name in names.split()
 }
+# The fields whose standing still would pass for health.
+ERROR_FIELDS = ("link_errors", "drops", "link_downs")
+# An InfiniBand port lists it too, but it counts only RoCE packets, so it can't cover for a stuck counter.
+NO_COVER = {"rx_icrc_encapsulated"}
 
 # What says whether the link is up, best first, and the numbers and words that mean it is.
 LINK_STATES = {

@@ -77,6 +77,7 @@ class Port:
             pci_address=pci_address(function.name) if function else None,
             interface=interface.name if interface else None,
             link_layer=sysfs.text(self._folder / "link_layer"),
+            guid=_guid(self._device),
         )
         # Those of an IP-over-InfiniBand interface say nothing of RDMA.
         members = _bonded(interface) if interface and self._info.link_layer != "InfiniBand" else []
@@ -98,6 +99,12 @@ class Port:
         ]
         own = [path for path in found if (sysfs.number(path / "dev_port") or 0) == self._number - 1]
         return next(iter(own or (found if self._number == 1 else ())), None)
+
+
+def _guid(device: Path) -> str | None:
+    """A virtual function that has not been given one reads all zeros."""
+    guid = sysfs.text(device / "node_guid") or ""
+    return guid if guid.strip("0:") else None
 
 
 def _bonded(interface: Path) -> list[str]:

@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from racksense.producers.nic.names import CEILINGS, COUNTERS, LINK_STATES, RATE, Sum, Target
+from racksense.producers.nic.names import (
+    CEILINGS,
+    COUNTERS,
+    ERROR_FIELDS,
+    LINK_STATES,
+    NO_COVER,
+    RATE,
+    Sum,
+    Target,
+)
 from racksense.schemas.fabric import NicSample, PauseSample
 
 _WRAP = 2**32
@@ -18,11 +27,12 @@ class Tally:
     only when all of them have been reset.
     """
 
-    __slots__ = ("_last", "_name", "_totals")
+    __slots__ = ("_at_ceiling", "_last", "_name", "_totals")
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._last: dict[str, int] = {}
+        self._at_ceiling: set[str] = set()
         self._totals: dict[Target, dict[Sum, int]] = {}
 
     def sample(self, raw: Mapping[str, Any]) -> NicSample:
@@ -44,7 +54,21 @@ class Tally:
             else:
                 setattr(pauses.setdefault(priority, PauseSample(priority)), target.field, value)
         sample.priorities = [pauses[priority] for priority in sorted(pauses)] or None
+        sample.stuck_counters = self._stuck_fields(raw)
         return sample
+
+    def _stuck_fields(self, raw: Mapping[str, Any]) -> list[str]:
+        """A counter stays stuck until it is read lower, but another covers for it only while that is read."""
+        for name, ceiling in CEILINGS.items():
+            if (value := raw.get(name)) is not None:
+                (self._at_ceiling.add if value == ceiling else self._at_ceiling.discard)(name)
+        stuck = {t for name in self._at_ceiling for t in COUNTERS[name] if t.target.field in ERROR_FIELDS}
+        if not stuck:
+            return []
+        read = (name for name, value in raw.items() if value is not None and name not in NO_COVER)
+        working = {total for name in read for total in COUNTERS.get(name, ())} - stuck
+        uncovered = {total.target for total in stuck} - {total.target for total in working}
+        return [field for field in ERROR_FIELDS if Target(field, None) in uncovered]
 
     def _rises(self, raw: Mapping[str, Any]) -> tuple[dict[str, int], set[str]]:
         """By how much each counter that still counts has risen, and which were reset."""

@@ -90,6 +90,12 @@ def test_an_absent_row_makes_no_sum_fall_or_leap(read):
     assert result.messages[0].interval_ms == 1000
 
 
+def test_a_counter_at_its_ceiling_is_named_though_the_nic_has_no_other(read):
+    result = read(table(*((second, "mlx5_0", "symbol_error", 65535) for second in range(3))))
+    stuck = NicSample("mlx5_0", stuck_counters=["link_errors"])
+    assert [reading.nics for reading in readings(result)] == [[stuck]] * 3
+
+
 def test_quick_nics_do_not_set_the_interval_of_slow_gpus(read):
     rows = [(second, "mlx5_0", "np_cnp_sent", 1) for second in range(400)]
     rows += [(second, 0, "GPU_TEMP", 60) for second in (0, 300)]

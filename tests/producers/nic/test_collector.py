@@ -67,7 +67,19 @@ def test_every_captured_port_agrees_with_its_files(samples, machine, read, captu
         assert (nic.link_up, nic.rate_gigabits) == (True, float(files["rate"].split()[0]))
         assert (nic.cnps_sent, nic.priorities) == (None, None)
         firmware, board = ((device / name).read_text().strip() for name in ("fw_ver", "board_id"))
-        assert nic.info == NicInfo(firmware, board, link_layer=files["link_layer"])
+        guid = next((path.read_text().strip() for path in device.glob("node_guid")), None)
+        assert nic.info == NicInfo(firmware, board, link_layer=files["link_layer"], guid=guid)
+        assert nic.stuck_counters == ["link_downs"] * (files.get("link_downed") == "255")
+
+
+@pytest.mark.parametrize(
+    ("text", "guid"), [("0a7f:bc12:45ef:d230",) * 2, ("0000:0000:0000:0000", None), ("", None)]
+)
+def test_the_guid_and_a_stuck_counter(machine, read, text, guid):
+    folder = machine.nic("mlx5_0", machine.pci(f"{BUS}/0000:01:00.0"), {"counters/symbol_error": 65535})
+    write(folder.parent.parent, {"node_guid": text})
+    nic = read()["mlx5_0"]
+    assert (nic.info.guid, nic.stuck_counters) == (guid, ["link_errors"])
 
 
 @pytest.mark.parametrize("name", ["nccl-ndv4-topo.xml", "nccl-ndv5-topo.xml"])

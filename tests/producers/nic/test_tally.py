@@ -58,6 +58,20 @@ def test_a_saturated_counter_is_unknown_until_it_is_cleared():
     assert series("link_errors", *moments) == [1, 3]
 
 
+def test_a_field_is_stuck_from_the_first_sample_at_the_ceiling_until_one_below_it():
+    moments = ({"link_downed": n} for n in (254, 255, 255, None, 0))
+    assert series("stuck_counters", *moments) == [[], *[["link_downs"]] * 3, []]
+    full = {"link_downed": 255, "port_xmit_discards": 65535, "local_link_integrity_errors": 15}
+    assert series("stuck_counters", full) == [["link_errors", "drops", "link_downs"]]
+    assert series("stuck_counters", {"port_xmit_wait": 2**32 - 1, "symbol_error": 65536}) == [[]]
+
+
+def test_only_a_counter_of_the_same_thing_covers_for_a_stuck_one():
+    others = "port_rcv_errors", "rx_icrc_encapsulated", "link_down_events_phy", "rx_symbol_err_phy", "rate"
+    moments = ({"symbol_error": 65535, other: 1} for other in others)
+    assert [bool(stuck) for stuck in series("stuck_counters", *moments)] == [True, True, True, False, True]
+
+
 def test_a_wrap_is_a_rise_and_a_reset_is_a_fall():
     near = 2**32 - 10
     assert series("cnps_sent", *({"np_cnp_sent": n} for n in (near, 5, 7, 1))) == [
