@@ -41,6 +41,11 @@ def to_records(column: Any, struct: type | None) -> list[Any]:
     return [items[start - first : end - first] for start, end in pairwise(offsets)]
 
 
+def widen(column: Any, struct: type) -> Columns:
+    """Records of an older version as the newest, with the defaults of the fields that they lack."""
+    return _widened(column, _arrow_type(struct), struct)
+
+
 def members(column: Any) -> tuple[Any, Places]:
     """The items of a column of lists, or what a column of optional records has; and the row of each."""
     if pa.types.is_list(column.type):
@@ -64,6 +69,31 @@ def struct_within(annotation: Any) -> type | None:
 @cache
 def _arrow_type(record: type) -> Any:
     return pa.struct(pyruhvro.avro_to_arrow_schema(newest(record).text))
+
+
+def _widened(column: Any, kind: Any, struct: Any) -> Any:
+    if column.type == kind:
+        return column
+    mask = column.is_null() if column.null_count else None
+    if pa.types.is_list(kind):
+        items = _widened(column.values, kind.value_type, struct)
+        return pa.ListArray.from_arrays(column.offsets, items, kind, mask=mask)
+    known = {field.name for field in column.type}
+    children = [
+        _widened(column.field(field.name), field.type, inner)
+        if field.name in known
+        else _default(struct, field.name, field.type).take(np.zeros(len(column), np.intp))
+        for field, inner in zip(kind, structs_within(struct).values(), strict=True)
+    ]
+    return pa.StructArray.from_arrays(children, fields=list(kind), mask=mask)
+
+
+@cache
+def _default(struct: type[msgspec.Struct], name: str, kind: Any) -> Any:
+    """As a column of one row."""
+    field = next(field for field in msgspec.structs.fields(struct) if field.name == name)
+    value = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+    return _column([value], kind)
 
 
 def _column(values: Sequence[Any], kind: Any) -> Any:

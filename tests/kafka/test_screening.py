@@ -25,7 +25,7 @@ from racksense.schemas.telemetry import (
 )
 from racksense.schemas.topics import SENT_HEADER, TELEMETRY
 from tests.every_device import reading_of_every_device
-from tests.schemas.values import records
+from tests.schemas.values import encode_as, records, versions
 
 NOW_MS = 1_772_323_200_000
 READING = reading_of_every_device(NOW_MS)
@@ -69,6 +69,14 @@ def test_sound_messages_never_leave_their_columns():
     assert screened.positions == [0, 2]
 
 
+def test_every_version_stays_in_its_columns_unless_it_is_suspect():
+    nameless = deepcopy(SOUND)
+    nameless.readings[0].nics[1].name = ""
+    values = [encode_as(schema, each) for each in (SOUND, nameless, SOUND) for schema in versions(Telemetry)]
+    screened = assert_as_intake([envelope(SOUND)._replace(value=value) for value in values])
+    assert len(screened.positions) == 2 * len(versions(Telemetry))
+
+
 def test_every_field_at_and_past_every_limit():
     message, envelopes = deepcopy(SOUND), []
     assert {type(each) for each in within(message)} >= set(RANGES)
@@ -77,6 +85,8 @@ def test_every_field_at_and_past_every_limit():
             lowest, highest = RANGES.get(type(record), {}).get(name, (0, 2**43))
             numbers = [lowest - 1, lowest, highest, highest + 1, min(SENTINELS), 2**47]
             trials = ["", "x" * 5000] if kind in (str, str | None) else []
+            if kind == list[str]:
+                trials += [[""], ["x", "x" * 5000], ["x"] * (intake.MAX_STUCK_COUNTERS + 1)]
             trials += map(int, numbers) if kind in (int, int | None) else []
             trials += [*map(float, numbers), math.nan, math.inf] if kind in (float, float | None) else []
             sound = getattr(record, name)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from racksense.schemas import batches
+from racksense.schemas.columns import to_columns
 from racksense.schemas.framing import Codec, DecodeError, encode, to_plain
 from racksense.schemas.telemetry import (
     DeviceEvent,
@@ -19,7 +20,8 @@ from racksense.schemas.telemetry import (
     Telemetry,
     Tick,
 )
-from tests.schemas.values import MemoryRegistry, body, definition, records
+from tests.every_device import reading_of_every_device
+from tests.schemas.values import MemoryRegistry, body, definition, encode_as, records, versions
 
 GPU = GpuSample("gé", 1, power_watts=3.5, row_remap_failed=True, instances=[MigSample(1)], info=GpuInfo("m"))
 READING = Reading(5, [GPU, GpuSample("h")], HostSample(1), [DeviceEvent("xid", "nvml", fatal=False)])
@@ -66,6 +68,31 @@ def test_sound_telemetry_is_decoded_by_columns(sent):
         assert repr(batches.decode_batch(codec, messages)) == repr(sent * 2)
 
 
+EVERY_DEVICE = Telemetry("r", "c", "s", 1, 2, [reading_of_every_device(5)])
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(versions(Telemetry)), records(Telemetry) | st.just(EVERY_DEVICE)),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_every_version_is_decoded_by_columns_and_keeps_its_place(sent):
+    codec = Codec(MemoryRegistry())
+    messages = [encode_as(*each) for each in sent]
+    messages += [codec.frame("topic", message) for message in messages]
+    positions, columns = batches.decode_telemetry(codec, messages)
+    assert (positions, columns.type) == (list(range(len(messages))), to_columns([TELEMETRY]).type)
+    assert_same_as_one_by_one(codec, messages)
+
+
+def test_a_bad_message_slows_only_its_own_version():
+    oldest = encode_as(versions(Telemetry)[0], TELEMETRY)
+    assert batches.decode_telemetry(Codec(), [oldest, SOUND, oldest[:-1], SOUND])[0] == [1, 3]
+
+
 def test_every_cut_and_every_extreme_number_at_every_place():
     codec = Codec()
     for place in range(len(SOUND) + 1):
@@ -92,10 +119,12 @@ def test_mixed_versions_framings_and_records():
     newer["fields"].append({"name": "extra", "type": "long", "default": 7})
     epoch = next(field for field in annotated["fields"] if field["name"] == "epoch")
     epoch["type"] = {"type": "long", "logicalType": "timestamp-millis"}
-    versions = [registry.header(each) + body(each, to_plain(TELEMETRY)) for each in (older, newer, annotated)]
+    foreign = [registry.header(each) + body(each, to_plain(TELEMETRY)) for each in (older, newer, annotated)]
     codec = Codec(registry)
-    assert batches.decode_batch(codec, versions) == [TELEMETRY] * 3
+    assert batches.decode_batch(codec, foreign) == [TELEMETRY] * 3
     others = [SOUND, SOUND + b"\0", encode(Tick("r", 1)), None, b"\0\0\0\1\0unknown id"]
+    oldest = encode_as(versions(Telemetry)[0], TELEMETRY)
+    others += [oldest, oldest + b"\0", oldest[:-1]]
     random = Random(1)
     for _ in range(50):
-        assert_same_as_one_by_one(codec, random.choices(versions + others, k=random.randrange(8)))
+        assert_same_as_one_by_one(codec, random.choices(foreign + others, k=random.randrange(8)))

@@ -7,7 +7,7 @@ import fastavro
 import msgspec
 from hypothesis import strategies as st
 
-from racksense.schemas.versions import newest
+from racksense.schemas.versions import all_versions, newest
 
 _PRIMITIVES = {
     "null": st.none(),
@@ -43,6 +43,16 @@ def body(schema, plain):
     buffer = BytesIO()
     fastavro.schemaless_writer(buffer, schema, plain)
     return buffer.getvalue()
+
+
+def versions(record_type):
+    """Oldest first."""
+    return [schema for schema in all_versions() if schema.record_type is record_type]
+
+
+def encode_as(schema, record):
+    """As a program that knows only this version would: without the fields that came later."""
+    return b"\xc3\x01" + schema.fingerprint + body(schema.parsed, msgspec.to_builtins(record))
 
 
 class MemoryRegistry:
