@@ -10,6 +10,7 @@ from racksense.schemas.telemetry import LIVE, GpuSample, Reading, Telemetry, Tic
 from racksense.schemas.topics import COMMANDS, SENT_HEADER, TELEMETRY
 from racksense.times import now_ms
 from tests.processes import topic_records, write_config
+from tests.schemas.values import encode_as, versions
 
 HOUR_MS = 3_600_000
 
@@ -35,7 +36,8 @@ def test_usable_letters_are_sent_once_and_keep_their_times(kafka, tmp_path, caps
     clocks_ms = {"right": 0, "behind": -HOUR_MS, "ahead": 24 * HOUR_MS}
     for offset, (host, clock_ms) in [*enumerate(clocks_ms.items())] * 2:  # Workers may repeat a letter.
         reading = Reading(then_ms + clock_ms - 7000, [GpuSample("A")])
-        bury(offset, encode(Telemetry(LIVE, "c", host, 1, 1, [reading])), clock_ms)
+        schema = versions(Telemetry)[0 if host == "behind" else -1]
+        bury(offset, encode_as(schema, Telemetry(LIVE, "c", host, 1, 1, [reading])), clock_ms)
     junk = bury(3, b"junk")
     bury(4, encode(Tick(LIVE, then_ms)))
     command = bury(0, encode(Command("k", then_ms, "ops", "retire", "host/n01")), topic=COMMANDS)

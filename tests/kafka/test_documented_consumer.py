@@ -11,6 +11,7 @@ import pytest
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.kafka.admin import Admin
+from racksense.kafka.clients import new_codec
 from racksense.kafka.reading import Reader
 from racksense.kafka.sending import Sender
 from racksense.schemas.framing import to_plain
@@ -19,6 +20,7 @@ from racksense.schemas.topics import DEAD_LETTERS, STATUS, TELEMETRY, partition_
 from racksense.times import now_ms
 from tests.kafka.registry_standin import serving_registry
 from tests.processes import eventually, running, topic_records, write_config
+from tests.schemas.values import encode_as, versions
 
 MANUAL = (Path(__file__).parents[2] / "docs/topics.md").read_text()
 (CONSUMER,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
@@ -44,6 +46,11 @@ def consumed(kafka, schemas, folder, last):
     return [json.loads(line) for line in output.read_text().splitlines()]
 
 
+def send_as_oldest(sender, kafka, topic, record, partition):
+    encoded = encode_as(versions(type(record))[0], record)
+    sender.send_bytes(topic, "n01", new_codec(kafka).frame(kafka.name(topic), encoded), partition)
+
+
 def test_it_needs_only_confluent_kafka_and_fastavro():
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", CONSUMER, re.MULTILINE))
     assert imported - sys.stdlib_module_names == {"confluent_kafka", "fastavro"}
@@ -60,7 +67,8 @@ def test_it_prints_each_live_status_once(kafka, tmp_path, confluent):
         sender.send_bytes(TELEMETRY, "n01", b"not Avro", partition)
         for run in ("a-replay", "live"):
             gpus = [GpuSample("A", 0, utilization_percent=95.0), GpuSample("B", 1, utilization_percent=0.0)]
-            sender.send(Telemetry(run, "c1", "n01", 1, 1, [Reading(now_ms(), gpus)], 60_000))
+            telemetry = Telemetry(run, "c1", "n01", 1, 1, [Reading(now_ms(), gpus)], 60_000)
+            send_as_oldest(sender, kafka, TELEMETRY, telemetry, partition)
         sender.flush()
         with running("worker", "--config", config):
             eventually(lambda: len(topic_records(kafka, STATUS)) >= 4 and topic_records(kafka, DEAD_LETTERS))
@@ -72,14 +80,15 @@ def test_it_prints_each_live_status_once(kafka, tmp_path, confluent):
         assert first.value.startswith(b"\0" if confluent else b"\xc3\x01")
 
         # Repeat everything, as a worker does after a crash; then one more, to know when all is read.
+        # That one is from a worker that has yet to be upgraded.
         statuses = topic_records(kafka, STATUS)
         for status in statuses:
             sender.send(status)
         live = [to_plain(status) for status in statuses if status.run == "live"]
         statuses[-1].revision += 1
-        sender.send(statuses[-1])
+        send_as_oldest(sender, kafka, STATUS, statuses[-1], partition)
         sender.flush()
-        last = to_plain(statuses[-1])
+        last = {name: value for name, value in to_plain(statuses[-1]).items() if name != "usable"}
         printed = consumed(kafka, registry.url if confluent else schema_folder(), tmp_path, last)
     assert printed == [*live, last]
     assert [(each["gpu"], each["status"]) for each in live] == [("A", "active"), ("B", "idle")]

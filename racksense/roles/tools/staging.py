@@ -138,7 +138,9 @@ def _names(key: str, given: object, kind: type) -> list[Any]:
 
 def _metric(key: str, notation: object, record: type, interval_ms: int) -> _Metric:
     types: dict[str, type] = {
-        name: kind for name, kind in _types(record).items() if kind in (int, float, bool, str)
+        name: kind
+        for name, kind in _types(record).items()
+        if kind in (int, float, bool, str) and record.__annotations__[name] != list[str]
     }
     aliases: list[str] = []
     if record in (GpuSample, MigSample):

@@ -110,6 +110,7 @@ def test_a_vague_expectation_leaves_the_precise_one_its_incident(run):
     [
         ("", "test is required"),
         (scenario(GPU + 'temperature = "60"'), "series[1]: temperature is not a metric"),
+        (scenario('host = "n01"\nnic = "a"\nstuck_counters = "a b"'), "stuck_counters is not a metric"),
         (scenario(GPU + 'power_watts = "60y6"'), "power_watts: '60y6' is not a term"),
         (scenario(GPU + 'power_watts = "60x999999999"'), "100,000 values"),
         (scenario(GPU + 'power_watts = "60x15s"'), "whole number of intervals"),
