@@ -7,6 +7,7 @@ from pydantic import Field
 
 from racksense.api.backend import Served
 from racksense.api.queries import Filter, Item, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.sinks.history.statuses import beginnings
 
 MAX_PAGE_GPUS = 10_000
 
@@ -26,7 +27,11 @@ class _Status(Model):
     """The MIG instance id; null for a whole GPU."""
     status: StatusName
     reasons: list[str]
-    """Why. Under `agent_missing` and `pending`, the last known reasons."""
+    """Why. Under `agent_missing` and `pending`, the last known reasons, and `lost` for a GPU that has
+    fallen off the bus."""
+    usable: bool | None
+    """False while the GPU is missing or pending, or a critical incident of its own or its host's holds it.
+    Null in a status that racksense 0.1.0 wrote."""
 
 
 class Gpu(_Status):
@@ -85,7 +90,7 @@ def list_gpus(backend: Served, asked: Annotated[GpuFilter, Query()]) -> Page[Gpu
 
 @router.get("/statuses")
 def list_status_changes(backend: Served, asked: Annotated[ChangeFilter, Query()]) -> Page[StatusChange]:
-    """Changes of status, newest first."""
+    """Changes of status, reasons or `usable`, newest first."""
     return _newest(Filter(backend, asked), asked, StatusChange, "statuses")
 
 
@@ -109,13 +114,15 @@ def current_statuses(where: str) -> str:
     The ids leave their dictionary, which each later step would build anew.
     """
     return f"""(
-        SELECT last_cluster AS cluster, host, id AS gpu, nullIf(last_index, -1) AS `index`, slot,
-            nullIf(slot, -1) AS instance, state, splitByChar(' ', state)[1] AS status,
-            arrayPopFront(splitByChar(' ', state)) AS reasons, since
+        SELECT last_cluster AS cluster, latest.host AS host, id AS gpu, nullIf(last_index, -1) AS `index`,
+            slot, nullIf(slot, -1) AS instance, state, splitByChar(' ', state)[1] AS status,
+            arrayPopFront(splitByChar(' ', state)) AS reasons, last_usable AS usable,
+            ifNull(began, last_time) AS since
         FROM (
             SELECT host, CAST(gpu, 'String') AS id, ifNull(instance, -1) AS slot,
                 argMax(cluster, revision) AS last_cluster,
-                argMax(ifNull(`index`, -1), revision) AS last_index, argMax(time, revision) AS since,
+                argMax(ifNull(`index`, -1), revision) AS last_index, argMax(time, revision) AS last_time,
+                toBool(nullIf(argMax(ifNull(toInt8(usable), -1), revision), -1)) AS last_usable,
                 argMax(if(empty(reasons), status, concat(status, ' ', arrayStringConcat(reasons, ' '))),
                     revision) AS state
             FROM stored_statuses WHERE {where} GROUP BY host, id, slot
@@ -126,5 +133,7 @@ def current_statuses(where: str) -> str:
             FROM stored_events WHERE {where} AND kind IN ('gpu_retired', 'instance_removed')
             GROUP BY host, gone
         ) AS removed ON latest.host = removed.host AND id = gone
-        WHERE NOT arrayExists(removal -> (removal.1 OR removal.2 = slot) AND removal.3 >= since, removals)
+        LEFT JOIN {beginnings(where)} AS held
+            ON latest.host = held_host AND id = held_gpu AND slot = held_slot
+        WHERE NOT arrayExists(one -> (one.1 OR one.2 = slot) AND one.3 >= last_time, removals)
     )"""

@@ -77,6 +77,7 @@ class _Brief(Model):
     """The onset of its first signal."""
     affected_gpus: int
     resolution: str | None
+    """How it ended. `rule_removed` and `dismissed` do not say that the fault is gone."""
     duplicate_of: str | None
     """The incident that it was merged into."""
     acknowledged_by: str | None

@@ -22,13 +22,14 @@ class Roster(NamedTuple):
     instances: list[int | None]
     states: list[str]  # the status and then its reasons, with spaces between
     since_ms: list[int]
+    usable: list[bool | None]
 
     def gpu(self, place: int) -> Gpu:
         status, *reasons = self.states[place].split()
         names = {"cluster": self.clusters[place], "host": self.hosts[place], "gpu": self.gpus[place]}
         slot = {"index": self.indexes[place], "instance": self.instances[place]}
-        since = moment_of(self.since_ms[place])
-        return Gpu.model_validate(names | slot | {"status": status, "reasons": reasons, "since": since})
+        state = {"status": status, "reasons": reasons, "usable": self.usable[place]}
+        return Gpu.model_validate(names | slot | state | {"since": moment_of(self.since_ms[place])})
 
     def by_host(self) -> Iterator[tuple[str, str, range]]:
         """Each host, its cluster, and its places in the columns."""
@@ -52,7 +53,7 @@ def roster_at(backend: Backend, asked: InRun, at: datetime | None, seconds: floa
         query = Filter(backend, asked).between("time", None, at)
         columns = query.columns(f"""
             SELECT toLowCardinality(cluster), host, gpu, `index`, instance, toLowCardinality(state),
-                toUnixTimestamp64Milli(since)
+                toUnixTimestamp64Milli(since), usable
             FROM {current_statuses(query.take())} ORDER BY host, ifNull(`index`, -1), gpu, slot""")
         return Roster._make(columns)
 

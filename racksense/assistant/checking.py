@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from racksense.assistant.measures import CAUSES, MEASURES, Measure
 from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
-from racksense.assistant.site import IMPORTED, JOB_STATES, RACK_STATES, Site
+from racksense.assistant.site import IMPORTED, INCIDENT_STATES, JOB_STATES, RACK_STATES, Site
 from racksense.assistant.sources import Source
 from racksense.text.quoting import listed, quoted
 
@@ -23,7 +23,7 @@ _GPUS_OF_A_HOST = 8
 _SAMPLES_KEPT = timedelta(days=30)
 # The history is searched for these, since they are too many to list.
 _UNLISTED: tuple[Dimension, ...] = ("job", "incident", "pattern", "text")
-_STATES = {"incidents": ("open", "resolved"), "power": RACK_STATES}
+_STATES = {"incidents": INCIDENT_STATES, "power": RACK_STATES}
 
 _ABSENT = {
     "jobs": "no jobs: import the output of sacct, or let an agent poll it",

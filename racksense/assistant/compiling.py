@@ -8,14 +8,14 @@ from racksense.assistant import values, zeros
 from racksense.assistant.checking import Checked
 from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, PLACES, Dimension
 from racksense.assistant.site import Site
-from racksense.assistant.sources import END, IN_RUN, START, local_time, rack_of
+from racksense.assistant.sources import END, IN_RUN, INCIDENT_STATE, START, local_time, rack_of
 from racksense.times import to_ms
 
 # What a person wants to see of an incident or a job, beside its id.
 _DETAILS: dict[tuple[str, Dimension], dict[str, str]] = {
     ("incidents", "incident"): {
         "began": local_time("since"),
-        "state": "if(open, 'open', 'resolved')",
+        "state": INCIDENT_STATE,
         "summary": "summary",
     },
     ("jobs", "job"): {"name": "name", "state": "toString(state)"},

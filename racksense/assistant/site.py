@@ -26,6 +26,7 @@ JOB_STATES = (
     *("pending", "running", "completed", "failed", "cancelled", "timeout"),
     *("node_fail", "out_of_memory", "boot_fail", "preempted"),
 )
+INCIDENT_STATES = ("open", "resolved", "rule_removed")
 RACK_STATES = ("whole", "degraded", "draining", "down", "unknown")
 
 # The dimensions whose values are racksense's words, where the others' are a site's names.
@@ -35,7 +36,7 @@ FIXED_NAMES: dict[Dimension, tuple[str, ...]] = {
     "priority": ("1", "2", "3", "4"),
     "effect": ("failed", "slowed", "unknown"),
     "level": ("error", "warning", "info"),
-    "state": ("open", "resolved", *JOB_STATES, *RACK_STATES),
+    "state": (*INCIDENT_STATES, *JOB_STATES, *RACK_STATES),
     "cause": (*(cause for causes in CAUSES.values() for cause in causes), "no_incident"),
 }
 

@@ -120,6 +120,8 @@ def _culprit(*kinds: str, whole: bool = False) -> Key:
 
 _ITS_HOSTS = "arrayConcat(affected_hosts.name, gpus.host, [ifNull(host, '')])"
 _ITS_GPUS = f"arrayMap(one -> {slot('one.host', 'one.`index`', 'one.id')}, gpus)"
+# Nobody knows whether the fault is gone when its rule is, so that is no resolution to count or to time.
+INCIDENT_STATE = "multiIf(open, 'open', resolution = 'rule_removed', 'rule_removed', 'resolved')"
 INCIDENTS = Source(
     "incidents",
     {
@@ -130,14 +132,14 @@ INCIDENTS = Source(
         "switch": _culprit("leaf", "spine"),
         "pdu": _culprit("pdu", "breaker"),
         "breaker": _culprit("breaker", whole=True),
-        "state": Key("if(open, 'open', 'resolved')"),
+        "state": Key(INCIDENT_STATE),
         "incident": Key("id"),
     },
     time="since",
     dated="begun",
     where="duplicate_of IS NULL",
 )
-RESOLVED_INCIDENTS = INCIDENTS._replace(where=f"{INCIDENTS.where} AND NOT open")
+RESOLVED_INCIDENTS = INCIDENTS._replace(where=f"{INCIDENTS.where} AND {INCIDENT_STATE} = 'resolved'")
 TICKETED_INCIDENTS = INCIDENTS._replace(
     where=f"""{INCIDENTS.where}
         AND id IN (SELECT incident FROM tickets WHERE run = {{run:String}} AND number IS NOT NULL)""",

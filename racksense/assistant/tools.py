@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from racksense.assistant.measures import CAUSES, Analyst, Measure, measures_of
 from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIODS, Dimension, Query, Statistic
-from racksense.assistant.site import FIXED_NAMES, JOB_STATES, RACK_STATES
+from racksense.assistant.site import FIXED_NAMES, INCIDENT_STATES, JOB_STATES, RACK_STATES
 from racksense.text.quoting import quoted
 
 Schema: TypeAlias = dict[str, Any]
@@ -86,7 +86,7 @@ def _filter(dimension: Dimension, analyst: Analyst) -> Schema:
     words = FIXED_NAMES.get(dimension)
     if dimension == "state":
         racks = RACK_STATES if analyst == "power" else ()
-        words = ("open", "resolved", *racks) if analyst in CAUSES else JOB_STATES
+        words = (*INCIDENT_STATES, *racks) if analyst in CAUSES else JOB_STATES
     schema: Schema = {"type": "array", "items": {"type": "string"} | ({"enum": list(words)} if words else {})}
     return schema | ({"description": _SPELLINGS[dimension]} if dimension in _SPELLINGS else {})
 

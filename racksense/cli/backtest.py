@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from racksense.cli import reading, stored
-from racksense.cli.lines import clock, printable
+from racksense.cli.lines import clock, no_recovery, printable
 from racksense.cli.options import add_config, config_from
 from racksense.cli.progress import progress_bar
 from racksense.config import Config
@@ -71,13 +71,15 @@ def _recording(options: argparse.Namespace, config: Config) -> Recording:
 def _line(pair: Pair) -> str:
     story = pair.story
     ending = f"until {clock(story.resolved_ms)}" if story.resolved_ms else "still open"
-    detail = differences_in_words(pair) or f"{story.severity}, {ending}"
+    detail = differences_in_words(pair) or f"{story.severity}, {ending}{no_recovery(story.latest)}"
     what = f"P{story.priority} {story.latest.summary}"
     return printable(f"{pair.verdict:<8} {clock(story.opened_ms)}  {what} - {detail}")
 
 
 def _shown(story: Story | None, name: str) -> str:
     value = getattr(story, name)
+    if name == "resolution" and value:
+        return str(value).replace("_", " ")
     return "none" if value is None else clock(value) if name.endswith("_ms") else str(value)
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from racksense.cli import stored
-from racksense.cli.lines import clock, gpu_name, json_object, printable
+from racksense.cli.lines import clock, gpu_name, json_object, printable, status_words
 from racksense.cli.options import add_config, config_from
 from racksense.roles.tools.explain import Explanation, Fate, explain
 from racksense.roles.tools.stored import open_archive
@@ -41,9 +41,8 @@ def run(options: argparse.Namespace) -> None:
 
 def _lines(explanation: Explanation) -> Iterator[str]:
     yield from ("", "Statuses" if explanation.statuses else "No statuses.")
-    for status in explanation.statuses:
-        reasons = f" ({', '.join(status.reasons)})" if status.reasons else ""
-        yield f"  {gpu_name(status)}: {status.status}{reasons}, since {clock(status.time_ms)}"
+    for status, since_ms in explanation.statuses:
+        yield f"  {gpu_name(status)}: {status_words(status, f', since {clock(since_ms)}')}"
     if declared := explanation.pending:
         note = f" ({declared.note})" if declared.note else ""
         yield (
@@ -52,7 +51,10 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         )
     yield from ("", "Signals" if explanation.fates else "No signals then, or in the hour before.")
     for signal, _, why, _, ticket in explanation.fates:
-        yield f"  {signal.device} {signal.rule}: {signal.state} at {clock(signal.time_ms)} - {signal.text}"
+        state = signal.state.replace("_", " ")
+        yield f"  {signal.device} {signal.rule}: {state} at {clock(signal.time_ms)} - {signal.text}"
+        if signal.needs:
+            yield f"    -> before it can end: {signal.needs}"
         yield f"    -> {why}"
         if ticket:
             yield f"    -> {ticket.why}"
@@ -66,7 +68,7 @@ def _lines(explanation: Explanation) -> Iterator[str]:
 def _object(explanation: Explanation) -> dict[str, object]:
     declared = explanation.pending
     return {
-        "statuses": [json_object(status) for status in explanation.statuses],
+        "statuses": [(json_object(each) or {}) | {"since": iso(ms)} for each, ms in explanation.statuses],
         "pending": declared
         and {
             "state": declared.value,
@@ -81,7 +83,8 @@ def _object(explanation: Explanation) -> dict[str, object]:
 
 def _signal(fate: Fate) -> dict[str, object]:
     signal = fate.signal
-    return {name: getattr(signal, name) for name in ("device", "rule", "state", "severity", "text")} | {
+    names = ("device", "rule", "state", "severity", "text", "needs")
+    return {name: getattr(signal, name) for name in names} | {
         "time": iso(signal.time_ms),
         "onset": iso(signal.onset_ms),
         "verdict": fate.verdict,

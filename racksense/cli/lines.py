@@ -28,6 +28,16 @@ def gpu_name(status: Status) -> str:
     return name if status.instance is None else f"{name} MIG {status.instance}"
 
 
+def status_words(status: Status, since: str = "") -> str:
+    reasons = f" ({', '.join(status.reasons)})" if status.reasons else ""
+    return f"{status.status}{reasons}{since}" + ", not usable" * (status.usable is False)
+
+
+def no_recovery(incident: Incident) -> str:
+    """To follow the time of its end, which would otherwise read as the fault's."""
+    return " (rule removed)" * (incident.resolution == "rule_removed")
+
+
 def action_text(action: Action) -> str:
     said = ": ".join(filter(None, (action.changed_by, action.note)))
     what = f"{action.id} {action.state}: {in_words(action)} - {action.reason}"
@@ -79,6 +89,7 @@ class Printer:
         self._as_json = as_json
         self._flush = flush
         self._troubled: set[tuple[str, str, int | None]] = set()
+        self._unusable: set[tuple[str, str, int | None]] = set()
         self._lock = threading.Lock()
 
     def show(self, record: Record | TicketChange) -> None:
@@ -95,11 +106,12 @@ class Printer:
         match record:
             case Status():
                 key = (record.host, record.gpu, record.instance)
-                if record.status in _ORDINARY and key not in self._troubled:
+                troubled, unusable = record.status not in _ORDINARY, record.usable is False
+                if not troubled and key not in self._troubled and unusable == (key in self._unusable):
                     return ""
-                (self._troubled.discard if record.status in _ORDINARY else self._troubled.add)(key)
-                reasons = f" ({', '.join(record.reasons)})" if record.reasons else ""
-                return f"{clock(record.time_ms)}  status    {gpu_name(record)}: {record.status}{reasons}"
+                (self._troubled.add if troubled else self._troubled.discard)(key)
+                (self._unusable.add if unusable else self._unusable.discard)(key)
+                return f"{clock(record.time_ms)}  status    {gpu_name(record)}: {status_words(record)}"
             case Event():
                 what = " ".join(
                     str(part) for part in (record.kind, record.code, record.gpu) if part is not None

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from racksense.cli.lines import gpu_name, printable, rack_words
+from racksense.cli.lines import gpu_name, printable, rack_words, status_words
 from racksense.cli.options import add_config, config_from
 from racksense.roles.replay import Change
 from racksense.roles.tools.rule_tests import offset, run_file
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _in_words(change: Change) -> str:
     if isinstance(change, Status):
-        return f"{gpu_name(change)} is {change.status} {', '.join(change.reasons)}".rstrip()
+        return f"{gpu_name(change)} is {status_words(change)}"
     if isinstance(change, Incident):
         return f"incident {change.action}: {change.cause} at {change.culprit}, {change.severity}"
     if isinstance(change, Action):

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from racksense.cli.lines import clock, printable
+from racksense.cli.lines import clock, no_recovery, printable
 from racksense.schemas.actions import Action
 from racksense.schemas.findings import Event, Incident, Status
 from racksense.schemas.jobs import jobs_in_words
@@ -109,7 +109,9 @@ class Summary:
 def _incident_table(incidents: list[Incident]) -> Table:
     table = Table("", "Since", "What", "GPUs", "Ended", box=None, pad_edge=False)
     for incident in sorted(incidents, key=lambda each: (each.priority, each.since_ms))[:_INCIDENTS_LISTED]:
-        ended = clock(incident.time_ms) if incident.action == "resolve" else "still open"
+        ended = (
+            clock(incident.time_ms) + no_recovery(incident) if incident.action == "resolve" else "still open"
+        )
         what = Text(printable(incident.summary))
         if incident.jobs:
             what.append(f"\n{printable(jobs_in_words(incident.jobs, incident.affected_jobs))}")

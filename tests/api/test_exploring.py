@@ -71,6 +71,7 @@ def test_the_overview(get):
         "instances": 2,
         "statuses": {"critical": 1, "warning": 2, "agent_missing": 1, "pending": 0, "active": 4, "idle": 1},
         "power_capped": 1,
+        "lost": 0,
         "utilization_percent": pytest.approx(6 * 90 / 7),
         "memory_percent": pytest.approx(6 * 75 / 7),
         "temperature_celsius": (90 + 5 * 60 + 40 + 30) / 8,

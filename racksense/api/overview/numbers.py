@@ -30,6 +30,8 @@ class Census(Model):
     """How many GPUs and MIG instances have each."""
     power_capped: int
     """Of the warnings, those whose only reason is power capping."""
+    lost: int
+    """Of the `agent_missing`, those that have fallen off the bus."""
 
 
 class Overview(Census):
@@ -77,7 +79,12 @@ def _census(roster: Roster, hosts: list[range]) -> dict[str, Any]:
         "instances": sum(len(its) - roster.instances[its.start : its.stop].count(None) for its in hosts),
         "statuses": statuses,
         "power_capped": states[POWER_CAPPED],
+        "lost": sum(count for state, count in states.items() if _is_lost(*state.split())),
     }
+
+
+def _is_lost(status: str, *reasons: str) -> bool:
+    return status == "agent_missing" and "lost" in reasons
 
 
 def _averages(backend: Backend, asked: FleetFilter) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from racksense.roles.tools.stored import choose_run
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
 from racksense.sinks.history.recordings import Archive, moment
+from racksense.sinks.history.statuses import beginnings
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.listing import Listed, list_tickets
 from racksense.times import iso, span
@@ -40,7 +41,7 @@ class Fate(NamedTuple):
 
 class Explanation(NamedTuple):
     run: str
-    statuses: list[Status]
+    statuses: list[tuple[Status, int]]  # each with the time when its status or reasons last changed
     # While the host is pending: who declared it. Its faults then show in statuses, but raise no signal.
     pending: Command | None
     fates: list[Fate]
@@ -69,7 +70,7 @@ def explain(archive: Archive, config: Config, host: str, at_ms: int, run: str | 
             fate = fate._replace(ticket=_ticket(fate.incident, ledger))
         fates.append(fate)
     pending = past.declaration() if any(status.status == "pending" for status in statuses) else None
-    return Explanation(run, statuses, pending, fates, past.events())
+    return Explanation(run, past.with_beginnings(statuses), pending, fates, past.events())
 
 
 class _Past:
@@ -99,6 +100,15 @@ class _Past:
             )
         ]
         return sorted(present, key=lambda status: (status.index or 0, status.gpu, status.instance or 0))
+
+    def with_beginnings(self, statuses: list[Status]) -> list[tuple[Status, int]]:
+        rows = self._archive.select(
+            "SELECT held_gpu, nullIf(held_slot, -1) AS instance, toUnixTimestamp64Milli(began) AS began_ms"
+            f" FROM {beginnings(f'host = %(host)s AND {self._by_then}')}",
+            **self._names,
+        )
+        began_ms = {(row["held_gpu"], row["instance"]): row["began_ms"] for row in rows}
+        return [(each, began_ms.get((each.gpu, each.instance)) or each.time_ms) for each in statuses]
 
     def signals(self) -> list[Signal]:
         latest = self._archive.findings(
@@ -180,7 +190,7 @@ def _fate(signal: Signal, incidents: list[Incident], silences: Silences, at_ms: 
 
     incident = _survivor(own, incidents)
     first = incident.evidence[0]
-    state = f"resolved as {incident.resolution}" if incident.action == "resolve" else "open"
+    state = f"resolved as {incident.resolution}".replace("_", " ") if incident.action == "resolve" else "open"
     named = f"{incident.id} ({incident.summary}; P{incident.priority}, {state})"
     if incident is not own:
         return Fate(signal, "merged", f"its incident {own.id} was merged into {named}", incident)

@@ -63,7 +63,11 @@ class _Fleet:
     def add(self, change: Change) -> None:
         if isinstance(change, Status):
             instance = "" if change.instance is None else f"/{change.instance}"
-            self._statuses[f"{change.host}/{change.index}{instance}"] = change
+            name = f"{change.host}/{change.index}{instance}"
+            last = self._statuses.get(name)
+            # A failure says since when, and a change of `usable` alone must not move that.
+            if last is None or (last.status, last.reasons) != (change.status, change.reasons):
+                self._statuses[name] = change
         elif isinstance(change, Incident):
             self._open[change.id] = change
             if change.action == "resolve":

@@ -4,7 +4,7 @@ import { clock } from "../../shell/clock.js";
 import { el, render } from "../../shell/dom.js";
 import { moment, quantity, span, toMs, words } from "../../shell/format.js";
 import { address, exploreUrl, incidentUrl } from "../../shell/links.js";
-import { STATUSES, gpuName, mark, reasonsText, toneOf } from "../../shell/marks.js";
+import { STATUSES, gpuName, mark, reasonsText, toneOf, usableText } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { facts, panel } from "../../shell/widgets.js";
@@ -15,6 +15,7 @@ const MEANINGS = {
   idle: "Its utilisation and its memory in use are both under the limits for idle.",
   capped: "Its power limit is holding its clocks down. That is usual under load, and opens no incident.",
   agent_missing: "No sample of it has come for longer than is allowed. Any reasons are the last known.",
+  lost: "It has fallen off the bus, though its host may still report. Any other reasons are the last known.",
   pending: "Its host is declared stopped, booting, rebooting, resizing or powered off. Any reasons are the last known.",
 };
 
@@ -72,6 +73,7 @@ function verdict({ statuses }, instance, now) {
       el("span.note", `for ${span(now - toMs(own.since))}, since ${moment(own.since)}`),
     ),
     MEANINGS[tone] && !own.reasons.includes("load_unknown") && el("p.muted", MEANINGS[tone]),
+    own.usable === false && el("p", el("strong", "Not usable"), !["lost", "agent_missing", "pending"].includes(tone) && ": a critical incident of its own or its host's holds it."),
   ];
 }
 
@@ -125,6 +127,7 @@ const gpuTable = (link) =>
     columns: [
       { title: "GPU", value: gpuName, cell: (gpu) => link("gpu", gpu.gpu, gpuName(gpu), { instance: gpu.instance }) },
       { title: "Status", value: (gpu) => STATUSES[toneOf(gpu)], cell: (gpu) => mark(toneOf(gpu)) },
+      { title: "Usable", value: usableText },
       { title: "Reasons", value: (gpu) => reasonsText(gpu.reasons) || null, wide: true },
       { title: "UUID", value: (gpu) => gpu.gpu, only: "csv" },
       { title: "Since", value: (gpu) => gpu.since, cell: (gpu) => moment(gpu.since) },

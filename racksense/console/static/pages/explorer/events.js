@@ -12,6 +12,8 @@ const LISTED = 500;
 
 const what = (row) => (row.status ? STATUSES[toneOf(row)] : `${words(row.kind).replace("Sxid", "SXid")} ${row.code ?? ""}`.trim());
 
+const details = ({ reasons, usable }) => [reasonsText(reasons), usable === false && "not usable"].filter(Boolean).join("; ");
+
 export function eventsPanel(page, subject) {
   const link = (kind, name, text) => el("a", { href: exploreUrl(kind, name, subject.range()) }, text);
   const events = table({
@@ -23,7 +25,7 @@ export function eventsPanel(page, subject) {
       { title: "Host", only: subject.kind !== "cluster" && "csv", value: (row) => row.host, cell: (row) => link("host", row.host, row.host) },
       { title: "GPU", value: (row) => row.gpu, cell: (row) => row.gpu && link("gpu", row.gpu, gpuName(row)) },
       { title: "What", value: what, cell: (row) => (row.status ? mark(toneOf(row)) : what(row)) },
-      { title: "Details", wide: true, value: (row) => (row.status ? reasonsText(row.reasons) : row.text) || null },
+      { title: "Details", wide: true, value: (row) => (row.status ? details(row) : row.text) || null },
     ],
   });
   const paths = subject.kind === "cluster" ? ["/events"] : ["/events", "/statuses"];

@@ -3,7 +3,7 @@
 import { el, render } from "../../shell/dom.js";
 import { iso, moment, number, plural, quantity, span, toMs, words } from "../../shell/format.js";
 import { address, exploreUrl, incidentUrl } from "../../shell/links.js";
-import { incidentMark, mark } from "../../shell/marks.js";
+import { endingOf, incidentMark, mark, resolutionText } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { facts, panel, stat } from "../../shell/widgets.js";
@@ -18,7 +18,7 @@ import { lasted } from "./list.js";
 import { scopesOf, silenceEntry, silenceQuestion } from "./silences.js";
 import { ticketFacts } from "./tickets.js";
 
-const REVISIONS = { open: "Opened", update: "Updated", resolve: "Resolved", reopen: "Reopened" };
+const REVISIONS = { open: "Opened", update: "Updated", reopen: "Reopened" };
 const FABRIC_CAUSES = ["congestion", "load_balancing", "link", "miscabling"];
 const RACK_CAUSES = ["nvlink_domain", "firmware_mismatch"];
 
@@ -89,7 +89,7 @@ export async function showIncident(page, id) {
   }
 
   function chartEvidence(loaded) {
-    const marks = [{ time: incident.since, text: "onset" }, !incident.open && { time: incident.time, text: "resolved" }].filter(Boolean);
+    const marks = [{ time: incident.since, text: "onset" }, !incident.open && { time: incident.time, text: endingOf(incident)[1].toLowerCase() }].filter(Boolean);
     const isNarrow = ["gpu", "nic", "breaker"].includes(kindOf(incident.culprit));
     return charts.show(loaded, { marks, blamed: isNarrow ? [incident.culprit] : incident.evidence.map((each) => each.device) });
   }
@@ -120,7 +120,7 @@ function linkTo(device, incident) {
 }
 
 const figures = (incident) => [
-  stat("State", incidentMark(incident), incident.open ? words(incident.cause) : `${incident.resolution}; it was P${incident.priority} ${incident.severity}`),
+  stat("State", incidentMark(incident), incident.open ? words(incident.cause) : `${resolutionText(incident)}; it was P${incident.priority} ${incident.severity}`),
   stat("Culprit", linkTo(incident.culprit, incident), `${words(kindOf(incident.culprit))} in cluster ${incident.cluster}`),
   stat(incident.open ? "Open for" : "Lasted", span(lasted(incident)), `since ${moment(incident.since)}`),
   stat("Affects", plural(incident.affected_gpus, "GPU"), incident.slowdown_percent === null ? plural(incident.evidence.length, "signal") : `slowed by ${quantity(incident.slowdown_percent, "%")}`),
@@ -146,10 +146,10 @@ const ruleName = ({ rule }) => words(rule.split(" ")[0]);
 
 /** Newest first, down to the onset. */
 function entriesOf(incident, revisions) {
-  const entry = ({ revision, time, action, change, severity }) => ({
-    ...{ key: revision, time, title: REVISIONS[action], text: change !== `${REVISIONS[action]}.` && change },
-    tone: action === "resolve" ? "ok" : action === "update" ? "pending" : severity,
-  });
+  const entry = ({ revision, time, action, change, severity, resolution }) => {
+    const [tone, title] = action === "resolve" ? endingOf({ resolution }) : [action === "update" ? "pending" : severity, REVISIONS[action]];
+    return { key: revision, time, tone, title, text: change !== `${title}.` && change };
+  };
   const [first] = revisions[0].evidence;
   return [...revisions.map(entry).reverse(), { key: "onset", time: incident.since, tone: "idle", title: "Onset", text: first && `${ruleName(first)} on ${deviceLabel(first.device)}` }];
 }
@@ -168,7 +168,7 @@ const signalTable = (incident) =>
     key: (each) => `${each.device} ${each.rule}`,
     atOnce: 8,
     columns: [
-      { title: "State", value: (each) => (each.raised ? each.severity : "cleared"), cell: (each) => (each.raised ? mark(each.severity) : mark("ok", "Cleared")) },
+      { title: "State", value: (each) => (each.raised ? each.severity : "cleared"), cell: (each) => (each.raised ? mark(each.severity) : mark(endingOf(incident())[0], "Cleared")) },
       { title: "Device", value: (each) => each.device, cell: (each) => linkTo(each.device, incident()) },
       { title: "Rule", value: (each) => each.rule, cell: ruleName },
       { title: "What was seen", wide: true, value: (each) => each.text },

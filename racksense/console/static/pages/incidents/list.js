@@ -4,7 +4,7 @@ import { clock } from "../../shell/clock.js";
 import { el, render } from "../../shell/dom.js";
 import { moment, number, plural, span, toMs, words } from "../../shell/format.js";
 import { incidentUrl } from "../../shell/links.js";
-import { incidentMark, mark } from "../../shell/marks.js";
+import { endingOf, incidentMark, mark, resolutionText } from "../../shell/marks.js";
 import { empty } from "../../shell/states.js";
 import { table } from "../../shell/table.js";
 import { dropdown, panel, segmented, stat } from "../../shell/widgets.js";
@@ -72,14 +72,14 @@ function section(title, nothing) {
   const last =
     title === "Open"
       ? { title: "On it", value: (each) => each.acknowledged_by }
-      : { title: "Ended as", value: (each) => each.resolution, cell: (each) => (each.duplicate_of ? el("a", { href: incidentUrl(each.duplicate_of) }, "duplicate") : each.resolution) };
+      : { title: "Ended as", value: (each) => each.resolution, cell: (each) => (each.duplicate_of ? el("a", { href: incidentUrl(each.duplicate_of) }, "duplicate") : resolutionText(each)) };
   const list = table({
     name: `${title.toLowerCase()}-incidents`,
     key: (each) => each.id,
     atOnce: title === "Open" ? 100 : 25,
     nothing,
     columns: [
-      { title: "Priority", value: (each) => each.priority, cell: (each) => (each.open ? incidentMark(each) : mark("ok", `Was P${each.priority}`)) },
+      { title: "Priority", value: (each) => each.priority, cell: (each) => (each.open ? incidentMark(each) : mark(endingOf(each)[0], `Was P${each.priority}`)) },
       { title: "Incident", wide: true, value: (each) => each.summary, cell: (each) => el("a", { href: incidentUrl(each.id) }, each.summary) },
       ...[text("Id", "id"), text("Severity", "severity"), text("Cause", "cause"), text("Culprit", "culprit"), text("Cluster", "cluster")],
       { title: "GPUs", numeric: true, value: (each) => each.affected_gpus },

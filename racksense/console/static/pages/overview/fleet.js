@@ -4,7 +4,7 @@ import { byName } from "../../shell/format.js";
 import { toneOf } from "../../shell/marks.js";
 
 export const GROUPINGS = { rack: "Rack", cluster: "Cluster", host: "Host", stripe: "Stripe", rail: "Rail" };
-export const TROUBLE = ["critical", "warning", "agent_missing"];
+export const TROUBLE = ["critical", "warning", "lost", "agent_missing"];
 
 const SLOW_SHARE = 0.9;
 const BUSY_GIGABITS = 1;
