@@ -20,7 +20,7 @@ from racksense.assistant.site import runs, survey
 from racksense.cli import main
 from racksense.config import Config
 from racksense.inventory import EMPTY
-from racksense.processors.correlating import causes
+from racksense.processors import causes
 from racksense.roles.asking import Visitor
 from racksense.sinks.history import store
 
