@@ -1,7 +1,7 @@
 import pytest
 
 from racksense.inventory.graph import Host, Link, Nic, Plan
-from racksense.producers.simulator import Fleet, Injection
+from racksense.producers.simulator import Fleet, Injection, Noise
 
 PLAN = Plan(
     tuple(
@@ -158,3 +158,37 @@ def test_with_slack_a_congested_rail_is_slower_than_the_rest_of_its_job():
     slack = Minute(fleet).rises("sent_bytes")
     assert in_step["n1/nic0"] == pytest.approx(in_step["n1/nic1"], rel=0.05)
     assert slack["n1/nic0"] < 0.85 * slack["n1/nic1"]
+
+
+@pytest.mark.parametrize("boots", [False, True])
+def test_a_host_that_was_down_comes_back_rebooted_only_where_that_is_asked_for(boots):
+    fleet = Fleet(
+        start_ms=10**12, plan=PLAN, injections=[Injection("host_down", "n1", 100, 250)], boots=boots
+    )
+    messages = [message for _ in range(26) for message in fleet.step()]
+    *_, before, after = (message for message in messages if message.source == "n1")
+    (old,), (new,) = before.readings, after.readings
+    assert new.time_ms - old.time_ms == 160_000
+    assert (new.nics[0].sent_bytes < old.nics[0].sent_bytes) == boots
+    assert (new.host.disk_read_bytes < old.host.disk_read_bytes) == boots
+    assert (after.epoch > before.epoch) == (after.sequence == 0) == bool(new.gpus[0].info) == boots
+    if boots:
+        assert old.host.boot_time_ms < old.time_ms < new.host.boot_time_ms < new.time_ms
+    else:
+        assert new.host.boot_time_ms is None
+    assert len({each.readings[0].host.boot_time_ms for each in messages if each.source == "n2"}) == 1
+
+
+def test_a_dusty_heat_sink_is_hot_but_does_not_throttle():
+    gpu = (
+        Minute(Fleet(plan=PLAN, injections=[Injection("dusty_heat_sink", "n1/0", 0, 100)])).last["n1"].gpus[0]
+    )
+    assert 85 <= gpu.temperature_celsius < 90
+    assert gpu.thermal_violation_ns == 0
+
+
+@pytest.mark.parametrize("lossy", [False, True])
+def test_noise_loses_messages_unless_it_is_told_not_to(lossy):
+    fleet, noise = Fleet(10, gpus_per_host=1), Noise(0)
+    arrived = sum(len(list(noise.distort(fleet.step(), lossy=lossy))) for _ in range(200))
+    assert (arrived < 2000) == lossy

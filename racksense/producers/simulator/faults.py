@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 HostKind = Literal[
     "clogged_heat_sink",
+    "dusty_heat_sink",  # hot, but short of throttling
     "double_bit_error",
     "off_the_bus",
     "hanging",

@@ -14,6 +14,8 @@ from racksense.schemas.telemetry import LIVE, DeviceEvent, HostSample, Reading, 
 
 _INFO_EVERY_SECONDS = 300
 _DAY_SECONDS = 86_400
+_FIRST_UPTIME_MS = 7 * _DAY_SECONDS * 1000
+_BOOT_TO_AGENT_MS = 40_000
 _NEEDS_DRIVER_RELOAD = ("double_bit_error", "off_the_bus", "hanging", "xid", "host_down")
 _XIDS = {"double_bit_error": 48, "off_the_bus": 79, "application_xid": 31}
 _NO_SENSORS = Sensors()
@@ -25,6 +27,7 @@ class Fleet:
     With a `plan`, its hosts replace the number `hosts`, and report their NICs too. Each of `jobs` lists
     hosts that work in step, and a host in none is idle. By default one job has all of a plan's hosts, or
     seven in eight without a plan. `interval_ms` and `injections` may be changed between steps.
+    With `boots`, hosts report their boot time, and one that was down comes back as after a reboot.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Fleet:
         switch_data: bool = False,
         sensors: Sensors = _NO_SENSORS,
         kernel_log: bool = False,
+        boots: bool = False,
         gpus_per_host: int = 8,
         interval_seconds: float = 10,
         seed: int = 0,
@@ -67,6 +71,9 @@ class Fleet:
         self._demand = Random(f"demand {seed}")
         self._kernel_log = kernel_log
         self._moved_bytes = dict.fromkeys(self.hosts, 0)
+        self._boot_ms = dict.fromkeys(self.hosts, start_ms - _FIRST_UPTIME_MS) if boots else {}
+        self._down: set[str] = set()
+        self._restarts: dict[str, tuple[int, int]] = {}  # a rebooted host's agent: its epoch and first step
 
     @property
     def next_ms(self) -> int:
@@ -79,8 +86,10 @@ class Fleet:
         for source, reading in self._readings(time_ms, self._elapsed_ms / 1000, seconds):
             cluster = self.fabric.inventory.cluster_of(source) or self.cluster
             # A controller goes by its host's name, but has a producer of its own.
-            epoch = self.start_ms + bool(reading.parts)
-            yield Telemetry(self.run, cluster, source, epoch, sequence, [reading], self.interval_ms)
+            epoch, first = self.start_ms + bool(reading.parts), 0
+            if not reading.parts:
+                epoch, first = self._restarts.get(source, (epoch, first))
+            yield Telemetry(self.run, cluster, source, epoch, sequence - first, [reading], self.interval_ms)
 
     def _readings(self, time_ms: int, elapsed: float, seconds: float) -> Iterator[tuple[str, Reading]]:
         for injection in self.injections:
@@ -92,13 +101,14 @@ class Fleet:
         faults = Faults([injection for injection in self.injections if injection.holds(elapsed)])
         faults = Faults(faults.all + self._facility.step(faults, elapsed, seconds))
         on_host = {host: faults.on(EVERYTHING, host) for host in self.hosts}
+        booted = self._boot({host for host in self._boot_ms if "host_down" in on_host[host]}, time_ms)
         busy = {host for host in self._in_jobs if not on_host[host].keys() & {"idle", "host_down"}}
         self.fabric.step(faults, busy, elapsed, seconds)
-        with_info = elapsed % _INFO_EVERY_SECONDS < seconds
         gpu_watts = {}
         for host, gpus in self.hosts.items():
             if "host_down" in on_host[host]:
                 continue
+            with_info = elapsed % _INFO_EVERY_SECONDS < seconds or host in booted
             load, pace = _load(on_host[host], elapsed) if host in busy else 0, self.fabric.pace.get(host, 1)
             samples, events, warmer_kelvin = [], [], self._facility.warmer_kelvin[host]
             for gpu in gpus:
@@ -115,6 +125,17 @@ class Fleet:
         if self._switches:
             yield from self._switches.step(faults, time_ms, seconds)
         yield from self._facility.readings(faults, gpu_watts, time_ms)
+
+    def _boot(self, down: set[str], time_ms: int) -> set[str]:
+        """Starts afresh the hosts that are down no longer, and gives their names."""
+        booted, self._down = self._down - down, down
+        for host in booted:
+            self._boot_ms[host] = time_ms - _BOOT_TO_AGENT_MS
+            self._restarts[host] = time_ms, self._steps - 1
+            self._moved_bytes[host] = 0
+            self._reload_drivers(host)
+            self._reset_counters(host)
+        return booted
 
     def _reload_drivers(self, target: str) -> None:
         for host, gpus in self.hosts.items():
@@ -144,6 +165,7 @@ class Fleet:
             disk_written_bytes=moved_bytes // 10,
             network_received_bytes=moved_bytes,
             network_sent_bytes=moved_bytes // 4,
+            boot_time_ms=self._boot_ms.get(host),
         )
 
 

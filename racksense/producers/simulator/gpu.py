@@ -69,7 +69,8 @@ class SimulatedGpu:
         effort *= 0.3 if braked else 1
         watts = min(_LIMIT_WATTS, _IDLE_WATTS + (_BUSY_WATTS - _IDLE_WATTS) * effort * noise(1, 0.03))
         capped_share, watts = max(0, 1 - self.limit_watts / watts), min(watts, self.limit_watts)
-        kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else self._kelvin_per_watt
+        kelvin_per_watt = 0.1024 if "dusty_heat_sink" in faults else self._kelvin_per_watt
+        kelvin_per_watt = 0.115 if "clogged_heat_sink" in faults else kelvin_per_watt
         if (fan := faults.get("fan_failure")) and self.index < _GPUS_PER_FAN:
             kelvin_per_watt *= 1 + 0.6 * fan.strength
         settles_at = _INLET_CELSIUS + warmer_kelvin + watts * kelvin_per_watt

@@ -18,7 +18,7 @@ class Noise:
         self._skew_ms: dict[tuple[str, int], int] = {}
         self._away_until_ms: dict[tuple[str, int], float] = {}
 
-    def distort(self, messages: Iterable[Telemetry]) -> Iterator[Telemetry]:
+    def distort(self, messages: Iterable[Telemetry], *, lossy: bool = True) -> Iterator[Telemetry]:
         """Those that arrive, changed in place. Their times are by their producers' clocks."""
         random = self._random
         for message in messages:
@@ -26,14 +26,18 @@ class Noise:
             if producer not in self._skew_ms:
                 (reach_seconds,) = random.choices([1, 30, 86_400], [88, 10, 2])
                 self._skew_ms[producer] = round(random.uniform(-1000, 1000) * reach_seconds)
-            if random.random() * _SECONDS_BETWEEN_RESTARTS * 1000 < (message.interval_ms or 0):
-                self._away_until_ms[producer] = reading.time_ms + random.uniform(10_000, 45_000)
-            if reading.time_ms < self._away_until_ms.get(producer, 0) or random.random() < _LOST_SHARE:
+            if lossy and self._is_lost(producer, reading.time_ms, message.interval_ms or 0):
                 continue
             reading.time_ms += self._skew_ms[producer]
             if random.random() < _SENTINEL_SHARE:
                 self._blank(reading)
             yield message
+
+    def _is_lost(self, producer: tuple[str, int], time_ms: int, interval_ms: int) -> bool:
+        random = self._random
+        if random.random() * _SECONDS_BETWEEN_RESTARTS * 1000 < interval_ms:
+            self._away_until_ms[producer] = time_ms + random.uniform(10_000, 45_000)
+        return time_ms < self._away_until_ms.get(producer, 0) or random.random() < _LOST_SHARE
 
     def _blank(self, reading: Reading) -> None:
         if reading.gpus and not (gpu := self._random.choice(reading.gpus)).unreadable:
