@@ -10,15 +10,15 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.score.marking import Ticket
 from benchmarks.score.scenarios import Scenario
 from benchmarks.score.series import Series
+from benchmarks.score.tickets import Opening
 
 RULES = Path(__file__).with_name("rules.yml")
-GROUP_BY = ("cause", "culprit")
 GROUP_WAIT_SECONDS = 30
 GROUP_INTERVAL_SECONDS = 60
 _EVALUATION_SECONDS = 30
+_WORST_FIRST = ("gpu_lost", "gpu_memory", "gpu_fault", "gpu_overheat")
 
 Alert = dict[str, str]
 
@@ -33,13 +33,19 @@ class Inhibition(NamedTuple):
 INHIBITIONS = (
     Inhibition("GpuUnreadable", "GpuXid|GpuDoubleBitError", ("gpu",)),
     Inhibition("GpuDoubleBitError", "GpuXid", ("gpu",)),
-    Inhibition("FanFailed", "GpuHot|HostHot", ("host",)),
-    Inhibition("HostHot", "GpuHot", ("host",)),
-    Inhibition("RackHot|RackInletHot", "GpuHot|HostHot", ("rack",)),
-    Inhibition("Leak", "HostDown|HostHot|GpuHot", ("host",)),
+    Inhibition("FanFailed", "Gpu(Very)?Hot|HostHot", ("host",)),
+    Inhibition("HostHot", "Gpu(Very)?Hot", ("host",)),
+    Inhibition("RackHot|RackInletHot", "Gpu(Very)?Hot|HostHot", ("rack",)),
+    Inhibition("Leak", "HostDown|HostHot|Gpu(Very)?Hot", ("host",)),
     Inhibition("HostDown", "Gpu.*|Nic.*", ("host",)),
+    Inhibition("GpuUnreadable|GpuDoubleBitError|GpuXid", "HostDown", ("host",)),  # its reboot
+    Inhibition("HostUnheard", "Nic.*", ("host",)),
+    Inhibition("RackDown", "HostDown", ("rack",)),
+    Inhibition("ClusterDown", "RackDown|HostDown", ()),
+    Inhibition("ClusterHot", "Rack(Inlet)?Hot|HostHot|Gpu(Very)?Hot", ()),
     Inhibition("SupplyFailed", "HostPowerBrake", ("host",)),
     Inhibition("BreakerTripped|BankDead", "HostDown", ("circuit",), {"feeds": "1"}),
+    Inhibition("BreakerTripped|BankDead", "RackDown", ("rack",), {"feeds": "1"}),
     Inhibition("BreakerTripped|BankDead", "SupplyFailed|HostPowerBrake|BankOverloaded", ("circuit",)),
     Inhibition("SwitchTrayFailed|RackNvlinksDown", "GpuNvlinksDown|GpuXid", ("rack",)),
     Inhibition("LeafLinksDown", "Nic.*|LeafUnreachable|LeafCongested|LeafReordering|Uplink.*", ("leaf",)),
@@ -54,8 +60,8 @@ INHIBITIONS = (
 )
 
 
-def tickets(scenario: Scenario, series: Series) -> list[Ticket]:
-    step_seconds = max(_EVALUATION_SECONDS, scenario.interval_seconds)
+def openings(scenario: Scenario, series: Series) -> list[Opening]:
+    step_seconds = max(_EVALUATION_SECONDS, scenario.scrape_seconds)
     return notify(evaluate(scenario, series, step_seconds))
 
 
@@ -65,7 +71,7 @@ def evaluate(scenario: Scenario, series: Series, step_seconds: int) -> dict[int,
     # The added vector makes every query answer, so that output which can't be read is noticed.
     query = 'ALERTS{alertstate="firing"} or vector(0)'
     test = {
-        "interval": f"{scenario.interval_seconds}s",
+        "interval": f"{scenario.scrape_seconds}s",
         "input_series": list(series.for_promtool()),
         "promql_expr_test": [{"expr": query, "eval_time": f"{at}s", "exp_samples": []} for at in times],
     }
@@ -87,24 +93,42 @@ def evaluate(scenario: Scenario, series: Series, step_seconds: int) -> dict[int,
     }
 
 
-def notify(firing: dict[int, list[Alert]]) -> list[Ticket]:
-    """A group's first notification opens a ticket. If the group empties and returns, that reopens it."""
-    opened, due_at, told = [], {}, set()
+def notify(firing: dict[int, list[Alert]]) -> list[Opening]:
+    """A group has one ticket. It resolves when the group is empty, and reopens when the group fires again."""
+    closed, current, due_at, told = [], {}, {}, {}
     for now, alerts in firing.items():
         groups = {}
         for alert in alerts:
-            groups.setdefault(tuple(alert[name] for name in GROUP_BY), []).append(alert)
+            if "cause" in alert:
+                groups.setdefault(_group_of(alert), []).append(alert)
         for key in groups:
             due_at.setdefault(key, now + GROUP_WAIT_SECONDS)
         for key in [key for key, due in due_at.items() if due <= now]:
             due_at[key] = now + GROUP_INTERVAL_SECONDS
             if key not in groups:
                 del due_at[key]
-                told.discard(key)
-            elif key not in told and not all(_is_inhibited(alert, alerts) for alert in groups[key]):
-                told.add(key)
-                opened.append(Ticket(now, *key))
-    return opened
+                if told.pop(key, None):
+                    closed.append(current.pop(key)._replace(closed_seconds=now))
+                continue
+            heard = [alert for alert in groups[key] if not _is_inhibited(alert, alerts)]
+            if news := {alert["alertname"] for alert in heard} - told.get(key, set()):
+                told[key] = told.get(key, set()) | news
+                current[key] = _told(current.get(key), key, now, heard)
+    return sorted([*closed, *current.values()], key=lambda each: each.seconds)
+
+
+def _group_of(alert: Alert) -> str:
+    """By cause and culprit, but all of a GPU's alerts are one group, so that a worsening keeps its ticket."""
+    return alert["culprit"] if alert["culprit"].startswith("gpu/") else f"{alert['cause']} {alert['culprit']}"
+
+
+def _told(before: Opening | None, key: str, now: int, heard: list[Alert]) -> Opening:
+    causes = {alert["cause"] for alert in heard} | ({before.cause} if before else set())
+    cause = next((each for each in _WORST_FIRST if each in causes), heard[0]["cause"])
+    if before is None:
+        return Opening(key, now, cause, heard[0]["culprit"])
+    revised = before.revised or cause != before.cause
+    return before._replace(cause=cause, news_seconds=(*before.news_seconds, now), revised=revised)
 
 
 def _is_inhibited(alert: Alert, firing: list[Alert]) -> bool:

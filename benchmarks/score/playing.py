@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from benchmarks.score.marking import Ticket
 from benchmarks.score.scenarios import START_MS, Scenario
 from benchmarks.score.series import Series
+from benchmarks.score.tickets import Opening, openings_of
 from racksense.config.servicenow import StormLimit
 from racksense.intake import restamp
 from racksense.inventory.packing import pack
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.runners.in_process import Input, Pipeline
 from racksense.producers.simulator import Noise
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident
@@ -19,16 +19,16 @@ _TICK_MS = 5000
 
 
 class Played(NamedTuple):
-    tickets: list[Ticket]
+    openings: list[Opening]
     folded: int  # incidents that the storm limit held back; each is among the tickets all the same
     series: Series
 
 
-def play(scenario: Scenario) -> Played:
+def play(scenario: Scenario, with_series: bool = True) -> Played:
     fleet, noise, pipeline, series = scenario.fleet(), Noise(scenario.seed), Pipeline(), Series(scenario)
     revisions: list[Incident] = []
 
-    def feed(record, now_ms):
+    def feed(record: Input, now_ms: int) -> None:
         for output in pipeline.feed(record):
             if isinstance(output, Incident):
                 output.time_ms = now_ms  # when it came out, which no wrong clock can flatter
@@ -38,35 +38,22 @@ def play(scenario: Scenario) -> Played:
         command = Command(f"inventory {number}", START_MS, "score", "inventory", value=part)
         feed(Decision(LIVE, number, command), START_MS)
     while (now_ms := fleet.next_ms) < START_MS + scenario.seconds * 1000:
+        seconds = (now_ms - START_MS) // 1000
         feed(Tick(LIVE, now_ms), now_ms)
-        messages = list(noise.distort(fleet.step()))
+        # One message lost at a coarse step would stand for several lost in a row.
+        is_fine = (
+            fleet.interval_ms == scenario.step_seconds(seconds) * 1000 == scenario.interval_seconds * 1000
+        )
+        messages = list(noise.distort(fleet.step(), lossy=is_fine))
         for message in messages:
             restamp(message, arrived_ms=now_ms, sent_ms=message.readings[0].time_ms)
             feed(message, now_ms)
-        series.scrape(messages)  # The pipeline has nulled their sentinels, as an exporter would.
+        if with_series:
+            series.scrape(messages, seconds)  # The pipeline has nulled their sentinels, as an exporter would.
+        fleet.interval_ms = scenario.step_seconds(seconds) * 1000
         for tick_ms in range(now_ms + _TICK_MS, fleet.next_ms, _TICK_MS):
             feed(Tick(LIVE, tick_ms), tick_ms)
 
     names = {f"gpu/{gpu.id}": f"gpu/{host}/{gpu.index}" for host, gpus in fleet.hosts.items() for gpu in gpus}
     folded = len(apply_limit(revisions, StormLimit(), now_ms).folded_ms)
-    return Played(tickets_of(revisions, names), folded, series)
-
-
-def tickets_of(revisions: list[Incident], names: dict[str, str]) -> list[Ticket]:
-    """`names` has the labels' names for culprits that racksense knows by another."""
-    lives, latest = [], {}
-    for each in revisions:
-        if each.action in ("open", "reopen"):
-            latest[each.id] = []
-            lives.append(latest[each.id])
-        latest[each.id].append(each)
-    return [
-        Ticket(
-            seconds=(first.time_ms - START_MS) / 1000,
-            cause=last.cause,
-            culprit=names.get(last.culprit, last.culprit),
-            revised=(first.cause, first.culprit) != (last.cause, last.culprit),
-            merged=last.resolution == "duplicate",
-        )
-        for first, last in ((life[0], life[-1]) for life in lives)
-    ]
+    return Played(openings_of(revisions, names), folded, series)

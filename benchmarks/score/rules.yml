@@ -8,6 +8,13 @@ groups:
         expr: gpu_celsius >= 85
         for: 3m
         labels: {cause: gpu_overheat, culprit: "gpu/{{ $labels.gpu }}"}
+      - alert: GpuVeryHot
+        expr: gpu_celsius >= 90
+        for: 3m
+        labels: {cause: gpu_overheat, culprit: "gpu/{{ $labels.gpu }}"}
+      - alert: GpuCorrectableErrors
+        expr: increase(gpu_ecc_sbe[1h]) >= 100 and gpu_ecc_sbe >= 100  # a reset ends it
+        labels: {cause: gpu_memory, culprit: "gpu/{{ $labels.gpu }}"}
       - alert: GpuDoubleBitError
         expr: gpu_ecc_dbe > 0
         labels: {cause: gpu_memory, culprit: "gpu/{{ $labels.gpu }}"}
@@ -15,7 +22,7 @@ groups:
         expr: gpu_unreadable == 1
         labels: {cause: gpu_lost, culprit: "gpu/{{ $labels.gpu }}"}
       - alert: GpuXid
-        expr: max_over_time(gpu_xid{code=~"46|48|62|64|79|95|109|110|119|120|136|140|143|155|156|158"}[5m])
+        expr: gpu_xid{code=~"46|48|62|64|79|95|109|110|119|120|136|140|143|155|156|158"} == 1
         labels: {cause: gpu_fault, culprit: "gpu/{{ $labels.gpu }}"}
       - alert: GpuNvlinksDown
         expr: gpu_nvlinks_up < 18
@@ -31,6 +38,16 @@ groups:
         expr: up{job="host"} == 0
         for: 1m
         labels: {cause: host_silent, culprit: "host/{{ $labels.host }}"}
+      - alert: HostUnheard  # It only inhibits, and goes to no receiver.
+        expr: up{job="host"} == 0
+      - alert: RackDown
+        expr: count by (rack) (ALERTS{alertname="HostDown"}) >= 3
+        for: 30s
+        labels: {cause: host_silent, culprit: "rack/{{ $labels.rack }}"}
+      - alert: ClusterDown
+        expr: count(ALERTS{alertname="HostDown"}) >= 8
+        for: 30s
+        labels: {cause: host_silent, culprit: cluster/c1}
       # Cooling
       - alert: HostHot
         expr: count by (host, rack) (ALERTS{alertname="GpuHot"}) >= 3
@@ -44,6 +61,9 @@ groups:
         expr: max by (rack) (inlet_celsius) > 35
         for: 2m
         labels: {cause: cooling, culprit: "rack/{{ $labels.rack }}"}
+      - alert: ClusterHot
+        expr: count(count by (rack) (ALERTS{alertname=~"RackHot|RackInletHot"})) >= 3
+        labels: {cause: cooling, culprit: cluster/c1}
       - alert: FanFailed
         expr: fan_failed == 1
         labels: {cause: fan, culprit: "host/{{ $labels.host }}"}

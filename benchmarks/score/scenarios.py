@@ -1,63 +1,24 @@
 """Seeded scenarios, each labelled with the faults that were injected into it."""
 
+import math
 from dataclasses import dataclass, field
 from random import Random
 
-from racksense.inventory.graph import Host, Plan
+from benchmarks.score.labels import KINDS, Label, label
+from benchmarks.score.lives import WORSENINGS, last_seconds, repaired, returned, worsening
+from racksense.inventory.graph import Plan
 from racksense.inventory.patterns import generate
 from racksense.producers.simulator import EVERYTHING, Fleet, Injection, Sensors
 
 START_MS = 1_772_323_200_000
 EVERY_SENSOR = Sensors(pdus=True, breaker_state=True, air=True, controllers=True)
 
-# For each kind of injection: the cause that its ticket should name, and what it is done to.
-KINDS = {
-    "clogged_heat_sink": ("gpu_overheat", "gpu"),
-    "double_bit_error": ("gpu_memory", "gpu"),
-    "off_the_bus": ("gpu_lost", "gpu"),
-    "hanging": ("gpu_lost", "gpu"),
-    "xid": ("gpu_fault", "gpu"),
-    "host_down": ("host_silent", "host"),
-    "power_brake": ("power_brake", "host"),
-    "supply_failure": ("power_supply", "host"),
-    "fan_failure": ("fan", "host"),
-    "leak": ("leak", "host"),
-    "breaker_trip": ("breaker_trip", "breaker"),
-    "overload": ("breaker_overload", "breaker"),
-    "unreachable": ("telemetry_lost", "pdu"),
-    "cooling_failure": ("cooling", "rack"),
-    "switch_tray_failure": ("nvlink_domain", "tray"),
-    "leaf_down": ("link", "leaf"),
-    "link_down": ("link", "nic"),
-    "link_errors": ("link", "nic"),
-    "flapping_link": ("link", "nic"),
-    "bgp_down": ("link", "leaf"),
-    "congestion": ("congestion", "leaf"),
-    "spine_congestion": ("congestion", "spine"),
-    "pause_flood": ("congestion", "nic"),
-    "reordering": ("load_balancing", "leaf"),
-    "uneven_uplinks": ("load_balancing", "leaf"),
-    "swapped_cable": ("miscabling", "nic"),
-}
-_OF_LINKS = ("link", "congestion", "load_balancing", "telemetry_lost")
-# What else a fault can look like. Such a ticket is false, and also one of that fault's tickets.
-SYMPTOMS = {
-    "gpu_memory": ("gpu_fault",),
-    "gpu_lost": ("gpu_fault",),
-    "host_silent": _OF_LINKS,
-    "power_supply": ("power_brake",),
-    "fan": ("gpu_overheat", "cooling"),
-    "leak": ("host_silent", *_OF_LINKS),
-    "breaker_trip": ("host_silent", "power_supply", "breaker_overload", *_OF_LINKS),
-    "cooling": ("gpu_overheat",),
-    "nvlink_domain": ("gpu_fault",),
-    "link": _OF_LINKS,
-}
 # The faults that span hosts are what correlation is for, so they come up more often.
 _ROTA = [*KINDS, "breaker_trip", "breaker_trip", "cooling_failure", "cooling_failure", "leaf_down"]
 _NEED_CONTROLLERS = {"supply_failure", "fan_failure", "leak"}
 _NEED_SWITCH_DATA = {"bgp_down", "spine_congestion", "uneven_uplinks", "swapped_cable"}
 _NEED_LOAD = {"clogged_heat_sink", "cooling_failure"}
+_WARMING = {"warm_spell", "clogged_heat_sink"}
 _SLOWING = {
     "congestion",
     "spine_congestion",
@@ -82,17 +43,9 @@ _COVERS = {
     "link_errors": {"reordering"},
     "bgp_down": {"uneven_uplinks"},
 }
-_SECONDS = 1080
-
-
-@dataclass(frozen=True)
-class Label:
-    kind: str
-    cause: str
-    # Any of these is right. A GPU is gpu/HOST/INDEX.
-    culprits: tuple[str, ...]
-    hosts: frozenset[str]
-    injection: Injection
+_REPAIR_SECONDS = 1080
+# Around each fault, samples keep their usual pace. Then they slow down in two steps, as an agent's might.
+_BEFORE_SECONDS, _AFTER_SECONDS, _EASING_SECONDS = 180, 240, 120
 
 
 @dataclass
@@ -106,67 +59,48 @@ class Scenario:
     sensors: Sensors = EVERY_SENSOR
     switch_data: bool = False
     interval_seconds: int = 15
+    scrape_seconds: int = 15  # the baseline's; a multiple of the last
+    fine_until_seconds: float = math.inf  # after it, samples are further apart while no fault is near
     left_out: int = 0  # faults for which there was no place at which they could be told from another
 
-    def fleet(self):
+    def step_seconds(self, seconds: float) -> int:
+        """How long after the sample at that time the next one comes."""
+        spells = (spell for each in self.labels for spell in each.spells)
+        ends = [end + _AFTER_SECONDS for start, end in spells if start - _BEFORE_SECONDS <= seconds]
+        quiet_seconds = seconds - max([self.fine_until_seconds, *ends])
+        return self.interval_seconds * (
+            1 if quiet_seconds < 0 else 2 if quiet_seconds < _EASING_SECONDS else 4
+        )
+
+    def fleet(self) -> Fleet:
         stripes = {}
         for host in self.plan.hosts:
             stripes.setdefault(host.nics[0].stripe, []).append(host.name)
         return Fleet(
             start_ms=START_MS,
-            injections=[*self.harmless, *(label.injection for label in self.labels)],
+            injections=[*self.harmless, *(each for fault in self.labels for each in fault.injections)],
             plan=self.plan,
             jobs=list(stripes.values()),
             switch_data=self.switch_data,
             sensors=self.sensors,
             kernel_log=True,
+            boots=True,
             interval_seconds=self.interval_seconds,
             seed=self.seed,
         )
 
 
-def hosts_under(plan: Plan, node: str) -> frozenset[str]:
-    kind, _, name = node.partition("/")
-    is_under = {
-        "rack": lambda host: host.rack == name,
-        "breaker": lambda host: name in host.feeds,
-        "pdu": lambda host: any(feed.startswith(f"{name}/") for feed in host.feeds),
-        "leaf": lambda host: any(nic.leaf == name for nic in host.nics),
-        "spine": lambda host: True,
-        "cluster": lambda host: True,
-    }.get(kind, lambda host: host.name == name.partition("/")[0])
-    return frozenset(host.name for host in plan.hosts if is_under(host))
-
-
-def label(kind: str, plan: Plan, host: Host, start: float, end: float, random: Random) -> Label:
-    """A fault of that kind, on the host or on something that it depends on."""
-    cause, part = KINDS[kind]
-    (nic, second_nic), feed = random.sample(host.nics, 2), random.choice(host.feeds)
-    target = {
-        "gpu": f"{host.name}/{random.choice(host.gpus)}",
-        "nic": f"{host.name}/{nic.name}",
-        "host": host.name,
-        "rack": host.rack,
-        "tray": f"{host.rack}-nvsw1",
-        "breaker": feed,
-        "pdu": feed.partition("/")[0],
-        "leaf": nic.leaf,
-        "spine": random.choice(plan.links).spine,
-    }[part]
-    culprits, other = [f"rack/{host.rack}" if part == "tray" else f"{part}/{target}"], None
-    if kind == "swapped_cable":
-        other = f"{host.name}/{second_nic.name}"
-        culprits += [f"nic/{other}", f"host/{host.name}"]
-    strength, code = random.uniform(0.92, 1.15), random.choice([62, 95, 109, 119, 120])
-    injection = Injection(kind.removeprefix("spine_"), target, start, end, strength, other, code)
-    return Label(kind, cause, tuple(culprits), hosts_under(plan, culprits[0]), injection)
-
-
 def seeded(seed: int) -> Scenario:
-    """Of ten in a row, one is healthy, three have two faults at once, and six have one."""
+    """Of ten in a row, one is healthy, three have two faults at once, and six have one.
+
+    All are repaired. Of the six, two come back and two get worse first. One seed in 20 returns twice.
+    """
     random, sort = Random(f"scenario {seed}"), seed % 10
     kinds = [_ROTA[seed % len(_ROTA)], random.choice(_ROTA)][: 0 if sort == 0 else 2 if sort <= 3 else 1]
-    outlives = kinds == ["breaker_trip"] and random.random() < 0.5
+    returns = 2 if seed % 20 == 7 else int(sort in (6, 7))
+    stages = WORSENINGS[(seed // 10 * 2 + sort) % len(WORSENINGS)] if sort >= 8 else None
+    kinds = [] if stages else kinds
+    outlives = kinds == ["breaker_trip"] and not returns and random.random() < 0.5
     plan = generate(
         rails=2,
         spines=2,
@@ -181,11 +115,11 @@ def seeded(seed: int) -> Scenario:
         controllers=random.random() < 0.5 or not _NEED_CONTROLLERS.isdisjoint(kinds),
     )
     switch_data = random.random() < 0.5 or not _NEED_SWITCH_DATA.isdisjoint(kinds)
-    scenario = Scenario(f"seed {seed}", seed, plan, _SECONDS, sensors=sensors, switch_data=switch_data)
+    scenario = Scenario(f"seed {seed}", seed, plan, _REPAIR_SECONDS, sensors=sensors, switch_data=switch_data)
     first = random.uniform(200, 280)
     for kind in kinds:
         start = first + random.uniform(0, 60)
-        end = start + random.uniform(150, 200) if outlives else _SECONDS
+        end = start + random.uniform(150, 200) if outlives else _REPAIR_SECONDS
         # A second fault is hardest to tell apart when it is near the first.
         near = {host.rack for host in plan.hosts for old in scenario.labels if host.name in old.hosts}
         hosts = sorted(random.sample(plan.hosts, len(plan.hosts)), key=lambda host: host.rack not in near)
@@ -199,15 +133,28 @@ def seeded(seed: int) -> Scenario:
     if outlives:
         trip = scenario.labels[0]
         host = next(host for host in plan.hosts if host.name in trip.hosts)
-        scenario.labels.append(label("host_down", plan, host, trip.injection.end_seconds, _SECONDS, random))
-    scenario.harmless = _harmless(plan, _SECONDS, 4, random, may_idle=not kinds)
+        scenario.labels.append(
+            label("host_down", plan, host, trip.injection.end_seconds, _REPAIR_SECONDS, random)
+        )
+    scenario.harmless = _harmless(plan, _REPAIR_SECONDS, 4, random, may_idle=sort == 0)
+    if stages:
+        scenario.labels.append(worsening(*stages, plan, random.choice(plan.hosts), first, random))
+    if stages and stages[0] == "dusty_heat_sink":  # More heat would make it critical before its time.
+        scenario.harmless = [each for each in scenario.harmless if each.kind not in _WARMING]
+    scenario.labels = [repaired(each, random) for each in scenario.labels]
+    for _ in range(returns):
+        scenario.labels = [returned(each, random) for each in scenario.labels]
+    scenario.seconds = max([_REPAIR_SECONDS, *map(last_seconds, scenario.labels)])
+    scenario.fine_until_seconds = _REPAIR_SECONDS + _AFTER_SECONDS
     return scenario
 
 
 def healthy_day(seed: int) -> Scenario:
     plan = generate(stripes=8, hosts_per_stripe=16, rails=2, spines=2, gpus_per_host=8)
     harmless = _harmless(plan, 86_400, 200, Random(f"day {seed}"), may_idle=True)
-    return Scenario("healthy day", seed, plan, 86_400, harmless=harmless, interval_seconds=60)
+    return Scenario(
+        "healthy day", seed, plan, 86_400, harmless=harmless, interval_seconds=10, scrape_seconds=60
+    )
 
 
 def _hides(one: Label, other: Label, plan: Plan) -> bool:

@@ -22,12 +22,21 @@ _NIC_FIELDS = (
 class Series:
     def __init__(self, scenario: Scenario) -> None:
         self._inventory = Inventory(scenario.plan)
+        self._scrape_seconds = scenario.scrape_seconds
         self._steps = 0
+        self._xids: defaultdict[tuple[str, int], dict[int, bool]] = defaultdict(dict)  # by GPU, then code
+        self._energy: dict[tuple[str, int], int] = {}
         self._values: defaultdict[tuple[str, str], list] = defaultdict(list)
         self._targets: set[str] = set()
         self._of_host = {host.name: _host_labels(host) for host in scenario.plan.hosts}
 
-    def scrape(self, messages: list[Telemetry]) -> None:
+    def scrape(self, messages: list[Telemetry], seconds: int) -> None:
+        """Takes every step's messages, and keeps those that fall on a scrape."""
+        for message in messages:
+            self._note_xids(message.source, message.readings[0])
+        self._steps, between = divmod(seconds, self._scrape_seconds)
+        if between:
+            return
         answered = set()
         for message in messages:
             source, (reading,) = message.source, message.readings
@@ -46,7 +55,6 @@ class Series:
         self._targets |= answered
         for target in self._targets:
             self._put("up", target, target in answered)
-        self._steps += 1
 
     def for_promtool(self) -> Iterator[dict[str, str]]:
         for (name, labels), values in self._values.items():
@@ -59,20 +67,30 @@ class Series:
                 values += [None] * (self._steps - len(values))
             values[self._steps :] = [value]
 
+    def _note_xids(self, host: str, reading: Reading) -> None:
+        """An Xid shows until its GPU is reset, as in dcgm-exporter's gauge."""
+        for gpu in reading.gpus:
+            if (energy := gpu.energy_millijoules) is not None:
+                key = host, gpu.index
+                if energy < self._energy.get(key, 0):
+                    self._xids[key] = dict.fromkeys(self._xids[key], False)
+                self._energy[key] = energy
+        for event in reading.events:
+            slot = int(event.pci_address.split(":")[1], 16)
+            self._xids[host, (slot - 0x18) // 0x10][event.code] = True  # as the simulator lays them out
+
     def _host(self, host: str, reading: Reading) -> None:
         place = self._of_host[host]
         for gpu in reading.gpus:
             labels, reasons = f'{place},gpu="{host}/{gpu.index}"', gpu.clock_event_reasons
             self._put("gpu_unreadable", labels, bool(gpu.unreadable))
             self._put("gpu_celsius", labels, gpu.temperature_celsius)
+            self._put("gpu_ecc_sbe", labels, gpu.ecc_sbe_volatile)
             self._put("gpu_ecc_dbe", labels, gpu.ecc_dbe_volatile)
             self._put("gpu_nvlinks_up", labels, gpu.nvlinks_up)
             self._put("gpu_power_brake", labels, reasons and bool(reasons & _POWER_BRAKE_BIT))
-        for event in reading.events:
-            index = (
-                int(event.pci_address.split(":")[1], 16) - 0x18
-            ) // 0x10  # as the simulator lays them out
-            self._put("gpu_xid", f'{place},gpu="{host}/{index}",code="{event.code}"', 1)
+            for code, holds in self._xids[host, gpu.index].items():
+                self._put("gpu_xid", f'{labels},code="{code}"', holds)
         for nic in reading.nics:
             labels = f'{place},nic="{host}/{nic.name}",leaf="{self._inventory.nics[host, nic.name].leaf}"'
             for name in _NIC_FIELDS:

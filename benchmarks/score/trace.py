@@ -6,7 +6,9 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from benchmarks.score.scenarios import Scenario, label
+from benchmarks.score.labels import label
+from benchmarks.score.lives import with_return
+from benchmarks.score.scenarios import Scenario
 from racksense.inventory.patterns import generate
 
 # The trace's description, and the injection that stands for it. Model-labelled.
@@ -55,7 +57,7 @@ def read_trace(path: Path, seed: int) -> Trace:
     random = Random(f"trace {seed}")
     plan = generate(stripes=3, rails=2, spines=2, gpus_per_host=4)
     events = sorted(json.loads(path.read_text()), key=lambda event: event["event_time"])
-    labels, not_simulated, not_shown, repeats = [], Counter(), Counter(), 0
+    labels, not_simulated, not_shown, repeats = {}, Counter(), Counter(), 0
     tenants, free_at = {}, dict.fromkeys(random.sample(plan.hosts, len(plan.hosts)), -_TENANCY_SECONDS)
     now, previous_days = 0.0, 0.0
     for number, event in enumerate(events):
@@ -80,8 +82,18 @@ def read_trace(path: Path, seed: int) -> Trace:
         )
         seconds = (next(ends, event)["event_time"] - days) * 86_400
         free_at[host] = now + min(max(seconds, _LASTS_SECONDS[0]), _LASTS_SECONDS[1])
-        labels.append(label(SHOWN[fault["Desc"]], plan, host, now, free_at[host], random))
+        new = label(SHOWN[fault["Desc"]], plan, host, now, free_at[host], random)
+        # To a monitor, the same fault of the same part is a return, whichever server the host stands for.
+        key = new.cause, new.culprits
+        labels[key] = with_return(labels[key], new.injection) if key in labels else new
     scenario = Scenario(
-        "trace", seed, plan, now + 900, labels, interval_seconds=_INTERVAL_SECONDS, left_out=repeats
+        "trace",
+        seed,
+        plan,
+        now + 1800,
+        list(labels.values()),
+        interval_seconds=_INTERVAL_SECONDS,
+        scrape_seconds=_INTERVAL_SECONDS,
+        left_out=repeats,
     )
     return Trace(scenario, not_simulated, not_shown)
