@@ -68,7 +68,7 @@ groups:
         expr: fan_failed == 1
         labels: {cause: fan, culprit: "host/{{ $labels.host }}"}
       - alert: Leak
-        expr: leak_detector_failed == 1
+        expr: max_over_time(leak_detector_failed[3m]) == 1  # held while its host boots
         labels: {cause: leak, culprit: "host/{{ $labels.host }}"}
       # Power
       - alert: BreakerTripped
