@@ -16,6 +16,7 @@ class Cause(NamedTuple):
 
 # Raised by no rule, but by a person's approval of the supervisor's `ticket`.
 AT_RISK = "at_risk"
+SILENCE = "host_silent"
 
 CAUSES = {
     "gpu_overheat": Cause(
@@ -140,6 +141,9 @@ class Sharing(NamedTuple):
 
 # These spread, so a group that comes to share one takes in those who had it first, however long before.
 SPREADING = frozenset(["congestion", "load_balancing"])
+
+# These may take a cluster rack by rack, as when a room warms up or its batteries run down.
+CREEPING = frozenset([SILENCE, "gpu_overheat", "cooling"])
 
 SHARINGS = (
     Sharing("gpu_lost", "gpu", "host", enough=2),

@@ -85,7 +85,7 @@ def random_day(random):
         contents.append(
             (start // 2, decision(start // 2, "silence", scope, msgspec.json.encode(silence).decode()))
         )
-    contents += [(at, {"progress_ms": ms(at)}) for at in range(0, 3000, 50)]
+    contents += [(at, {"progress_ms": ms(at)}) for at in (*range(0, 3000, 50), 10**6)]
     contents.sort(key=lambda pair: pair[0])
     return [Report("test", 0, 1, sequence, **content) for sequence, (_, content) in enumerate(contents)]
 
@@ -113,7 +113,7 @@ def test_no_fault_is_lost_every_incident_ends_and_restarts_change_nothing(seed):
                 for fault in (
                     fault for fault in cluster.faults.values() if fault.is_raised and not fault.held
                 ):
-                    is_waiting = report.progress_ms - fault.raised_ms <= 15_000
+                    is_waiting = report.progress_ms - fault.raised_ms <= 135_000  # for a crowd to gather
                     assert is_waiting or stories[fault.incident][-1] != "resolve", f"seed {each}"
         for story in stories.values():
             assert re.fullmatch(r"open( update)* resolve( reopen( update)* resolve)*", " ".join(story)), (

@@ -114,7 +114,7 @@ def test_the_incident_tells_where_and_how_slow_follows_the_congestion_and_closes
     first, *updates, last = outcome.incidents
     assert first.summary == "Congestion: stripe 1, rail 3, leaf1-3, 8 GPUs"
     assert ({gpu.index for gpu in first.gpus}, first.affected_gpus, first.priority) == ({3}, 8, 2)
-    assert 0 < first.slowdown_percent < max(each.slowdown_percent for each in updates) - 10
+    assert 0 < first.slowdown_percent < max(each.slowdown_percent or 0 for each in updates) - 10
     assert (last.action, last.time_ms - START_MS >= 1_100_000) == ("resolve", True)
 
 

@@ -51,9 +51,9 @@ def test_an_incident_never_resolves_because_data_stopped():
 
 
 @pytest.mark.parametrize(("again", "action"), [(4020, "reopen"), (4030, "open")])
-def test_the_same_cause_within_an_hour_reopens(again, action):
+def test_the_same_cause_reopens_until_its_time_is_up(again, action):
     heat = lambda at: 86 if at < 300 or at >= again else 60  # noqa: E731
-    outcome = Timeline().gpu(0, 4400, temperature_celsius=heat).play()
+    outcome = Timeline(reopen_seconds=3600).gpu(0, 4400, temperature_celsius=heat).play()
     assert outcome.actions() == [(180, "open"), (600, "resolve"), (again + 180, action)]
     first, _, last = outcome.incidents
     assert (last.id == first.id, last.earlier) == ((True, []) if action == "reopen" else (False, [first.id]))
@@ -150,7 +150,7 @@ def test_a_silent_host_is_one_incident_and_not_lost_gpus():
     timeline = fleet([[(0, 100), (500, 2000)], [(0, 2000)], [(0, 2000)]]).gpu(0, 100, "H", "n0", index=1)
     outcome = timeline.gpu(520, 2000, "H", "n0", index=1).play()
     assert outcome.story() == [
-        (165.001, "open", "host_silent", "host/n0"),
+        (200.001, "open", "host_silent", "host/n0"),
         (800, "resolve", "host_silent", "host/n0"),
     ]
     assert outcome.incidents[0].affected_gpus == 2
@@ -192,7 +192,7 @@ def test_a_host_that_stays_down_after_the_outage_gets_its_own_incident():
 
 def test_a_pending_host_raises_nothing_until_its_reboot_expires():
     timeline = fleet([[(0, 100)], [(0, 2000)], [(0, 2000)]]).command(95, "lifecycle", "host/n0", "rebooting")
-    assert timeline.play().story() == [(1910, "open", "host_silent", "host/n0")]
+    assert timeline.play().story() == [(1945, "open", "host_silent", "host/n0")]
 
 
 def test_a_host_declared_running_has_time_to_report():
@@ -203,7 +203,7 @@ def test_a_host_declared_running_has_time_to_report():
 
 def test_retiring_a_host_resolves_its_incident():
     outcome = fleet([[(0, 100)], [(0, 2000)], [(0, 2000)]]).command(700, "retire", "host/n0").play()
-    assert outcome.actions() == [(165.001, "open"), (700, "resolve")]
+    assert outcome.actions() == [(200.001, "open"), (700, "resolve")]
     assert outcome.incidents[-1].resolution == "retired"
 
 

@@ -43,7 +43,9 @@ def test_a_job_whose_end_was_never_heard_of_is_not_named_for_ever():
 
 
 def test_a_job_between_an_incident_s_two_lives_is_spared():
-    timeline = Timeline().gpu(0, 2400, temperature_celsius=lambda at: 95 if at % 1500 < 400 else 60)
+    timeline = Timeline().gpu(
+        0, 3900, temperature_celsius=lambda at: 95 if at < 400 or 1500 <= at < 1900 else 60
+    )
     run_job(timeline, "first", "n01", 0, 300, "failed")
     run_job(timeline, "between", "n01", 1000, 1400, "failed")
     run_job(timeline, "second", "n01", 1450, 1600)

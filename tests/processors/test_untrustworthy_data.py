@@ -78,7 +78,8 @@ def test_a_host_of_the_inventory_that_never_reports_is_missing_but_no_incident()
     plan = Plan((Host("n01", "c9", gpus=(0, 1)), Host("n02", "c9", gpus=(0,))))
     outcome = Timeline().inventory(0, plan).gpu(0, 600).gpu(300, 600, "C", "n02").play()
     assert outcome.statuses("n01/1") == outcome.statuses("n02/0") == [(60.001, "agent_missing")]
-    assert (outcome.statuses("n01/0"), outcome.incidents) == ([], [])
+    assert outcome.statuses("n01/0") == []
+    assert outcome.causes() == [("gpu_lost", "gpu/n01/1")]  # Its host does report.
     assert [(event.kind, event.gpu) for event in outcome.events] == [("gpu_retired", "n02/0")]
     assert {record.cluster for record in outcome.records} == {"c9"}
 

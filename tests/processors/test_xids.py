@@ -23,12 +23,13 @@ def test_these_are_events_and_nothing_more(code):
     assert (outcome.incidents, outcome.statuses()) == ([], [(0, "active")])
 
 
-@pytest.mark.parametrize("code", [46, 48, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158, 79])
+@pytest.mark.parametrize("code", [46, 48, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158])
 def test_these_need_a_person_and_still_change_no_status(code):
     outcome = gpu(200).event(105, xid(code)).play()
     assert (outcome.story(), outcome.statuses()) == ([(120, "open", "gpu_fault", "gpu/A")], [(0, "active")])
     advice = outcome.incidents[0].advice
-    assert ("reboot" if code == 79 else "reset it") in advice
+    assert "reset it" in advice
+    assert outcome.usable() == [(0, True), (105, False)]
     assert ("replaced" in advice) == (code == 64)
 
 
@@ -89,10 +90,10 @@ def test_the_drivers_verdict_wins():
 
 
 def test_only_recurrence_after_resets_suggests_a_replacement():
-    timeline = gpu()
-    for at in (100, 400, 700):
+    timeline = gpu(3500)
+    for at in (100, 400, 2700):
         timeline.event(at + 5, xid(119)).event(at + 200, DeviceEvent("boot", "kernel"))
-    opened = [each for each in timeline.play().incidents if each.action != "resolve"]
+    opened = [each for each in timeline.play().incidents if each.action in ("open", "reopen")]
     assert [(each.action, "replaced" in each.advice) for each in opened] == [
         ("open", False),
         ("reopen", False),

@@ -5,6 +5,7 @@ from racksense.processors.causes import (
     MENDED_BY_RESET,
     MENDED_WHILE_DOWN,
     SHAREABLE,
+    SILENCE,
     URGENT,
     is_on_one_host,
     kind_of,
@@ -13,8 +14,6 @@ from racksense.processors.correlating.casebook import age
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
 from racksense.processors.correlating.faults import Explanation, Fault, fault_key
-
-SILENCE = "host_silent"
 
 
 def wait_seconds(cluster: Cluster, fault: Fault) -> float:
@@ -193,6 +192,8 @@ def _end_of_gathering_ms(cluster: Cluster, fault: Fault, explanation: Explanatio
     if explanation.cause in URGENT or kind_of(explanation.at) == "cluster":
         return 0
     first, limits = cluster.explainer.company(fault), cluster.limits
-    if first is None or first.raised_ms is None:
+    if first is None or first.raised_ms is None or fault.raised_ms is None:
         return 0
-    return first.raised_ms + round((limits.crowd_seconds + limits.correlation_wait_seconds) * 1000)
+    return min(first.raised_ms, fault.raised_ms) + round(
+        (limits.crowd_seconds + limits.correlation_wait_seconds) * 1000
+    )

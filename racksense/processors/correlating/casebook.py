@@ -155,10 +155,10 @@ class Casebook:
         # A storm of signals makes one update, not one each.
         if case.news and not had_news:
             self._state.start_timer(self._wait_seconds(), "tell", case.id)
-        if case.repeats.latest and not case.repeats.is_due:
-            case.repeats.is_due = True
+        if case.repeats.latest and case.repeats.due_ms is None:
             soon_ms = self._state.now_ms + round(self._wait_seconds() * 1000)
-            self._state.set_timer(max(soon_ms, case.repeats.paused_until_ms), "tell of repeats", case.id)
+            case.repeats.due_ms = max(soon_ms, case.repeats.paused_until_ms)
+            self._state.set_timer(case.repeats.due_ms, "tell of repeats", case.id)
         if signal.needs and signal.needs not in case.told_needs and not case.needs_are_due:
             # A pause between two jobs is no news.
             case.needs_are_due = True
@@ -176,7 +176,7 @@ class Casebook:
         elif case.resolved_ms is None:
             tasks: dict[str, Callable[[Case], None]] = {
                 "tell": self.tell,
-                "tell of repeats": self._tell_of_repeats,
+                "tell of repeats": self._tell_of_repeats_if_due,
                 "tell of needs": self._tell_of_needs,
                 "tell of jobs": self._tell_of_jobs,
             }
@@ -186,10 +186,13 @@ class Casebook:
         if case.news or headline:
             self.publish(case, "update", f"{headline} {self._new_evidence(case)}".strip())
 
-    def _tell_of_repeats(self, case: Case) -> None:
-        case.repeats.is_due = False
+    def tell_of_repeats(self, case: Case) -> None:
         if note := case.repeats.take_note(self._state.now_ms):
             self.tell(case, note)
+
+    def _tell_of_repeats_if_due(self, case: Case) -> None:
+        if case.repeats.due_ms is not None and case.repeats.due_ms <= self._state.now_ms:
+            self.tell_of_repeats(case)
 
     def _tell_of_needs(self, case: Case) -> None:
         case.needs_are_due = False

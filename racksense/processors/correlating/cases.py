@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec import field
 
-from racksense.processors.causes import SYMPTOM_OF, describe, is_on_one_host, kind_of, priority
+from racksense.processors.causes import SILENCE, SYMPTOM_OF, describe, is_on_one_host, kind_of, priority
 from racksense.processors.correlating.advice import advice
 from racksense.processors.correlating.exposure import Exposure
 from racksense.processors.correlating.faults import Explanation, Fault
@@ -144,9 +144,9 @@ class Case(State):
         gpus = list({slot.id: slot for device in devices for slot in topology.gpus(*device)}.values())
         source = signals[0].source
         host = topology.host_of(self.at, source)
-        dark = {signal.source for signal in signals if signal.cause == "host_silent"}
+        dark = {signal.source for signal in signals if signal.cause == SILENCE}
         dark |= topology.only_fed_by(self.at) if self.cause == "breaker_trip" else set()
-        is_dark_group = self.cause == "host_silent" and kind_of(self.at) in ("rack", "cluster")
+        is_dark_group = self.cause == SILENCE and kind_of(self.at) in ("rack", "cluster")
         is_outage = (is_dark_group and not self.is_remnant) or topology.fill_a_rack(dark)
         gpus_of_host = len(topology.gpus(f"host/{host}", host)) if host else 0
         extent = self._extent(topology, leading, gpus, dark)

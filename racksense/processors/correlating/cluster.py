@@ -1,6 +1,7 @@
 """What every step of one cluster's correlation works on."""
 
 from racksense.config.rules import Thresholds
+from racksense.processors.causes import SILENCE
 from racksense.processors.correlating.casebook import Casebook, ClusterState, Sitting
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.explaining import Explainer
@@ -45,7 +46,7 @@ class Cluster:
 
     def new_name(self, fault: Fault) -> str | None:
         """If this is the silence of a host whose GPUs have all turned up in another since: that one."""
-        roster = self.topology.rosters.get(fault.source) if fault.cause == "host_silent" else None
+        roster = self.topology.rosters.get(fault.source) if fault.cause == SILENCE else None
         if not (roster and roster.proofs):
             return None
         names = set()

@@ -5,9 +5,11 @@ a while. By then each of its faults has ended, is still raised, or is dormant.
 """
 
 from collections import defaultdict
+from itertools import takewhile
+from typing import NamedTuple
 
-from racksense.processors.causes import LOOKING_BACK, SYMPTOM_OF, is_on_one_host
-from racksense.processors.correlating.assigning import SILENCE, assign, existing_case, merge_narrower
+from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, describe, is_on_one_host
+from racksense.processors.correlating.assigning import assign, existing_case, merge_narrower
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
 from racksense.processors.correlating.faults import Explanation, Fault, fault_key
@@ -79,8 +81,8 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
     # A symptom goes where its root goes.
     roots = {key: root if (root := fault_key(*why)) in case.faults else key for key, why in explained.items()}
     leaders = [fault for fault in faults if roots[fault.key] == fault.key]
-    is_mostly_over = _is_mostly_over(case, faults)
-    holders = {each.key for each in leaders if _holds(case, each, explained[each.key], is_mostly_over)}
+    share = _share_of(case, faults)
+    holders = {each.key for each in leaders if _holds(case, each, explained[each.key], share)}
     if holders:
         strays = {
             each.key
@@ -109,21 +111,35 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
         _hand_on(cluster, case, leftovers, is_over=not holders)
 
 
-def _is_mostly_over(case: Case, faults: list[Fault]) -> bool:
-    """Most of the devices that shared its cause have proved healthy, which speaks for the rest."""
-    ever = {each.device for each in case.signals.values() if case.is_about(each.cause, each.device)}
-    return 2 * sum(case.is_about(fault.cause, fault.device) for fault in faults) < len(ever)
+class Share(NamedTuple):
+    """Of the devices that have had an incident's cause."""
+
+    ever: int
+    remaining: int
+    raised: int
 
 
-def _holds(case: Case, fault: Fault, explanation: Explanation, is_mostly_over: bool) -> bool:
+def _share_of(case: Case, faults: list[Fault]) -> Share:
+    ever = {
+        (each.cause, each.device) for each in case.signals.values() if case.is_about(each.cause, each.device)
+    }
+    own = [fault for fault in faults if case.is_about(fault.cause, fault.device)]
+    return Share(len(ever), len(own), sum(fault.is_raised for fault in own))
+
+
+def _holds(case: Case, fault: Fault, explanation: Explanation, share: Share) -> bool:
     """Whether the fault shows that the incident's cause is not over."""
     if fault.cause == case.cause and (fault.device == case.at or case.at in fault.also_on):
         return True
     if fault.cause == case.cause and is_on_one_host(case.at):
         return case.at in fault.groups
-    if is_mostly_over:
+    # Most devices have proved healthy, which speaks for the cause that they shared.
+    if 2 * share.remaining < share.ever:
         return False
-    return explanation == case.explanation if fault.is_raised else case.is_about(fault.cause, fault.device)
+    if not case.is_about(fault.cause, fault.device):
+        return fault.is_raised and explanation == case.explanation
+    has_narrowed = explanation.at in takewhile(lambda group: group != case.at, fault.groups)
+    return not (fault.is_raised and has_narrowed and share.raised < share.ever)
 
 
 def _narrow_to_one_device(cluster: Cluster, case: Case, faults: list[Fault]) -> None:
@@ -138,7 +154,9 @@ def _goes_on_in_place(
     cluster: Cluster, case: Case, leaders: list[Fault], explained: dict[str, Explanation]
 ) -> bool:
     """A host's incident stays open for what remains of it on the same device, or of the host's downtime."""
-    lasting = [fault for fault in leaders if fault.is_stuck or fault.device == case.at != fault.host]
+    lasting = [
+        fault for fault in leaders if fault.is_stuck or fault.cause in describe(case.cause).explains_on_device
+    ]
     if not lasting:
         return True  # They only wait to be trusted.
     left = {explained[fault.key] for fault in lasting}

@@ -2,16 +2,20 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import chain
 
 from racksense.config.rules import Thresholds
 from racksense.processors.causes import (
+    CREEPING,
     CROWD_CAUSES,
     CROWD_GROUPS,
     EXPLAINED_BY,
     EXPLAINED_ON_DEVICE_BY,
+    MENDED_BY_RESET,
     SHAREABLE,
     SHARINGS,
+    SILENCE,
     SPILLS,
     SPREADING,
     VERDICTS,
@@ -37,6 +41,7 @@ for _sharing in SHARINGS:
 _FEW_PEERS = 32
 _CROWD_SAMPLE = 256
 _PARTS_TRIED = 32
+_CREEPING_MS = 1_800_000
 # Each leaf is a switch that can fail by itself. More than so many at once have one cause.
 _FEW_LEAVES = 3
 
@@ -192,19 +197,60 @@ class Explainer:
             for around_ms in waves_ms:
                 if self._is_shared(sharing, group, onsets, size, around_ms):
                     return sharing.cause or sharing.symptom, self._count_since(fault.cause, group, around_ms)
+            if self._has_crept_over(sharing, group, onsets, size, fault.onset_ms):
+                return sharing.cause or sharing.symptom, len(onsets)
         return None
 
-    def _is_shared(self, sharing: Sharing, group: str, onsets: Onsets, size: int, around_ms: int) -> bool:
-        near = between(onsets, around_ms - self._window_ms, around_ms + self._window_ms)
+    def _is_shared(
+        self, sharing: Sharing, group: str, onsets: Onsets, size: int, around_ms: int, reach_ms: int = 0
+    ) -> bool:
+        reach_ms = max(reach_ms, self._window_ms)
+        near = between(onsets, around_ms - reach_ms, around_ms + reach_ms)
         peers = len(near)
         if peers < 2:
             return False
         if peers <= _FEW_PEERS and sharing.symptom not in SPREADING:
-            # Those that another cause accounts for, such as a trip, say nothing of the group.
-            peers -= sum(bool(self._other_cause(self._faults.by_key[onsets[place][1]])) for place in near)
-        heard = size * self._share_heard(group, sharing.member, around_ms)
+            peers = len(self._unexplained(self._faults.by_key[onsets[place][1]] for place in near))
+        elif sharing.symptom == SILENCE:
+            peers = peers * len(self._without_repairs(self._sample(onsets, near, _FEW_PEERS))) // _FEW_PEERS
+        heard = size * self._share_heard(group, sharing.member, around_ms - reach_ms)
         is_most = sharing.is_most(peers, heard, self._limits.shared_cause_percent)
         return sharing.is_enough(peers) or (is_most and self._is_spread(sharing, onsets, near, size))
+
+    def _has_crept_over(self, sharing: Sharing, group: str, onsets: Onsets, size: int, onset_ms: int) -> bool:
+        """Most of a small cluster may fail within half an hour by chance, but not most of a large one."""
+        if sharing.symptom not in CREEPING or kind_of(group) != "cluster":
+            return False
+        is_large = (self._topology.size(group, "host") or 0) >= self._limits.crowd_hosts
+        return is_large and self._is_shared(sharing, group, onsets, size, onset_ms, _CREEPING_MS)
+
+    def _sample(self, onsets: Onsets, near: range, most: int) -> list[Fault]:
+        """Evenly spaced, or all of them."""
+        places = near if len(near) <= most else (near[step * len(near) // most] for step in range(most))
+        return [self._faults.by_key[onsets[place][1]] for place in places]
+
+    def _unexplained(self, faults: Iterable[Fault]) -> list[Fault]:
+        """Those that another cause accounts for, such as a trip, say nothing of a group."""
+        return self._without_repairs([fault for fault in faults if not self._other_cause(fault)])
+
+    def _without_repairs(self, faults: list[Fault]) -> list[Fault]:
+        """Hosts that are down for one incident are no outage. Those of several, all at once, may be."""
+        repairs = [self._repair_of(fault) if fault.cause == SILENCE else None for fault in faults]
+        commonest = Counter(filter(None, repairs)).most_common(1)
+        return [
+            fault
+            for fault, repair in zip(faults, repairs, strict=True)
+            if not commonest or repair != commonest[0][0]
+        ]
+
+    def _repair_of(self, silence: Fault) -> str | None:
+        """The incident of a GPU's fault, for which the silent host is likely being rebooted."""
+        calling = (
+            each
+            for each in self._faults.on(silence.device)
+            if each.cause in MENDED_BY_RESET and each.is_stuck
+        )
+        return next((each.incident for each in calling if kind_of(each.device) == "gpu"), None)
 
     def _count_since(self, cause: str, group: str, around_ms: int) -> int:
         by_kind = self._faults.of(cause, group).values()
@@ -217,13 +263,13 @@ class Explainer:
         end = bisect_left(onsets, True, later, key=lambda onset: by_key[onset[1]].raised_ms is None)
         return onsets if end == len(onsets) else onsets[:end]
 
-    def _share_heard(self, group: str, member: str, around_ms: int) -> float:
+    def _share_heard(self, group: str, member: str, since_ms: int) -> float:
         """Of its hosts. Stopped and long-dead ones can't show a symptom, nor can a silent host's GPUs."""
         hosts = self._topology.size(group, "host")
         if not hosts or member not in ("gpu", "nic", "host"):
             return 1
-        silences = self._faults.of("host_silent", group).get("host", [])
-        dead = len(silences) if member == "gpu" else bisect_left(silences, (around_ms - self._window_ms,))
+        silences = self._faults.of(SILENCE, group).get("host", [])
+        dead = len(silences) if member == "gpu" else bisect_left(silences, (since_ms,))
         unheard = dead + self._faults.absent[group]
         return 1 - unheard / hosts if unheard < hosts else 1
 
@@ -259,11 +305,9 @@ class Explainer:
             return None
         if (key := (fault.cause, group, member, near)) not in self._crowds:
             self._crowds[key] = False  # for any explanation that is asked for meanwhile
-            sample = (
-                self._faults.by_key[onsets[place][1]] for place in near[:: -(-len(near) // _CROWD_SAMPLE)]
-            )
             # An onset may be a restart or a burst, and a large fleet always has some.
-            crowd = [each for each in sample if each.raised_ms is not None and not self._other_cause(each)]
+            sample = self._sample(onsets, near, _CROWD_SAMPLE)
+            crowd = self._unexplained(each for each in sample if each.raised_ms is not None)
             self._crowds[key] = self._began_together(crowd) and not self._is_of_parts(crowd, group)
         if not self._crowds[key]:
             return None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from racksense.processors.causes import SPILL_GROUPS, is_on_one_host, kind_of
+from racksense.processors.causes import SILENCE, SPILL_GROUPS, is_on_one_host, kind_of
 from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
 from racksense.schemas.findings import Signal
@@ -97,7 +97,7 @@ class Faults:
     def remove(self, fault: Fault) -> None:
         self._unindex(fault)
         del self.by_key[fault.key]
-        if fault.cause == "host_silent":
+        if fault.cause == SILENCE:
             self.review_absence(fault.device)
 
     def take_stopped(self, hosts: set[str]) -> None:
@@ -109,7 +109,7 @@ class Faults:
         """Call when its roster has changed."""
         self.version += 1
         self.absent.subtract(self._absent_from.pop(host, ()))
-        silence = self.by_key.get(fault_key("host_silent", host))
+        silence = self.by_key.get(fault_key(SILENCE, host))
         is_absent = host in self._stopped if silence is None or silence.dormant else silence.held
         if is_absent and host.removeprefix("host/") in self._topology.rosters:
             self._absent_from[host] = self._topology.groups(host, "")
@@ -152,7 +152,7 @@ class Faults:
             self._on.setdefault(node, {})[fault.key] = fault
         for device in fault.also_on:
             self._also_on[fault_key(fault.cause, device)] = fault
-        if fault.cause == "host_silent":
+        if fault.cause == SILENCE:
             self.review_absence(fault.device)
         for group in () if fault.held or fault.dormant else fault.groups:
             by_kind = self._within.setdefault(group, {}).setdefault(fault.cause, {})

@@ -107,14 +107,19 @@ class Feeds:
         silences = [self._faults.by_key.get(fault_key("host_silent", f"host/{host.name}")) for host in hosts]
         window_ms = self._limits.correlation_window_seconds * 1000
         silent = sum(
-            bool(each and not each.held and abs(each.onset_ms - fell.time_ms) <= window_ms)
+            bool(
+                each
+                and not each.held
+                and each.cleared_ms is None
+                and abs(each.onset_ms - fell.time_ms) <= window_ms
+            )
             for each in silences
         )
         is_recent = bank.now.time_ms - fell.time_ms <= _LOADS_KEPT_MS
         if is_recent and taken_over >= _TAKEN_OVER * fell.current_amps:
             bank.suspected, sign = True, "its hosts' other feed rose"
-        # Hosts that lose both feeds at once have one cause, not two.
-        elif silent * 2 >= len(hosts) > 0 and not any(other.suspected for other in partners):
+        # Where both feeds fall at once, the hosts were switched off or the cause is upstream.
+        elif silent * 2 >= len(hosts) > 0 and not any(other.fell for other in partners):
             bank.suspected, sign = True, "its hosts fell silent"
         else:
             sign = "it has not come back"

@@ -6,9 +6,9 @@ order changes nothing, and a recovery is never judged half way.
 
 import heapq
 
-from racksense.processors.causes import URGENT
+from racksense.processors.causes import SILENCE, URGENT
 from racksense.processors.correlating import moves
-from racksense.processors.correlating.assigning import SILENCE, assign, wait_seconds
+from racksense.processors.correlating.assigning import assign, wait_seconds
 from racksense.processors.correlating.casebook import ClusterState, Sitting
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
@@ -22,7 +22,9 @@ from racksense.schemas.jobs import Job
 
 __all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
 
-_LASTING = ("onset", "raised", "cleared")
+_ONGOING = ("onset", "raised", "cleared")
+# A return that lasts this long is told at once, since a person may have ended the ticket meanwhile.
+_LASTING_SECONDS = 1800
 # These count healthy time, which the end of a recording does not give.
 _PATIENT_TASKS = ("review", "doze")
 
@@ -71,6 +73,7 @@ class ClusterIncidents:
             if task not in _PATIENT_TASKS:
                 self._fire(self._state.now_ms, task, subject, may_wait=False)
         for case in self.open_cases():
+            self._cluster.book.tell_of_repeats(case)
             self._cluster.book.tell(case)
             self._cluster.book.tell_last_of_jobs(case)
 
@@ -198,7 +201,7 @@ class ClusterIncidents:
             if moves.is_outdated(cluster, signal):
                 continue
             moves.keep_track(cluster, fault, signal)
-            if signal.state in _LASTING:
+            if signal.state in _ONGOING:
                 fault.signals[signal.rule] = signal
             elif fault.signals.pop(signal.rule, None):
                 ended.add(signal.state)
@@ -229,6 +232,17 @@ class ClusterIncidents:
                 fault.dormant, fault.raised_ms = False, None
             if case := self._cluster.case_of(fault):
                 case.faults_taken += 1
+                self._state.start_timer(_LASTING_SECONDS, "a return lasts", fault.key)
+
+    def _tell_if_lasting(self, fault: Fault) -> None:
+        case, since_ms = self._cluster.case_of(fault), self._state.now_ms - _LASTING_SECONDS * 1000
+        if (
+            case
+            and fault.is_raised
+            and (fault.raised_ms or 0) <= since_ms
+            and case.repeats.is_untold(since_ms)
+        ):
+            self._cluster.book.tell_of_repeats(case)
 
     def _doze(self, fault: Fault) -> None:
         window_ms = round(self._cluster.limits.correlation_window_seconds * 1000)
@@ -287,6 +301,8 @@ class ClusterIncidents:
                 assign(self._cluster, fault, may_wait=may_wait)
             elif task == "doze":
                 self._doze(fault)
+            elif task == "a return lasts":
+                self._tell_if_lasting(fault)
         elif case := self._state.cases.get(subject):
             if task == "review" and case.resolved_ms is None:
                 review(self._cluster, case)

@@ -17,7 +17,7 @@ class Repeats(State):
     first_ms: int = 0
     last_ms: int = 0
     latest: str = ""
-    is_due: bool = False  # A timer runs for the next note.
+    due_ms: int | None = None  # of the next note
     pause_ms: int = 0
     paused_until_ms: int = 0
 
@@ -31,8 +31,12 @@ class Repeats(State):
     def add_change(self, text: str) -> None:
         self.latest = text
 
+    def is_untold(self, return_ms: int) -> bool:
+        return self.returns > 0 and self.first_ms <= return_ms
+
     def take_note(self, now_ms: int) -> str:
         """Empty if there is nothing to tell."""
+        self.due_ms = None
         if not self.latest:
             return ""
         if self.returns > 1:

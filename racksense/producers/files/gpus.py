@@ -18,6 +18,7 @@ LOAD_FIELDS = (
 )
 # A load that is not reported again holds this long, or for three of its own intervals.
 _HOLD_MS = 15 * 60_000
+_OFF_THE_BUS = 79
 _NO_INFO = GpuInfo()
 _HOLDERS_REPEAT_MS = 5 * 60_000
 
@@ -73,6 +74,7 @@ class Gpu:
         "_last_xid",
         "_load",
         "_reported_info",
+        "_seems_dead",
         "id",
     )
 
@@ -85,12 +87,17 @@ class Gpu:
         self._instances: dict[int, _Load] = {}
         self._info = self._reported_info = _NO_INFO
         self._last_xid: int | None = None
+        self._seems_dead = False
 
     def sample(self, time_ms: int, values: dict[str, Any], instances: dict[int, dict[str, Any]]) -> GpuSample:
         if not values.get("unreadable"):
             self._load.complete(time_ms, values)
         values["id"] = self.id
         sample = msgspec.convert(values, GpuSample)
+        if self._last_xid is None:
+            # The exporter keeps a dead GPU's gauges, and drops its energy and its memory.
+            has_gauges = None not in (sample.temperature_celsius, sample.power_watts, sample.sm_clock_mhz)
+            self._seems_dead = has_gauges and sample.energy_millijoules is sample.memory_used_bytes is None
         if sample.holders is not None:
             sample.holders = self._news_of(sorted(set(sample.holders)), time_ms)
         if instances or self._instances:
@@ -105,9 +112,12 @@ class Gpu:
         return sample
 
     def xid_event(self, code: int) -> DeviceEvent | None:
-        """DCGM's Xid field is the last code, however old: only a change is an event."""
+        """DCGM's Xid field is the last code, however old: only a change is an event.
+
+        Or a fall off the bus at first sight, if the latest sample shows that the GPU is still gone.
+        """
         last, self._last_xid = self._last_xid, code
-        if code and last is not None and code != last:
+        if code and code != last and (last is not None or (code == _OFF_THE_BUS and self._seems_dead)):
             return DeviceEvent("xid", "dcgm", code, self.id, self._info.pci_address)
         return None
 

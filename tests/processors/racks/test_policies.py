@@ -102,11 +102,11 @@ def test_host_incidents_drain_their_hosts_within_the_cap():
     drains = {"causes": ["gpu_*"], "max_hosts": 2}
     live = Live(plan("r1", size=8), actions=AUTO, drains=drains, recovery_seconds=30)
     live.odd = dict.fromkeys(trays(size=3), LOST)
-    live.until(30).finish("drain")
+    live.until(180).finish("drain")  # The later ones first wait to see whether a crowd gathers.
     assert [action.value for action in live.actions("drain")] == ["r1-t01", "r1-t02"]
     assert {action.incident for action in live.actions("drain")} < {each.id for each in live.incidents()}
     del live.odd["r1-t01"], live.odd["r1-t03"]
-    live.until(90)
+    live.until(240)
     assert live.rack().trays[0].state == "drained"
     live.finish("resume").wait(60)
     assert [action.value for action in live.actions("resume")] == ["r1-t01"]

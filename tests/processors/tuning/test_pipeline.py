@@ -38,7 +38,7 @@ def test_in_auto_mode_both_troubles_are_cured_noted_and_audited(start, tmp_path)
     loop = start("auto", CONGESTED, REORDERING, rules={"fabric_seconds": 20})
     loop.run(180)
     assert loop.is_clean("leaf1-1")
-    loop.run(660)  # With so short a hold, the try at a bolder interval reopens one, which must end again.
+    loop.run(2200)  # With so short a hold, the try at a bolder interval reopens one, which must end again.
     done = loop.actions("done")
     assert {action.target for action in done} == {"leaf/leaf1-1"}
     assert {action.kind for action in done} == {"ecn_window", "flowlet_interval"}
