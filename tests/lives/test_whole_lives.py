@@ -1,4 +1,4 @@
-"""Random faults, recoveries, reboots, moves and people's edits, through detectors, correlator and ticket desk."""
+"""Random faults, recoveries, reboots, moves and people's edits, from the detectors to the ticket desk."""
 
 import os
 from itertools import count
@@ -109,6 +109,8 @@ class Life:
         old.gpus[0], new.gpus[0] = self.site.new_gpu(), gpu
         for host in (old, new):
             self.site.reboot(host, self.random.choice([3, 10]))
+        for spell in gpu.faults.values():
+            spell.shown_ms = 0
         if old is new:
             new.gpus[0] = self.site.new_gpu()
         self.site.mend(scrapped, list(scrapped.faults))
@@ -239,7 +241,10 @@ class Life:
                 and other.severity == "critical"
                 and self.opened_ms[other.id] < incident.time_ms
                 and any(
-                    each.kind in MENDED_BY_A_BOOT and each.end_ms is None and _tells_of(other, each)
+                    each.kind in MENDED_BY_A_BOOT
+                    and each.shown_ms
+                    and each.end_ms is None
+                    and _tells_of(other, each)
                     for each in self.site.spells
                 )
             ]

@@ -6,7 +6,16 @@ from statistics import median
 
 from msgspec import field
 
-from racksense.processors.causes import SILENCE, SYMPTOM_OF, describe, is_on_one_host, kind_of, priority
+from racksense.processors.causes import (
+    SILENCE,
+    SYMPTOM_OF,
+    VERDICTS,
+    describe,
+    is_on_one_host,
+    is_xid_rule,
+    kind_of,
+    priority,
+)
 from racksense.processors.correlating.advice import advice
 from racksense.processors.correlating.exposure import Exposure
 from racksense.processors.correlating.faults import Explanation, Fault
@@ -111,6 +120,8 @@ class Case(State):
         slowdown = self.slowdown_percent if signal.state == "raised" else None
         if known is None:
             self.news.append(f"{signal.device}: {signal.text}")
+            # Each Xid is a fault of its own, where other rules only measure one fault in several ways.
+            self.faults_taken += was_raised and is_xid_rule(signal.rule) and signal.rule not in VERDICTS
         elif signal.state == "raised" and known.state != "raised" and not was_raised:
             self.repeats.add_return(signal)
         elif signal.state == "raised" and known.advice != signal.advice:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, describe, is_on_one_host
+from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, VERDICTS, describe, is_on_one_host
 from racksense.processors.correlating.assigning import assign, existing_case, merge_narrower
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
@@ -26,6 +26,8 @@ ENDINGS = {
 # So many leftovers get incidents at once. More may be a recovery in stages, and are given time.
 _FEW_LEFTOVERS = 3
 _NEXT_STAGE_MS = 600_000
+# Leftovers that would need more incidents than this share one.
+_MOST_HEIRS = 4
 # Time for the window of a rule that looks back to empty.
 _LOOKING_BACK_MS = 1_500_000
 
@@ -77,7 +79,7 @@ def _end(cluster: Cluster, case: Case) -> None:
 
 def _sort_out(cluster: Cluster, case: Case) -> None:
     faults = cluster.faults_of(case)
-    explained = {fault.key: cluster.explain(fault) for fault in faults}
+    explained = {fault.key: _explain(cluster, case, fault) for fault in faults}
     # A symptom goes where its root goes.
     roots = {key: root if (root := fault_key(*why)) in case.faults else key for key, why in explained.items()}
     leaders = [fault for fault in faults if roots[fault.key] == fault.key]
@@ -89,6 +91,7 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
             for each in leaders
             if each.key not in holders
             and each.is_raised
+            and not _is_bystander(case, each)
             and existing_case(cluster, each, explained[each.key]) is not case
         }
         leftovers = [fault for fault in faults if roots[fault.key] in strays]
@@ -109,6 +112,17 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
         _review_at(cluster, case, due_ms)
     else:
         _hand_on(cluster, case, leftovers, is_over=not holders)
+
+
+def _is_bystander(case: Case, fault: Fault) -> bool:
+    """The driver's verdict for another GPU's fault, which ends with the same reboot."""
+    return fault.signals.keys() <= VERDICTS and not case.is_about(fault.cause, fault.device)
+
+
+def _explain(cluster: Cluster, case: Case, fault: Fault) -> Explanation:
+    explanation = cluster.explain(fault)
+    is_its_hosts = _is_bystander(case, fault) and explanation.at == fault.device
+    return Explanation(fault.cause, fault.host) if is_its_hosts and fault.host else explanation
 
 
 class Share(NamedTuple):
@@ -139,7 +153,8 @@ def _holds(case: Case, fault: Fault, explanation: Explanation, share: Share) -> 
     if not case.is_about(fault.cause, fault.device):
         return fault.is_raised and explanation == case.explanation
     has_narrowed = explanation.at in takewhile(lambda group: group != case.at, fault.groups)
-    return not (fault.is_raised and has_narrowed and share.raised < share.ever)
+    is_one_of_few = 2 * share.raised < share.ever or share.raised == 1 < share.ever
+    return not (fault.is_raised and has_narrowed and is_one_of_few)
 
 
 def _narrow_to_one_device(cluster: Cluster, case: Case, faults: list[Fault]) -> None:
@@ -164,7 +179,11 @@ def _goes_on_in_place(
     if len(left) > 1:
         return False
     (only,) = left
-    is_same = only.at == case.at or only.cause in (case.cause, SILENCE)
+    is_same = (
+        only.at == case.at
+        or only.cause in (case.cause, SILENCE)
+        or any(_is_bystander(case, fault) for fault in lasting)
+    )
     return is_on_one_host(only.at) and is_same and _narrow(cluster, case, only, cluster.faults_of(case))
 
 
@@ -216,12 +235,14 @@ def _hand_on(cluster: Cluster, case: Case, leftovers: list[Fault], *, is_over: b
             alike[fault.cause, fault.is_raised].append(fault)
     for (_, is_raised), faults in alike.items():
         explanations = {cluster.explain(fault) for fault in faults}
-        is_many = case.explanation in explanations or len(explanations) >= cluster.limits.crowd_hosts
+        is_many = case.explanation in explanations or len(explanations) > _MOST_HEIRS
         if len(faults) > 1 and (is_many or not is_raised):
             _open_remnant(cluster, case, faults)
     for fault in stuck:
         if fault.incident is None:
             assign(cluster, fault, may_wait=False, parent=case.id)
+    for heir in filter(None, map(cluster.case_of, stuck)):
+        cluster.book.tell(heir)
 
 
 def _open_remnant(cluster: Cluster, parent: Case, faults: list[Fault]) -> None:

@@ -144,16 +144,17 @@ class Explainer:
         """The other GPUs of a host lose their links to a fallen GPU, and share the driver's verdict on it."""
         if fault.cause != "gpu_fault" or fault.host is None:
             return None
-        causes = ("gpu_lost", "gpu_memory") if fault.signals.keys() <= VERDICTS else ("gpu_lost",)
-        for _, key in (
-            each for cause in causes for each in self._faults.of(cause, fault.host).get("gpu", ())
-        ):
-            root = self._faults.by_key[key]
-            if (
-                root.raised_ms
-                and root.onset_ms - self._window_ms <= fault.onset_ms <= root.raised_ms + self._window_ms
-            ):
-                return root
+        is_verdict = fault.signals.keys() <= VERDICTS
+        for cause in ("gpu_lost", "gpu_memory") if is_verdict else ("gpu_lost",):
+            for _, key in self._faults.of(cause, fault.host).get("gpu", ()):
+                root = self._faults.by_key[key]
+                if root.raised_ms is None:
+                    continue
+                is_near = (
+                    root.onset_ms - self._window_ms <= fault.onset_ms <= root.raised_ms + self._window_ms
+                )
+                if is_near or (is_verdict and cause == "gpu_lost"):
+                    return root
         return None
 
     def _spiller(self, fault: Fault, otherwise: Explanation) -> Fault | None:

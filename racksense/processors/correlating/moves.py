@@ -24,10 +24,12 @@ def is_outdated(cluster: Cluster, signal: Signal) -> bool:
     """A host that a GPU has left can only miss it, or forget it. Neither says anything of the GPU."""
     if kind_of(signal.device) != "gpu":
         return False
-    if signal.state in _GONE:
-        fault = cluster.faults.by_key.get(fault_key(signal.cause, signal.device))
-        known = fault.signals.get(signal.rule) if fault else None
-        return known is not None and known.source != signal.source
+    fault = cluster.faults.by_key.get(fault_key(signal.cause, signal.device))
+    known = fault.signals.get(signal.rule) if fault else None
+    if fault and known and known.source != signal.source and signal.state in (*_GONE, "onset", "lapsed"):
+        return True
+    if signal.state in ("onset", "lapsed"):  # Its new host starts afresh on what is known already.
+        return bool(fault and known and signal.rule in fault.carried and known.state != "onset")
     has_left = cluster.topology.successor(signal.device.removeprefix("gpu/"), signal.source)
     return signal.cause == "gpu_lost" and signal.state == "raised" and has_left is not None
 
@@ -87,7 +89,7 @@ def follow_gpus(cluster: Cluster, roster: Roster) -> tuple[list[Fault], list[Sig
                 fault.carried = list(fault.signals)
                 carried.append(fault)
                 if case := _relocate(cluster, fault, device, roster.host):
-                    moves[case.id] = case, former
+                    moves[case.id], case.changed_ms = (case, former), cluster.state.now_ms
                 signals += [_carried(each, former, cluster.state.now_ms) for each in fault.signals.values()]
             if fault.source == roster.host:
                 ended = (

@@ -155,7 +155,7 @@ class HostWatch(XidWatch, kw_only=True):
         }
         firmware = [Firmware(*pair) for pair in sorted(versions)]
         place = (moment.time_ms, moment.outbox.cluster, moment.outbox.source)
-        proofs = [gpu.proof for gpu in self.slots.gpus.values() if gpu.was_read]
+        proofs = [gpu.proof for gpu in self.slots.gpus.values() if gpu.was_read or gpu.present_since_ms]
         nics = self.nics.roster(self.slots.gpus)
         return Roster(*place, gpus, nics, self.slots.nvlink_domain, firmware, proofs)
 
@@ -208,9 +208,7 @@ class HostWatch(XidWatch, kw_only=True):
 
     def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
         time_ms = moment.time_ms
-        for gpu in self.slots.gpus.values():
-            if (gpu.cadence.read_ms or 0) >= time_ms:
-                continue
+        for gpu in [gpu for gpu in self.slots.gpus.values() if (gpu.cadence.read_ms or 0) < time_ms]:
             said = (
                 sample.unreadable for each, sample in zip(present, reading.gpus, strict=True) if each is gpu
             )
@@ -219,7 +217,9 @@ class HostWatch(XidWatch, kw_only=True):
             overdue = time_ms - since_ms > max(gpu.cadence.limit_ms, self._usual_limit_ms(gpu))
             # One that only the inventory has is lost if the host tells of its other GPUs.
             is_expected = gpu.was_read or (gpu.cadence.limit_ms > 0 and bool(reading.gpus))
-            if why == "lost" or (overdue and (why or is_expected)):
+            if overdue and not why and self.slots.is_displaced(gpu, present):
+                self.slots.retire(gpu, "replaced", moment)
+            elif why == "lost" or (overdue and (why or is_expected)):
                 text = _WHY_LOST.get(why or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
                 text = text if why or gpu.was_read else "the inventory has it, but it has never been seen"
                 self._lose(gpu, text, since_ms, moment, has_fallen=why == "lost")
@@ -231,6 +231,8 @@ class HostWatch(XidWatch, kw_only=True):
     def _lose(self, gpu: GpuWatch, text: str, since_ms: int, moment: Moment, *, has_fallen: bool) -> None:
         gpu.lose(f"{text}, while its host still reports", since_ms, moment, has_fallen=has_fallen)
         gpu.was_unreadable = True
+        if has_fallen and not gpu.present_since_ms:  # Dead at first sight, but here all the same.
+            gpu.present_since_ms, self.slots.changed = moment.time_ms, True
         self._excuse_bystanders()
 
     def _excuse_bystanders(self) -> None:

@@ -78,6 +78,14 @@ class Slots(State):
             vacancy.cadence.heard_ms = moment.time_ms
             vacancy.cadence.limit_ms = int(moment.limits().silence_seconds * 1000)
 
+    @staticmethod
+    def is_displaced(gpu: GpuWatch, present: list[GpuWatch]) -> bool:
+        """Another has its address, as when a GPU that was swapped out is put back."""
+        address = gpu.slot.pci_address
+        return address is not None and any(
+            each is not gpu and each.slot.pci_address == address for each in present
+        )
+
     def retire(self, gpu: GpuWatch, why: str, moment: Moment) -> None:
         gpu.end_troubles(why, moment)
         if gpu.shown:

@@ -80,8 +80,9 @@ class ClusterRacks:
     def advance(self, time_ms: int) -> None:
         """Moves the incidents on too, so that the timers of both fire in one order."""
         state = self._state
-        if time_ms > state.now_ms:
-            self._settle()
+        if time_ms <= state.now_ms:  # Nothing is judged half way through a moment.
+            return
+        self._settle()
         while (due_ms := min(self._next_ms, self._book.next_deadline_ms())) < time_ms:
             self._move_to(due_ms)
             self._marked |= {target for target, at_ms in state.due_ms.items() if at_ms <= due_ms}

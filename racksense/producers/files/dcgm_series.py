@@ -124,8 +124,8 @@ class Metrics:
         ]:
             self._notes.say(
                 f"the last Xid is {listed(inherited, 8)} from the start; that may be long past, so it is no "
-                "event unless an earlier file shows the change or the GPU is still off the bus. The kernel log "
-                "has its time"
+                "event unless an earlier file shows the change or the GPU is still off the bus. The kernel "
+                "log has its time"
             )
 
     def _note_xid(self, time_ms: int, board: int, code: int | None) -> None:
