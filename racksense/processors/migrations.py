@@ -13,7 +13,12 @@ def from_version_1(value: Any) -> Any:
             from_version_1(item)
         # A device keeps the resets of all its rules, and not only those of its Xids.
         if isinstance(xids := value.get("xids"), dict) and "resets_ms" in xids:
-            value["past"] = {"resets_ms": xids.pop("resets_ms")}
+            # Those of verdicts were kept but never used, since a verdict may be about another GPU.
+            resets_ms = xids.pop("resets_ms").items()
+            counted = {
+                rule: times for rule, times in resets_ms if rule.startswith("xid_") and rule != "xid_154"
+            }
+            value["past"] = {"resets_ms": counted}
         # Its statuses lack `usable`, so each source shows them again.
         if "status_revision" in value and "source" in value:
             value["statuses_due"] = True

@@ -48,7 +48,9 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
     ]
     keys = {each.key for each in related}
     owners = {case.id: case for case in map(cluster.case_of, related) if case}.values()
-    narrower = sorted((case for case in owners if _own_faults(cluster, case) <= keys), key=age)
+    narrower = sorted(
+        (case for case in owners if not case.is_remnant and _own_faults(cluster, case) <= keys), key=age
+    )
     if fault.incident and not narrower:
         return
     if (

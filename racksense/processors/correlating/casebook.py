@@ -115,7 +115,7 @@ class Casebook:
         case.returns = case.returns + 1 if case.resolution == "recovered" else 0
         case.resolved_ms = case.resolution = case.acknowledged_by = case.left_by = None
         case.signals, case.severity, case.told_needs, case.repeats = {}, "warning", [], Repeats()
-        case.ending, case.needs_are_due, case.is_review_due = "recovered", False, False
+        case.ending, case.needs_are_due, case.review_ms = "recovered", False, None
         self.open[case.id] = case
         self.rename(case, explanation)
 

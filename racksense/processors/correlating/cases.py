@@ -75,8 +75,8 @@ class Case(State):
     is_remnant: bool = False
     ending: str = "recovered"  # of the last of its own faults that ended
     changed_ms: int = 0  # when one of its signals last cleared, or came back
-    review_ms: int = 0  # when its latest review is, or was, due
-    is_review_due: bool = False
+    review_ms: int | None = None  # when its next review is due
+    reviewed_ms: int = 0
 
     @property
     def explanation(self) -> Explanation:
@@ -148,7 +148,7 @@ class Case(State):
         signals = list(self.signals.values())
         if is_on_one_host(self.at):
             signals.sort(key=lambda signal: not self.is_about(signal.cause, signal.device))
-        leading = [signal for signal in signals if self.is_about(signal.cause, signal.device)]
+        leading = [signal for signal in signals if self.is_about(signal.cause, signal.device)] or signals
         devices = dict.fromkeys(
             (device, each.source) for each in signals for device in (each.device, *each.also_affects)
         )

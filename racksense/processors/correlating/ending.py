@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, VERDICTS, describe, is_on_one_host
+from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, describe, is_on_one_host
 from racksense.processors.correlating.assigning import assign, existing_case, merge_narrower
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
@@ -33,20 +33,21 @@ _LOOKING_BACK_MS = 1_500_000
 
 
 def review_later(cluster: Cluster, case: Case) -> None:
-    """Call when it has changed. One with no faults left may end at once."""
-    state, limits = cluster.state, cluster.limits
+    """Call when it has changed. It may end at once."""
     if not case.faults:
         _end(cluster, case)
-    elif not case.is_review_due:
+    elif _is_ended_by_hand(cluster, case):
+        _hand_on(cluster, case, cluster.faults_of(case), is_over=True)
+    else:
         # The faults of a wide incident end one by one, and each review looks at all that remain.
-        spaced_ms = case.review_ms + round(limits.correlation_wait_seconds * 1000)
-        _review_at(cluster, case, max(_still_ms(cluster, case), spaced_ms, state.now_ms))
+        spaced_ms = case.reviewed_ms + round(cluster.limits.correlation_wait_seconds * 1000)
+        _review_at(cluster, case, max(_still_ms(cluster, case), spaced_ms, cluster.state.now_ms))
 
 
 def review(cluster: Cluster, case: Case) -> None:
-    if not case.is_review_due or cluster.state.now_ms < case.review_ms:
+    if case.review_ms is None or cluster.state.now_ms < case.review_ms:
         return
-    case.is_review_due = False
+    case.review_ms, case.reviewed_ms = None, cluster.state.now_ms
     if not case.faults:
         _end(cluster, case)
     elif cluster.state.now_ms < _still_ms(cluster, case):
@@ -62,8 +63,19 @@ def _still_ms(cluster: Cluster, case: Case) -> int:
 
 
 def _review_at(cluster: Cluster, case: Case, time_ms: int) -> None:
-    case.review_ms, case.is_review_due = time_ms, True
-    cluster.state.set_timer(time_ms, "review", case.id)
+    """Or sooner, if a review is due before that."""
+    if case.review_ms is None or time_ms < case.review_ms:
+        case.review_ms = time_ms
+        cluster.state.set_timer(time_ms, "review", case.id)
+
+
+def _is_ended_by_hand(cluster: Cluster, case: Case) -> bool:
+    """A person who has replaced or cleared the part need not wait for its host's reboot to be trusted."""
+    if case.ending == "recovered" or not is_on_one_host(case.at):
+        return False
+    return not any(
+        fault.is_stuck or case.is_about(fault.cause, fault.device) for fault in cluster.faults_of(case)
+    )
 
 
 def _end(cluster: Cluster, case: Case) -> None:
@@ -71,8 +83,7 @@ def _end(cluster: Cluster, case: Case) -> None:
     if case.returns and case.ending == "recovered" and not is_on_one_host(case.at):
         due_ms = case.changed_ms + healthy_ms_needed(case.returns, cluster.limits)
         if cluster.state.now_ms < due_ms:
-            if not (case.is_review_due and case.review_ms <= due_ms):
-                _review_at(cluster, case, due_ms)
+            _review_at(cluster, case, due_ms)
             return
     cluster.book.resolve(case, case.ending, ENDINGS[case.ending])
 
@@ -116,7 +127,7 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
 
 def _is_bystander(case: Case, fault: Fault) -> bool:
     """The driver's verdict for another GPU's fault, which ends with the same reboot."""
-    return fault.signals.keys() <= VERDICTS and not case.is_about(fault.cause, fault.device)
+    return fault.is_only_a_verdict and not case.is_about(fault.cause, fault.device)
 
 
 def _explain(cluster: Cluster, case: Case, fault: Fault) -> Explanation:
@@ -195,6 +206,7 @@ def _narrow(cluster: Cluster, case: Case, explanation: Explanation, kept: list[F
         return False
     cluster.book.rename(case, explanation)
     case.keep_evidence_of(kept)
+    case.ending = "recovered"
     cluster.book.publish(case, "update", f"What remains is {explanation.cause} at {explanation.at}.")
     return True
 

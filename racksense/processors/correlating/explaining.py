@@ -18,7 +18,6 @@ from racksense.processors.causes import (
     SILENCE,
     SPILLS,
     SPREADING,
-    VERDICTS,
     Sharing,
     kind_of,
 )
@@ -63,6 +62,8 @@ class Explainer:
     def explain(self, fault: Fault) -> Explanation:
         if other := self._other_cause(fault):
             return other
+        if root := self._root_on_host(fault):
+            return self.explain(root)
         best, covered = Explanation(fault.cause, fault.device), 1
         for group in fault.groups[1:]:
             shared = self._shared(fault, group) or self._crowded(fault, group)
@@ -89,7 +90,7 @@ class Explainer:
             (
                 each
                 for each in others
-                if each.incident and each.host != fault.host and not self._other_cause(each)
+                if each.incident and each.host != fault.host and not self._is_symptom(each)
             ),
             None,
         )
@@ -103,8 +104,13 @@ class Explainer:
             for cause in causes:
                 if root := self._root(fault, cause, group):
                     return root
-        on_gpu = self._root_on_gpu(fault) or self._root_beside(fault)
-        return self.explain(on_gpu) if on_gpu else None
+        return None
+
+    def _root_on_host(self, fault: Fault) -> Fault | None:
+        return self._root_on_gpu(fault) or self._root_beside(fault)
+
+    def _is_symptom(self, fault: Fault) -> bool:
+        return bool(self._root_on_host(fault) or self._other_cause(fault))
 
     def _root(self, fault: Fault, cause: str, group: str) -> Explanation | None:
         """What explains the group's faults of that cause, if it reaches as far as this fault."""
@@ -141,14 +147,14 @@ class Explainer:
         return next((root for root in roots if root and root.raised_ms is not None), None)
 
     def _root_beside(self, fault: Fault) -> Fault | None:
-        """The other GPUs of a host lose their links to a fallen GPU, and share the driver's verdict on it."""
+        """A host's other GPUs lose their links to a fallen GPU, and share the verdict on a faulty one."""
         if fault.cause != "gpu_fault" or fault.host is None:
             return None
-        is_verdict = fault.signals.keys() <= VERDICTS
-        for cause in ("gpu_lost", "gpu_memory") if is_verdict else ("gpu_lost",):
+        is_verdict = fault.is_only_a_verdict
+        for cause in ("gpu_lost", "gpu_memory", "gpu_fault") if is_verdict else ("gpu_lost",):
             for _, key in self._faults.of(cause, fault.host).get("gpu", ()):
                 root = self._faults.by_key[key]
-                if root.raised_ms is None:
+                if root.raised_ms is None or root.is_only_a_verdict:
                     continue
                 is_near = (
                     root.onset_ms - self._window_ms <= fault.onset_ms <= root.raised_ms + self._window_ms
@@ -232,7 +238,7 @@ class Explainer:
 
     def _unexplained(self, faults: Iterable[Fault]) -> list[Fault]:
         """Those that another cause accounts for, such as a trip, say nothing of a group."""
-        return self._without_repairs([fault for fault in faults if not self._other_cause(fault)])
+        return self._without_repairs([fault for fault in faults if not self._is_symptom(fault)])
 
     def _without_repairs(self, faults: list[Fault]) -> list[Fault]:
         """Hosts that are down for one incident are no outage. Those of several, all at once, may be."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from racksense.processors.causes import SILENCE, SPILL_GROUPS, is_on_one_host, kind_of
+from racksense.processors.causes import SILENCE, SPILL_GROUPS, VERDICTS, is_on_one_host, kind_of
 from racksense.processors.correlating.topology import Topology
 from racksense.processors.state import State
 from racksense.schemas.findings import Signal
@@ -50,6 +50,10 @@ class Fault(State):
     def is_stuck(self) -> bool:
         """Time alone won't end it."""
         return self.is_raised or any(signal.needs for signal in self.signals.values())
+
+    @property
+    def is_only_a_verdict(self) -> bool:
+        return self.signals.keys() <= VERDICTS
 
     @property
     def host(self) -> str | None:

@@ -169,6 +169,7 @@ class ClusterIncidents:
             if fault.is_raised and not was_raised:
                 raised.append(fault)
         for fault in raised:
+            self._review_hold(fault)
             self._await(fault)
         for fault in raised:
             if fault.cause in URGENT and fault.incident is None:
@@ -262,10 +263,11 @@ class ClusterIncidents:
                 review_later(cluster, case)
 
     def _end_if_renamed(self, silence: Fault) -> None:
-        case = self._cluster.case_of(silence)
-        if case and (name := self._cluster.new_name(silence)):
+        if (name := self._cluster.new_name(silence)) is None:
+            return
+        if case := self._cluster.case_of(silence):
             self._cluster.detach(silence)
-            if case.is_about(silence.cause, silence.device):
+            if case.is_about(silence.cause, silence.device) and not case.faults:
                 case.ending = "retired"
             case.keep_evidence_of(self._cluster.faults_of(case) or [silence])
             self.add_note(case, f"The GPUs of {silence.source} now report from {name}, so it seems renamed.")

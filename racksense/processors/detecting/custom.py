@@ -16,6 +16,13 @@ class Custom(State):
     def check(self, rules: list[CustomRule], sample: object, time_ms: int) -> list[Finding]:
         return [finding for rule in rules if (finding := self._check(rule, sample, time_ms))]
 
+    def keep(self, rules: list[CustomRule]) -> None:
+        """Forget what it has seen for any other, which starts afresh if it is ever put back."""
+        keys = set(map(_key, rules))
+        self.streaks = {key: each for key, each in self.streaks.items() if key in keys}
+        self.rises = {key: each for key, each in self.rises.items() if key in keys}
+        self.shares = {key: each for key, each in self.shares.items() if key in keys}
+
     def interrupt(self) -> None:
         self.streaks.clear()
         for share in self.shares.values():
@@ -23,8 +30,7 @@ class Custom(State):
 
     def _check(self, own: CustomRule, sample: object, time_ms: int) -> Finding | None:
         rule = Rule(CAUSE_PREFIX + own.name, CAUSE_PREFIX + own.name, own.severity, metrics=(own.field,))
-        # By metric too, so that a rule that is edited never compares one metric with another.
-        key, value = f"{own.name} {own.metric}", getattr(sample, own.field)
+        key, value = _key(own), getattr(sample, own.field)
         window = own.within_seconds or 0
         if own.rise is not None:
             rise = self.rises.setdefault(key, Rise())
@@ -48,3 +54,8 @@ class Custom(State):
             text = f"{condition} for {streak.span}" + ("" if value is None else f", now {value:g}")
             return Finding(rule, streak.since_ms, text, streak.lasted(own.for_seconds or 0), own.advice)
         return None
+
+
+def _key(rule: CustomRule) -> str:
+    """By metric too, so that a rule that is edited never compares one metric with another."""
+    return f"{rule.name} {rule.metric}"

@@ -86,17 +86,18 @@ class XidWatch(Watch, kw_only=True):
         findings = self.xids.findings() if self.xids else []
         known = self.troubles.rules_of(GPU_FAULT) if self.troubles else []
         outstanding = {finding.rule.name for finding in findings}
-        self.mend([rule for rule in known if is_xid_rule(rule) and rule not in outstanding], moment)
+        mended = [rule for rule in known if is_xid_rule(rule) and rule not in outstanding]
+        self.mend(mended, moment, is_blameless=self.is_bystander)
         self.note(device, findings, moment)
 
     def note_reset(self, before_ms: int, device: str, moment: Moment) -> None:
         """A reset or reboot has mended whatever last happened before this time."""
         self.count_reset(before_ms, self._is_innocent_of)
-        if before_ms > (self.reset_ms or 0):
-            self.reset_ms, self.is_bystander = before_ms, False
+        is_new, self.reset_ms = before_ms > (self.reset_ms or 0), max(self.reset_ms or 0, before_ms)
         if self.xids:
             self.xids.note_reset(before_ms)
             self.show_xids(device, moment)
+        self.is_bystander &= not is_new
 
     def dismiss(self, moment: Moment) -> None:
         if self.xids:

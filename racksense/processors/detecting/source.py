@@ -93,6 +93,8 @@ class Source(State):
                 model = watch.slot.model if isinstance(watch, GpuWatch) else None
                 place = (self.outbox.cluster, self.outbox.source, model)
                 watch.drop_rules(partial(_is_removed, rulebook=rulebook, place=place, limits=limits), moment)
+            if watch.custom:
+                watch.custom.keep(rulebook.rules.custom)
             if isinstance(watch, XidWatch) and watch.xids:
                 watch.xids.drop_removed(rulebook.rules)
         self._show(moment)

@@ -107,14 +107,14 @@ class Watch(State, kw_only=True):
                 self.past = self.past or Past()
                 self.past.note_reset(finding.rule.name, finding.onset_ms, reset_ms)
 
-    def mend(self, rules: list[str], moment: Moment) -> None:
+    def mend(self, rules: list[str], moment: Moment, *, is_blameless: bool = False) -> None:
         """A reset has mended these. That is proof enough, unless the fault has come back before."""
         troubles = [trouble for trouble in self.standing() if trouble.finding.rule.name in rules]
         if not (self.troubles and troubles):
             return
         doubted = self.worn_out()
         # A kernel log alone has no healthy data to wait for.
-        if self.past and self.cadence.read_ms is not None:
+        if self.past and self.cadence.read_ms is not None and not is_blameless:
             doubted |= {cause for cause, known in self.past.recoveries.items() if known.last_ms is None}
         mended = [each.finding.rule for each in troubles]
         self.end_troubles("recovered", moment, [rule.name for rule in mended if rule.cause not in doubted])

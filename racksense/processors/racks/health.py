@@ -7,6 +7,7 @@ from racksense.config.rules import Thresholds
 from racksense.processors.correlating.faults import Fault, fault_key
 from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
 from racksense.processors.racks.domains import Domain
+from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import NEVER
 from racksense.schemas.findings import Signal
 from racksense.schemas.racks import Tray
@@ -101,7 +102,7 @@ class Examiner:
         if silence:
             health.heard_ms = min(health.heard_ms or NEVER, silence.onset_ms)
         signals = [(fault, signal) for fault in faults for signal in _critical(fault)]
-        raised = [(fault, signal) for fault, signal in signals if signal.state == "raised"]
+        raised = [(fault, signal) for fault, signal in signals if _is_unmended(signal)]
         for fault, _ in raised:
             self._blame(fault, health, now_ms)
 
@@ -149,6 +150,10 @@ class Examiner:
 def overdue_after_ms(limits: Thresholds) -> int:
     """How long it takes to learn that a host which should be reporting is not."""
     return int(limits.silence_seconds * 1000) // 2 + _SLACK_MS
+
+
+def _is_unmended(signal: Signal) -> bool:
+    return signal.state == "raised" or signal.resets >= RESETS_BEFORE_REPLACING
 
 
 def _critical(fault: Fault) -> list[Signal]:
