@@ -54,6 +54,7 @@ class Explainer:
         self._topology = topology
         self._limits = limits
         self._window_ms = int(limits.correlation_window_seconds * 1000)
+        self._peers: dict[tuple[Sharing, str, range], int] = {}
         self._crowds: dict[tuple[str, str, str, range], bool] = {}
 
     def holds_for(self, limits: Thresholds) -> bool:
@@ -213,16 +214,21 @@ class Explainer:
     ) -> bool:
         reach_ms = max(reach_ms, self._window_ms)
         near = between(onsets, around_ms - reach_ms, around_ms + reach_ms)
-        peers = len(near)
-        if peers < 2:
+        if len(near) < 2:
             return False
-        if peers <= _FEW_PEERS and sharing.symptom not in SPREADING:
-            peers = len(self._unexplained(self._faults.by_key[onsets[place][1]] for place in near))
-        elif sharing.symptom == SILENCE:
-            peers = peers * len(self._without_repairs(self._sample(onsets, near, _FEW_PEERS))) // _FEW_PEERS
+        if (key := (sharing, group, near)) not in self._peers:
+            self._peers[key] = self._count_peers(sharing, onsets, near)
+        peers = self._peers[key]
         heard = size * self._share_heard(group, sharing.member, around_ms - reach_ms)
         is_most = sharing.is_most(peers, heard, self._limits.shared_cause_percent)
         return sharing.is_enough(peers) or (is_most and self._is_spread(sharing, onsets, near, size))
+
+    def _count_peers(self, sharing: Sharing, onsets: Onsets, near: range) -> int:
+        if sharing.symptom in SPREADING or (len(near) > _FEW_PEERS and sharing.symptom != SILENCE):
+            return len(near)
+        sample = self._sample(onsets, near, _FEW_PEERS)
+        counted = self._unexplained(sample) if len(near) == len(sample) else self._without_repairs(sample)
+        return len(near) * len(counted) // len(sample)
 
     def _has_crept_over(self, sharing: Sharing, group: str, onsets: Onsets, size: int, onset_ms: int) -> bool:
         """Most of a small cluster may fail within half an hour by chance, but not most of a large one."""
@@ -252,12 +258,12 @@ class Explainer:
 
     def _repair_of(self, silence: Fault) -> str | None:
         """The incident of a GPU's fault, for which the silent host is likely being rebooted."""
-        calling = (
-            each
-            for each in self._faults.on(silence.device)
-            if each.cause in MENDED_BY_RESET and each.is_stuck
+        if self._faults.count_on(silence.device) == 1:
+            return None
+        of_gpus = (each for each in self._faults.on(silence.device) if kind_of(each.device) == "gpu")
+        return next(
+            (each.incident for each in of_gpus if each.cause in MENDED_BY_RESET and each.is_stuck), None
         )
-        return next((each.incident for each in calling if kind_of(each.device) == "gpu"), None)
 
     def _count_since(self, cause: str, group: str, around_ms: int) -> int:
         by_kind = self._faults.of(cause, group).values()

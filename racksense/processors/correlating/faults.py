@@ -139,6 +139,9 @@ class Faults:
         """Those of a device, or of a host and all its devices; oldest first."""
         return sorted(self._on.get(node, {}).values(), key=lambda fault: (fault.onset_ms, fault.key))
 
+    def count_on(self, node: str) -> int:
+        return len(self._on.get(node, ()))
+
     def raised_around(self, node: str, host: str | None) -> list[Fault]:
         """Every fault that the node might explain: those within it, and those that it might spill on."""
         around = self._topology.groups(node, "")[1:] if kind_of(node) in ("nic", "link") else ()
