@@ -231,6 +231,7 @@ MENDED_WHILE_DOWN = MENDED_BY_RESET | {
     "power_brake",
     AT_RISK,
 }
+SIGNS_OF_DOWNTIME = frozenset([SILENCE, "telemetry_lost", "link", "gpu_lost"])
 # These rules judge a window of the past, and so stay raised for a while after their cause has gone.
 LOOKING_BACK = frozenset(
     [

@@ -11,14 +11,13 @@ def from_version_1(value: Any) -> Any:
     elif isinstance(value, dict):
         for item in value.values():
             from_version_1(item)
-        # A device keeps the resets of all its rules, and not only those of its Xids.
+        # A device keeps its resets by cause. Those of verdicts were never used: one may be about another GPU.
         if isinstance(xids := value.get("xids"), dict) and "resets_ms" in xids:
-            # Those of verdicts were kept but never used, since a verdict may be about another GPU.
-            resets_ms = xids.pop("resets_ms").items()
-            counted = {
-                rule: times for rule, times in resets_ms if rule.startswith("xid_") and rule != "xid_154"
+            by_rule = xids.pop("resets_ms")
+            counted = (rule for rule in by_rule if rule.startswith("xid_") and rule != "xid_154")
+            value["past"] = {
+                "resets_ms": {"gpu_fault": sorted({ms for rule in counted for ms in by_rule[rule]})}
             }
-            value["past"] = {"resets_ms": counted}
         # Its statuses lack `usable`, so each source shows them again.
         if "status_revision" in value and "source" in value:
             value["statuses_due"] = True

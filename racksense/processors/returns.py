@@ -27,7 +27,7 @@ class Past(State):
     """Of one device."""
 
     recoveries: dict[str, Recoveries] = {}  # by cause
-    resets_ms: dict[str, list[int]] = {}  # by the rule that each was to mend
+    resets_ms: dict[str, list[int]] = {}  # by the cause that each was to mend
 
     def returns(self, cause: str) -> int:
         """How often the present fault has come back."""
@@ -43,11 +43,11 @@ class Past(State):
         known = self.recoveries.setdefault(cause, Recoveries(0, None))
         known.count, known.last_ms = known.count + (known.last_ms is None), time_ms
 
-    def note_reset(self, rule: str, onset_ms: int, reset_ms: int) -> None:
+    def note_reset(self, cause: str, onset_ms: int, reset_ms: int) -> None:
         """Counts once for each onset, since one reboot shows in several ways."""
-        earlier = self.resets_ms.get(rule, [])
+        earlier = self.resets_ms.get(cause, [])
         if not earlier or earlier[-1] < onset_ms:
-            self.resets_ms[rule] = [*earlier[1 - _RESETS_KEPT :], reset_ms]
+            self.resets_ms[cause] = [*earlier[1 - _RESETS_KEPT :], reset_ms]
 
-    def resets_before(self, rule: str, onset_ms: int) -> int:
-        return sum(0 < onset_ms - each < _RESET_WINDOW_MS for each in self.resets_ms.get(rule, ()))
+    def resets_before(self, cause: str, onset_ms: int) -> int:
+        return sum(0 < onset_ms - each < _RESET_WINDOW_MS for each in self.resets_ms.get(cause, ()))

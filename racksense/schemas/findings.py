@@ -114,6 +114,11 @@ class GpuSlot(Struct, gc=False):
     model: str | None = None
     """Its product name."""
 
+    @property
+    def goes_by_address(self) -> bool:
+        """It has been in the kernel log, but in no sample."""
+        return self.id == f"{self.host}/{self.pci_address}"
+
 
 class NicSlot(Struct, gc=False):
     """A NIC, and the GPUs that PCI topology puts nearest to it."""

@@ -129,4 +129,4 @@ def test_a_nic_that_nothing_identifies_is_said_to_seem_renamed(replay):
     incidents, _ = replay(table=long_table(rows), log=kernel_log((720, BOOT)))
     assert story(incidents) == [("00:05:15", "open")]
     assert "seems to have been renamed: ibp154s0" in incidents[-1]["advice"]
-    assert "`racksense retire nic/n01/mlx5_3`" in incidents[-1]["change"]
+    assert any("`racksense retire nic/n01/mlx5_3`" in each["change"] for each in incidents)

@@ -157,3 +157,41 @@ def test_no_advice_says_a_sentence_twice(seed):
     for incident in timeline.play().incidents:
         sentences = re.split(r"(?<=\.) ", incident.advice)
         assert len(set(sentences)) == len(sentences), (seconds(incident), incident.advice)
+
+
+def test_an_energy_counter_that_comes_less_often_than_the_gauges_has_not_vanished():
+    values = exported(2 * HOUR, utilization_percent=0) | {
+        "power_watts": 55,
+        "energy_millijoules": lambda at: None if at % 300 else 10**9 + at * 10**5,
+    }
+    assert Hosts().run("n01", [(0, 2 * HOUR)], 4, every=30, **values).play().incidents == []
+
+
+def test_an_idle_host_whose_gpus_all_lose_their_energy_counters_is_found():
+    values = exported(900, utilization_percent=0) | {"memory_used_bytes": 0}
+    assert Hosts().run("n01", [(0, HOUR)], 4, every=30, **values).play().causes() == [
+        ("gpu_lost", "host/n01")
+    ]
+
+
+def test_a_gpu_that_is_back_after_its_hosts_silence_has_been_rebooted_though_no_log_says_so():
+    timeline = Hosts().run("n01", [(0, 600), (2100, HOUR)], 4).run("n01", [(600, 1500)], 3).clock(HOUR)
+    for index in range(4):
+        timeline.event(591, xid(154, index, recovery_action=2))
+    outcome = timeline.event(590, xid(79, 3)).play()
+    assert [action for _, action in outcome.actions()] == ["open", "resolve"]
+    assert outcome.usable("n01-3")[-1][1] is True
+
+
+def test_a_gpu_that_the_table_knows_by_index_and_the_log_by_address_falls_once():
+    timeline = Hosts().run("n01", [(0, 600)], 4, info=None).run("n01", [(600, 1500)], 3, info=None)
+    for index in range(4):
+        timeline.event(591, xid(154, index, recovery_action=2))
+    outcome = timeline.event(590, xid(79, 3)).play()
+    assert (tickets(outcome), outcome.incidents[-1].affected_gpus) == (1, 1)
+
+
+def test_a_log_alone_does_not_say_that_all_gpus_have_fallen():
+    outcome = Hosts().clock(1200).event(600, xid(79, 1)).event(600, xid(79, 2)).play()
+    assert tickets(outcome) == 1
+    assert not re.search(r"\ball\b", outcome.incidents[-1].advice, re.IGNORECASE)

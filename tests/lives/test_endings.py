@@ -211,3 +211,18 @@ def test_heat_in_phases_is_no_new_incident_after_its_fan_is_replaced():
     heat = {"temperature_celsius": within([(0, HOUR)], 87, 60)}
     outcome = Hosts().run("n01", [(0, 2 * HOUR)], 4, **heat).play()
     assert [step[1:3] for step in outcome.story()] == [("open", "cooling"), ("resolve", "cooling")]
+
+
+@pytest.mark.parametrize(("back_at", "rises"), [(2100, 0), (2 * HOUR, 1)])
+def test_a_reboot_is_no_news_to_whoever_ended_the_ticket_unless_the_host_stays_down(back_at, rises):
+    timeline = Hosts().run("n01", [(0, 1500), (back_at, 3 * HOUR)]).clock(3 * HOUR)
+    first, *_, last = timeline.event(600, xid(119)).event(back_at - 1, boot()).play().incidents
+    assert (last.action, last.faults - first.faults) == ("resolve", rises)
+
+
+def test_healthy_nics_that_are_renamed_with_a_faulty_one_open_nothing():
+    timeline = Hosts().run("n01", [(0, 600), (900, HOUR)], every=10).clock(HOUR).event(890, boot())
+    for number in range(4):
+        nic(timeline, 0, 600, f"mlx5_{number}", link_up=during(0, 100 if number == 3 else 600, True, False))
+        nic(timeline, 900, HOUR, f"ibp{number}s0")
+    assert timeline.play().causes() == [("link", "nic/n01/mlx5_3")]

@@ -133,17 +133,20 @@ def test_the_gpus_beside_one_that_keeps_falling_are_not_blamed():
     assert outcome.usable("n01-1")[-1] == (13 * HOUR - MINUTE, True)
 
 
-def test_a_host_whose_cooling_keeps_failing_is_one_ticket_whichever_gpu_is_first():
+def test_a_host_whose_cooling_keeps_failing_stays_to_blame_whichever_gpu_is_first():
     def heat(index):
         starts = (4 * HOUR * wave + 600 * (index != wave % 4) for wave in range(8))
         return hot([(start, start + 1800) for start in starts])
 
     plan = generate(1, 1, rails=0, spines=0, gpus_per_host=4)
     outcome = Hosts().inventory(0, plan).run("n01", [(0, 32 * HOUR)], 4, every=120, each=heat).play()
-    assert (
-        len(
-            {each.id for each in outcome.incidents}
-            - {each.id for each in outcome.incidents if each.duplicate_of}
-        )
-        <= 2
-    )
+    assert openings(outcome)[1][2:] == ("cooling", "host/n01")
+    assert {step[2:] for step in outcome.story() if step[0] > 4 * HOUR} == {("cooling", "host/n01")}
+    assert still_open(outcome) == [("cooling", "host/n01")]
+
+
+def test_resets_count_for_the_cause_though_the_xid_is_another_each_time():
+    timeline = Hosts().run("n01", [(0, 6 * DAY)], every=1200)
+    for day, code in enumerate([119, 120, 119]):
+        timeline.event(day * DAY + HOUR, xid(code)).event(day * DAY + 2 * HOUR - 1, boot())
+    assert still_open(timeline.play()) == [("gpu_fault", "gpu/n01-0")]

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from racksense.inventory.patterns import generate
-from tests.lives.fleets import DAY, HOUR, Hosts, openings, still_open, tickets, within, xid
+from tests.lives.fleets import DAY, HOUR, Hosts, boot, openings, still_open, tickets, within, xid
 from tests.timeline import during, ms
 
 NEVER = DAY
@@ -156,3 +156,33 @@ def test_the_gpu_that_does_not_return_from_the_reboot_keeps_the_hosts_ticket():
 
     outcome = Hosts().run("n01", [(0, HOUR)], 4, each=lost).play()
     assert (tickets(outcome), still_open(outcome)) == (1, [("gpu_lost", "gpu/n01-3")])
+
+
+def test_an_outage_is_told_though_most_of_its_hosts_await_a_reboot():
+    timeline = Hosts().fleet(13, 3 * HOUR, lambda n: [(2 * HOUR, NEVER)] * (n <= 12))
+    for number in range(1, 11):
+        timeline.event(600, xid(119), f"n{number:02}")
+    outcome = timeline.play()
+    assert still_open(outcome) == [("gpu_fault", "cluster/c1"), ("host_silent", "cluster/c1")]
+    assert next(each.priority for each in outcome.incidents if each.cause == "host_silent") == 1
+
+
+@pytest.mark.parametrize("has_samples", [True, False])
+@pytest.mark.parametrize(("code", "cause"), [(79, "gpu_lost"), (119, "gpu_fault")])
+def test_xids_that_spread_over_a_hundred_seconds_are_one_ticket(code, cause, has_samples):
+    timeline = Hosts().fleet(20, 1500, gpus=2, every=30) if has_samples else Hosts().clock(1500)
+    for number in range(1, 10):
+        timeline.event(600 + 11 * number, xid(code), f"n{number:02}")
+    assert timeline.play().causes() == [(cause, "cluster/c1")]
+
+
+def test_a_rolling_reboot_for_one_incident_opens_nothing():
+    def down(number):
+        return [(1200 + 480 * number, 1500 + 480 * number)] * (number <= 10)
+
+    timeline = Hosts().fleet(24, 2 * HOUR, down)
+    for number in range(1, 11):
+        timeline.event(600, xid(119), f"n{number:02}").event(down(number)[0][1] - 1, boot(), f"n{number:02}")
+    outcome = timeline.play()
+    assert [action for _, action in outcome.actions()] == ["open", "resolve"]
+    assert not any("incident of its own" in each.change for each in outcome.incidents)

@@ -23,7 +23,7 @@ def advice(cause: str, at: str, leading: Sequence[Signal], gpus_of_host: int, ne
     gpus = {signal.device for signal in leading if kind_of(signal.device) == "gpu"}
     hosts = {signal.source for signal in leading if is_on_one_host(signal.device)}
     if cause == "gpu_lost" and kind_of(at) == "host":
-        own = _for_host(leading, len(gpus) >= gpus_of_host)
+        own = _for_host(leading, len(gpus) >= gpus_of_host > 0)
     elif cause == "gpu_fault" and kind_of(at) == "host" and len(gpus) > 1:
         own = [
             "Several of its GPUs have a fault together, so reboot the host, and do not reset them one by one."
@@ -38,7 +38,8 @@ def advice(cause: str, at: str, leading: Sequence[Signal], gpus_of_host: int, ne
 
 def with_way_out(needs: Sequence[str], at: str) -> list[str]:
     way_out = [f"If you know it to be mended, run `racksense clear {shlex.quote(at)}`."]
-    return [*needs, *way_out] if needs and is_on_one_host(at) else list(needs)
+    has_none = needs and not any("`racksense " in text for text in needs)
+    return [*needs, *way_out] if has_none and is_on_one_host(at) else list(needs)
 
 
 def _for_host(leading: Sequence[Signal], is_all: bool) -> list[str]:

@@ -1,11 +1,13 @@
 """Which incident a raised fault belongs to: joining, widening, merging, reopening and opening them."""
 
 from racksense.processors.causes import (
+    CROWD_CAUSES,
     GRADUAL,
     MENDED_BY_RESET,
     MENDED_WHILE_DOWN,
     SHAREABLE,
     SILENCE,
+    SYMPTOM_OF,
     URGENT,
     is_on_one_host,
     kind_of,
@@ -70,6 +72,7 @@ def existing_case(cluster: Cluster, fault: Fault, explanation: Explanation) -> C
     return (
         cluster.book.open_case(explanation)
         or cluster.case_of(root if root is not fault else None)
+        or _case_of_host(cluster, fault, explanation)
         or _case_of_downtime(cluster, fault, explanation)
     )
 
@@ -122,7 +125,9 @@ def _open_or_widen(
         book.rename(case, explanation)
     elif earlier and earlier.id != parent:
         case, action, change = earlier, "reopen", "The fault is back."
-        book.reopen(case, explanation)
+        # A host whose cooling has failed before is to blame again, whichever of its GPUs shows that first.
+        is_hosts = case.at == fault.host and SYMPTOM_OF.get(case.cause) == explanation.cause
+        book.reopen(case, case.explanation if is_hosts else explanation)
         change += " Each return lengthens the healthy time that it needs." if case.returns else ""
     else:
         case, action, change = book.new_case(fault, explanation, parent), "open", "Opened."
@@ -147,6 +152,15 @@ def _own_faults(cluster: Cluster, case: Case) -> set[str]:
     """The keys of those that it is about; or, if they have ended, of all that remain."""
     own = {each.key for each in cluster.faults_of(case) if case.is_about(each.cause, each.device)}
     return own or set(case.faults)
+
+
+def _case_of_host(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+    """While a host is blamed for a fault of its GPUs, that fault on any one of them is the host's too."""
+    if fault.host is None or kind_of(explanation.at) != "gpu":
+        return None
+    return cluster.book.open_case(
+        Explanation(CROWD_CAUSES.get(explanation.cause, explanation.cause), fault.host)
+    )
 
 
 def _case_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
@@ -193,6 +207,7 @@ def _end_of_gathering_ms(cluster: Cluster, fault: Fault, explanation: Explanatio
     """The first of a possible crowd has its incident. The others wait to see whether that will widen."""
     if explanation.cause in URGENT or kind_of(explanation.at) == "cluster":
         return 0
+    fault = cluster.faults.by_key.get(fault_key(*explanation)) or fault  # A symptom waits with its root.
     first, limits = cluster.explainer.company(fault), cluster.limits
     if first is None or first.raised_ms is None or fault.raised_ms is None:
         return 0

@@ -20,10 +20,13 @@ from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
 from racksense.schemas.findings import Incident, Roster, Signal
 from racksense.schemas.jobs import Job
+from racksense.times import span
 
 _EARLIER_KEPT = 5
 _NEWS_SHOWN = 5
 _FORMER_KEPT = 32
+# A reboot or a return that lasts this long is told, since a person may have ended the ticket meanwhile.
+_LASTING_SECONDS = 1800
 
 
 class ClusterState(State):
@@ -146,8 +149,27 @@ class Casebook:
     def take_in(self, case: Case, faults: Iterable[Fault]) -> None:
         for fault in faults:
             case.admit(fault)
+            self.count(case, fault, is_return=False)
             for signal in fault.signals.values():
                 self.add_evidence(case, signal)
+
+    def count(self, case: Case, fault: Fault, *, is_return: bool) -> None:
+        """The fault has begun in it. A person who ended the ticket must hear of that, but not of a reboot."""
+        case.faults_taken += not case.is_downtime(fault)
+        if is_return or case.is_downtime(fault):
+            self._state.start_timer(_LASTING_SECONDS, "it lasts", fault.key)
+
+    def tell_if_lasting(self, case: Case, fault: Fault) -> None:
+        since_ms = self._state.now_ms - _LASTING_SECONDS * 1000
+        if not fault.is_raised or (fault.raised_ms or 0) > since_ms:
+            return
+        if case.is_downtime(fault):
+            case.faults_taken += 1
+            if not case.news:  # A host's dead links make one note with its silence.
+                self._state.start_timer(self._wait_seconds(), "tell", case.id)
+            case.news.append(f"{fault.device} has not come back within {span(_LASTING_SECONDS)}")
+        elif case.repeats.is_untold(since_ms):
+            self.tell_of_repeats(case)
 
     def add_evidence(self, case: Case, signal: Signal, *, was_raised: bool = False) -> None:
         had_news = bool(case.news)

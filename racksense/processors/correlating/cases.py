@@ -7,6 +7,8 @@ from statistics import median
 from msgspec import field
 
 from racksense.processors.causes import (
+    MENDED_WHILE_DOWN,
+    SIGNS_OF_DOWNTIME,
     SILENCE,
     SYMPTOM_OF,
     VERDICTS,
@@ -29,6 +31,7 @@ MAX_EVIDENCE = 50
 
 _NOTABLE_SLOWDOWN_CHANGE = 10
 _NEEDS_SHOWN = 3
+_GPUS_NAMED = 3
 
 
 def incident_id(run: str, signal: Signal, parent: str = "") -> str:
@@ -103,7 +106,11 @@ class Case(State):
 
     def admit(self, fault: Fault) -> None:
         fault.incident, self.faults[fault.key] = self.id, None
-        self.faults_taken += 1
+
+    def is_downtime(self, fault: Fault) -> bool:
+        """Whether it is only what the host shows while it is rebooted or repaired for this."""
+        is_own = self.is_about(fault.cause, fault.device)
+        return self.cause in MENDED_WHILE_DOWN and fault.cause in SIGNS_OF_DOWNTIME and not is_own
 
     def record(self, signal: Signal, *, was_raised: bool) -> None:
         """Keep a signal as evidence, and note any news in it. `was_raised` is said of its fault."""
@@ -149,17 +156,19 @@ class Case(State):
         if is_on_one_host(self.at):
             signals.sort(key=lambda signal: not self.is_about(signal.cause, signal.device))
         leading = [signal for signal in signals if self.is_about(signal.cause, signal.device)] or signals
+        leading = [each for each in leading if not topology.may_be_twin(each.device, each.source)] or leading
         devices = dict.fromkeys(
             (device, each.source) for each in signals for device in (each.device, *each.also_affects)
         )
         gpus = list({slot.id: slot for device in devices for slot in topology.gpus(*device)}.values())
+        gpus = [slot for slot in gpus if not topology.may_be_twin(f"gpu/{slot.id}", slot.host)] or gpus
         source = signals[0].source
         host = topology.host_of(self.at, source)
         dark = {signal.source for signal in signals if signal.cause == SILENCE}
         dark |= topology.only_fed_by(self.at) if self.cause == "breaker_trip" else set()
         is_dark_group = self.cause == SILENCE and kind_of(self.at) in ("rack", "cluster")
         is_outage = (is_dark_group and not self.is_remnant) or topology.fill_a_rack(dark)
-        gpus_of_host = len(topology.gpus(f"host/{host}", host)) if host else 0
+        gpus_of_host = topology.sampled_gpus(host) if host else 0
         extent = self._extent(topology, leading, gpus, dark)
         summary = f"{describe(self.cause).title}: {topology.place(self.at, source)}{extent}"
         if self.told and self.resolution in ("replaced", "retired"):
@@ -223,7 +232,9 @@ class Case(State):
             names = sorted(
                 {topology.gpu_name(signal.device, signal.source) for signal in leading}, key=_natural
             )
-            if 1 < len(names) < len(topology.gpus(self.at, first.source)) or 1 < len(names) <= 2:
+            if len(names) > 1 and (
+                len(names) <= _GPUS_NAMED or len(names) < topology.sampled_gpus(first.source)
+            ):
                 return f" GPUs {', '.join(names[:-1])} and {names[-1]}"
         if kind_of(self.at) in ("gpu", "nic") or len(gpus) < 2:
             return ""

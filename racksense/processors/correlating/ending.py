@@ -8,7 +8,15 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from racksense.processors.causes import LOOKING_BACK, SILENCE, SYMPTOM_OF, describe, is_on_one_host
+from racksense.processors.causes import (
+    LOOKING_BACK,
+    MENDED_BY_RESET,
+    SILENCE,
+    SYMPTOM_OF,
+    describe,
+    is_on_one_host,
+    kind_of,
+)
 from racksense.processors.correlating.assigning import assign, existing_case, merge_narrower
 from racksense.processors.correlating.cases import Case
 from racksense.processors.correlating.cluster import Cluster
@@ -104,11 +112,12 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
             and each.is_raised
             and not _is_bystander(case, each)
             and existing_case(cluster, each, explained[each.key]) is not case
+            and not _is_widening(case, faults, explained[each.key])
         }
         leftovers = [fault for fault in faults if roots[fault.key] in strays]
         if not is_on_one_host(case.at):
             merge_narrower(cluster, case)
-        elif not leftovers:
+        if not leftovers:
             _narrow_to_one_device(cluster, case, faults)
     else:
         leftovers = faults
@@ -123,6 +132,13 @@ def _sort_out(cluster: Cluster, case: Case) -> None:
         _review_at(cluster, case, due_ms)
     else:
         _hand_on(cluster, case, leftovers, is_over=not holders)
+
+
+def _is_widening(case: Case, faults: list[Fault], explanation: Explanation) -> bool:
+    """The incident itself is about to get this explanation."""
+    return explanation.cause == case.cause and any(
+        fault.device == case.at and explanation.at in fault.groups[1:] for fault in faults
+    )
 
 
 def _is_bystander(case: Case, fault: Fault) -> bool:
@@ -158,20 +174,30 @@ def _holds(case: Case, fault: Fault, explanation: Explanation, share: Share) -> 
         return True
     if fault.cause == case.cause and is_on_one_host(case.at):
         return case.at in fault.groups
+    # People mend these one by one, so that the others' recovery says nothing of it.
+    if fault.cause == case.cause and fault.cause in MENDED_BY_RESET and kind_of(fault.device) == "gpu":
+        return True
+    # A host whose cooling has failed before stays to blame, whichever of its GPUs shows that last.
+    if case.returns and is_on_one_host(case.at) and case.is_about(fault.cause, fault.device):
+        return True
     # Most devices have proved healthy, which speaks for the cause that they shared.
     if 2 * share.remaining < share.ever:
         return False
     if not case.is_about(fault.cause, fault.device):
         return fault.is_raised and explanation == case.explanation
+    if is_on_one_host(case.at):
+        return True
     has_narrowed = explanation.at in takewhile(lambda group: group != case.at, fault.groups)
     is_one_of_few = 2 * share.raised < share.ever or share.raised == 1 < share.ever
     return not (fault.is_raised and has_narrowed and is_one_of_few)
 
 
 def _narrow_to_one_device(cluster: Cluster, case: Case, faults: list[Fault]) -> None:
-    """A host's incident that one GPU or NIC has outlived is that device's."""
+    """An incident that only one GPU or NIC still holds open is that device's."""
     own = [fault for fault in faults if case.is_about(fault.cause, fault.device)]
-    if len(own) == 1 and own[0].device != case.at and own[0].cause == case.cause and own[0].is_stuck:
+    if len(own) != 1 or not (is_on_one_host(case.at) or kind_of(own[0].device) == "gpu"):
+        return
+    if own[0].device != case.at and own[0].cause == case.cause and own[0].is_stuck:
         kept = [fault for fault in faults if fault.device == own[0].device or fault.is_stuck]
         _narrow(cluster, case, Explanation(case.cause, own[0].device), kept)
 

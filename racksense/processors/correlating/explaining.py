@@ -82,7 +82,9 @@ class Explainer:
         cluster, reach_ms = fault.groups[-1], int(self._limits.crowd_seconds * 1000)
         if not (fault.host and fault.cause in SHAREABLE):
             return None
-        if (self._topology.size(cluster, "host") or 0) < self._limits.crowd_hosts:
+        # A kernel log alone does not say how many hosts there are.
+        is_small = (self._topology.size(cluster, "host") or 0) < self._limits.crowd_hosts
+        if is_small and (kind_of(fault.device) != "gpu" or self._topology.sampled_gpus(fault.source)):
             return None
         onsets = self._faults.of(fault.cause, cluster).get(kind_of(fault.device), [])
         near = between(onsets, fault.onset_ms - reach_ms, fault.onset_ms + reach_ms)
@@ -108,7 +110,7 @@ class Explainer:
         return None
 
     def _root_on_host(self, fault: Fault) -> Fault | None:
-        return self._root_on_gpu(fault) or self._root_beside(fault)
+        return self._root_on_gpu(fault) or self._root_beside(fault) or self._twin(fault)
 
     def _is_symptom(self, fault: Fault) -> bool:
         return bool(self._root_on_host(fault) or self._other_cause(fault))
@@ -163,6 +165,26 @@ class Explainer:
                 if is_near or (is_verdict and cause == "gpu_lost"):
                     return root
         return None
+
+    def _twin(self, fault: Fault) -> Fault | None:
+        """A fallen GPU that the log knows by its address is likely the one that the samples have lost."""
+        if (
+            fault.cause != "gpu_lost"
+            or fault.host is None
+            or not self._topology.may_be_twin(fault.device, fault.source)
+        ):
+            return None
+        others = (
+            self._faults.by_key[key] for _, key in self._faults.of(fault.cause, fault.host).get("gpu", ())
+        )
+        return next(
+            (
+                each
+                for each in others
+                if each.raised_ms and not self._topology.may_be_twin(each.device, each.source)
+            ),
+            None,
+        )
 
     def _spiller(self, fault: Fault, otherwise: Explanation) -> Fault | None:
         """A neighbour's fault that began with this symptom, if that has gone no further than a spill."""
@@ -247,14 +269,15 @@ class Explainer:
         return self._without_repairs([fault for fault in faults if not self._is_symptom(fault)])
 
     def _without_repairs(self, faults: list[Fault]) -> list[Fault]:
-        """Hosts that are down for one incident are no outage. Those of several, all at once, may be."""
+        """Hosts that are down for one incident are no outage, unless others have gone down with them."""
         repairs = [self._repair_of(fault) if fault.cause == SILENCE else None for fault in faults]
         commonest = Counter(filter(None, repairs)).most_common(1)
-        return [
+        others = [
             fault
-            for fault, repair in zip(faults, repairs, strict=True)
-            if not commonest or repair != commonest[0][0]
+            for fault, its in zip(faults, repairs, strict=True)
+            if not commonest or its != commonest[0][0]
         ]
+        return others if len(others) < 2 else faults
 
     def _repair_of(self, silence: Fault) -> str | None:
         """The incident of a GPU's fault, for which the silent host is likely being rebooted."""

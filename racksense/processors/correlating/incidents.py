@@ -23,10 +23,8 @@ from racksense.schemas.jobs import Job
 __all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
 
 _ONGOING = ("onset", "raised", "cleared")
-# A return that lasts this long is told at once, since a person may have ended the ticket meanwhile.
-_LASTING_SECONDS = 1800
-# These count healthy time, which the end of a recording does not give.
-_PATIENT_TASKS = ("review", "doze")
+# These need time to pass, which the end of a recording does not give.
+_PATIENT_TASKS = ("review", "doze", "it lasts")
 
 
 class ClusterIncidents:
@@ -232,18 +230,7 @@ class ClusterIncidents:
                 )
                 fault.dormant, fault.raised_ms = False, None
             if case := self._cluster.case_of(fault):
-                case.faults_taken += 1
-                self._state.start_timer(_LASTING_SECONDS, "a return lasts", fault.key)
-
-    def _tell_if_lasting(self, fault: Fault) -> None:
-        case, since_ms = self._cluster.case_of(fault), self._state.now_ms - _LASTING_SECONDS * 1000
-        if (
-            case
-            and fault.is_raised
-            and (fault.raised_ms or 0) <= since_ms
-            and case.repeats.is_untold(since_ms)
-        ):
-            self._cluster.book.tell_of_repeats(case)
+                self._cluster.book.count(case, fault, is_return=True)
 
     def _doze(self, fault: Fault) -> None:
         window_ms = round(self._cluster.limits.correlation_window_seconds * 1000)
@@ -303,8 +290,8 @@ class ClusterIncidents:
                 assign(self._cluster, fault, may_wait=may_wait)
             elif task == "doze":
                 self._doze(fault)
-            elif task == "a return lasts":
-                self._tell_if_lasting(fault)
+            elif task == "it lasts" and (case := self._cluster.case_of(fault)):
+                book.tell_if_lasting(case, fault)
         elif case := self._state.cases.get(subject):
             if task == "review" and case.resolved_ms is None:
                 review(self._cluster, case)

@@ -50,6 +50,17 @@ class Topology:
         latest = max(proofs.items(), key=lambda pair: (pair[1].since_ms, pair[0]))
         return latest if latest[1].since_ms > proofs[host].since_ms else None
 
+    def sampled_gpus(self, host: str) -> int:
+        roster = self.rosters.get(host)
+        return len(roster.proofs) if roster else 0
+
+    def may_be_twin(self, node: str, source: str) -> bool:
+        """A GPU that only an Xid has told of, where the samples have no addresses to match it by."""
+        roster = self.rosters.get(source)
+        if roster is None or kind_of(node) != "gpu" or not self.gpus(node, source)[0].goes_by_address:
+            return False
+        return any(slot.pci_address is None for slot in roster.gpus or ())
+
     def hosts_of(self, gpu: str) -> list[str]:
         """Those that have sampled it, and have not yet forgotten it."""
         return list(self._proofs.get(gpu, ()))

@@ -29,7 +29,7 @@ _MOVES_OF_THE_LIVING = 3
 class Gauges(State):
     """The latest gauges of a GPU whose samples have no energy counter."""
 
-    had_energy: bool
+    energy_overdue_ms: int | None  # None if its source gives no such counter
     values: tuple[float | None, ...] = ()
     since_ms: int = 0
     read_ms: int = 0
@@ -37,22 +37,23 @@ class Gauges(State):
     moves: int = 0
     is_working: bool = False
     has_memory: bool = False
-    has_power_limit: bool = False  # nvidia-smi and NVML give it, and the exporter by default does not
+    has_moved: bool = False  # at the latest sample
 
     def follow(self, sample: GpuSample, time_ms: int, is_working: bool) -> None:
         self.has_memory = sample.memory_used_bytes is not None
         # A temperature and a load stand still on any GPU, so they count only where nothing else is left.
         is_telling = sample.power_watts is not None or not self.has_memory
-        if time_ms <= self.read_ms or sample.temperature_celsius is None:
+        if time_ms <= self.read_ms:
             return
         values = _gauges_of(sample)
-        if values != self.values or not is_telling:
+        self.has_moved = values != self.values
+        if self.has_moved or not is_telling:
             self.values, self.since_ms, self.repeats, self.moves = values, time_ms, 0, self.moves + 1
-            self.had_energy &= self.moves <= _MOVES_OF_THE_LIVING
+            if self.moves > _MOVES_OF_THE_LIVING:
+                self.energy_overdue_ms = None
         else:
             self.repeats += 1
         self.read_ms, self.is_working = time_ms, is_working
-        self.has_power_limit = sample.power_limit_watts is not None
 
     def stand_still(self, limits: Thresholds) -> bool:
         return self.repeats >= _REPEATS and self.read_ms - self.since_ms >= limits.frozen_seconds * 1000
@@ -60,19 +61,15 @@ class Gauges(State):
 
 def stale(still: Collection[Gauges], others_count_energy: bool) -> list[Gauges]:
     """Of one host's gauges that stand still, those of dead GPUs."""
-    died_ms = {gauges.since_ms for gauges in still if _is_dead(gauges, others_count_energy)}
-    return [gauges for gauges in still if gauges.since_ms in died_ms and _may_be_dead(gauges, still)]
+    dead = [gauges for gauges in still if _is_dead(gauges, others_count_energy)]
+    # Nothing tells an idle GPU from a dead one, but that it stopped together with a dead one.
+    died_ms = {gauges.since_ms for gauges in dead if gauges.energy_overdue_ms is None}
+    return dead + [gauges for gauges in still if gauges.since_ms in died_ms and not gauges.has_memory]
 
 
 def _is_dead(gauges: Gauges, others_count_energy: bool) -> bool:
-    if gauges.had_energy:
-        return gauges.is_working or others_count_energy or not gauges.has_memory
-    if others_count_energy and not gauges.has_memory:
-        return True
+    if gauges.energy_overdue_ms is not None:
+        return gauges.read_ms >= gauges.energy_overdue_ms
     is_long = gauges.repeats >= _REPEATS_ALONE and gauges.read_ms - gauges.since_ms >= _ALONE_MS
-    return is_long and gauges.is_working and None not in gauges.values and not gauges.has_power_limit
-
-
-def _may_be_dead(gauges: Gauges, still: Collection[Gauges]) -> bool:
-    """An idle GPU that stopped together with a dead one has died too, unless only that one lost a counter."""
-    return gauges.had_energy or not any(other.had_energy for other in still)
+    is_telling = is_long and gauges.is_working and None not in gauges.values
+    return not gauges.has_memory and (others_count_energy or is_telling)

@@ -92,7 +92,7 @@ class XidWatch(Watch, kw_only=True):
 
     def note_reset(self, before_ms: int, device: str, moment: Moment) -> None:
         """A reset or reboot has mended whatever last happened before this time."""
-        self.count_reset(before_ms, self._is_innocent_of)
+        self.count_reset(before_ms)
         is_new, self.reset_ms = before_ms > (self.reset_ms or 0), max(self.reset_ms or 0, before_ms)
         if self.xids:
             self.xids.note_reset(before_ms)
@@ -104,8 +104,9 @@ class XidWatch(Watch, kw_only=True):
             self.xids.outstanding.clear()
         super().dismiss(moment)
 
-    def _is_innocent_of(self, finding: Finding) -> bool:
-        return is_about_the_host(finding) or (self.is_bystander and finding.rule.cause == GPU_FAULT)
+    def is_blamed_for(self, finding: Finding) -> bool:
+        is_anothers = is_about_the_host(finding) or (self.is_bystander and finding.rule.cause == GPU_FAULT)
+        return not is_anothers and super().is_blamed_for(finding)
 
 
 class GpuWatch(XidWatch, kw_only=True):
@@ -126,6 +127,7 @@ class GpuWatch(XidWatch, kw_only=True):
     has_fallen: bool = False
     # Since it was lost it could not be read, so any live sample shows that it has been reset.
     was_unreadable: bool = False
+    is_stale: bool = False  # It is lost only because its gauges are.
     # How long it has worked here without a fault, counted until that is a recovery's time.
     proof_ms: int | None = 0
     displaced_by: str | None = None  # a newcomer in its slot, though it may only have been renumbered
@@ -206,7 +208,7 @@ class GpuWatch(XidWatch, kw_only=True):
             self.has_fallen = moment.outbox.statuses_due = True
             self.lapse_onsets(moment)
             # One that goes by its PCI address may be any of those that have a status.
-            if self.slot.id != f"{self.slot.host}/{self.slot.pci_address}":
+            if not self.slot.goes_by_address:
                 self.go_missing(moment)
         self.note(self.device, [self.lost], moment)
 
@@ -254,7 +256,7 @@ class GpuWatch(XidWatch, kw_only=True):
         self.forget_loss(moment)
 
     def forget_loss(self, moment: Moment) -> None:
-        self.lost, self.has_fallen, self.was_unreadable = None, False, False
+        self.lost, self.has_fallen, self.was_unreadable, self.is_stale = None, False, False, False
         moment.outbox.statuses_due = True
 
     def _follow_driver(self, sample: GpuSample, moment: Moment, limits: Thresholds) -> None:
@@ -262,7 +264,7 @@ class GpuWatch(XidWatch, kw_only=True):
         if sample.energy_millijoules is not None:
             self.gauges = None
         elif sample.temperature_celsius is not None:
-            self.gauges = self.gauges or Gauges(had_energy=self.uptime.energy_millijoules is not None)
+            self.gauges = self.gauges or Gauges(self.uptime.energy_overdue_ms)
             self.gauges.follow(sample, time_ms, is_working(sample, limits))
         if self.uptime.follow(sample, time_ms):
             # An Xid since the last sample may have come after the reset, unless that was long ago.
@@ -281,11 +283,21 @@ class GpuWatch(XidWatch, kw_only=True):
     def _is_alive(self, moment: Moment) -> bool:
         """Of a lost GPU that has a sample: False if that only repeats the last. It may be found again."""
         assert self.lost
-        if self.has_fallen and self.gauges and self.gauges.repeats and not self._was_reset_since(self.lost):
-            self.was_unreadable = True
-            return False
-        if self.has_fallen and self.was_unreadable and not self._was_reset_since(self.lost):
-            self.note_reset(moment.time_ms - 1, self.device, moment)
+        gauges = self.gauges
+        if self.has_fallen and not self._was_reset_since(self.lost):
+            if gauges and gauges.repeats:
+                self.was_unreadable = True
+                return False
+            has_xid = self.xids is not None and OFF_THE_BUS in self.xids.outstanding
+            # With no energy counter to show a reboot, new gauges after a gap do.
+            was_away = (
+                gauges
+                and gauges.has_moved
+                and moment.time_ms - (self.cadence.read_ms or 0) > self.cadence.limit_ms > 0
+            )
+            # Stale gauges that move again are no proof of a reset: they may have been a false alarm.
+            if (self.was_unreadable and (has_xid or not self.is_stale)) or was_away:
+                self.note_reset(moment.time_ms - 1, self.device, moment)
         if not (self.xids and OFF_THE_BUS in self.xids.outstanding):
             self._find_again(moment)
         return True

@@ -37,6 +37,8 @@ _RESTART_EXPORTER = (
 _OVERDUE, _SILENT = 1, 2
 # A boot time is worked out from the clock and the uptime, and so wanders.
 _SAME_BOOT_MS = 10_000
+# A host that has booted has read its GPUs by then.
+_STARTING_MS = 600_000
 
 
 class HostWatch(XidWatch, kw_only=True):
@@ -52,6 +54,7 @@ class HostWatch(XidWatch, kw_only=True):
     frozen_since_ms: int | None = None
     # If it speaks again by this time, its silence was only a restart of its agent.
     brief_until_ms: int = 0
+    away_since_ms: int = 0  # when its last gap began, unless that is known to have been a reboot
 
     @staticmethod
     def is_in(reading: Reading) -> bool:
@@ -74,6 +77,12 @@ class HostWatch(XidWatch, kw_only=True):
                     labelled.append(sample)
                 if not sample.unreadable and gpu.follow(sample, moment, self.frozen_since_ms is not None):
                     self.slots.changed = True
+            if (
+                self.slots.changed
+                and self.away_since_ms
+                and moment.time_ms <= self.returned_ms + _STARTING_MS
+            ):
+                self._infer_boot(moment)
             if labelled:
                 self.tenants = self.tenants or Tenants()
                 self.tenants.follow(labelled, moment)
@@ -128,9 +137,11 @@ class HostWatch(XidWatch, kw_only=True):
         """Publish its GPUs' statuses. `others` watch the host from outside, as its controller does."""
         gpus = self.slots.gpus.values()
         critical = [gpu.critical_causes(gpu.device) for gpu in gpus]
-        shared = Counter(cause for causes in critical for cause in causes)
+        # One that goes by its address may be any of the others.
+        named = [causes for gpu, causes in zip(gpus, critical, strict=True) if not gpu.slot.goes_by_address]
+        shared = Counter(cause for causes in named for cause in causes)
         is_held = any(watch.critical_causes(self.device) for watch in (self, *others)) or any(
-            is_hosts_fault(cause, count, len(gpus), moment.limits().shared_cause_percent)
+            is_hosts_fault(cause, count, len(named), moment.limits().shared_cause_percent)
             for cause, count in shared.items()
         )
         for gpu, causes in zip(gpus, critical, strict=True):
@@ -165,7 +176,7 @@ class HostWatch(XidWatch, kw_only=True):
         if read_ms is None or (
             (gap_ms := moment.time_ms - read_ms) > self.cadence.limit_ms and gap_ms > self._limit_ms()
         ):
-            self.returned_ms = moment.time_ms
+            self.returned_ms, self.away_since_ms = moment.time_ms, read_ms or 0
             self.interrupt()
         self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)
         if self.quiet == _SILENT and self.cadence.heard_ms <= self.brief_until_ms and self.troubles:
@@ -204,6 +215,7 @@ class HostWatch(XidWatch, kw_only=True):
         dead = stale(still, any(gpu.uptime.energy_millijoules and not gpu.gauges for gpu in gpus))
         for gpu, gauges in unmetered:
             if any(gauges is each for each in dead):
+                gpu.is_stale |= gpu.lost is None
                 self._lose(gpu, _WHY_LOST["stale"], gauges.since_ms, moment, has_fallen=True)
 
     def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
@@ -222,7 +234,23 @@ class HostWatch(XidWatch, kw_only=True):
             elif why == "lost" or (overdue and (why or is_expected)):
                 text = _WHY_LOST.get(why or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
                 text = text if why or gpu.was_read else "the inventory has it, but it has never been seen"
-                self._lose(gpu, text, since_ms, moment, has_fallen=why == "lost")
+                self._lose(
+                    gpu, text, since_ms, moment, has_fallen=why == "lost" or self._has_unmatched_fall(gpu)
+                )
+
+    def _has_unmatched_fall(self, lost: GpuWatch) -> bool:
+        """The kernel log has told of a fall at an address, which is likely this GPU's."""
+        fallen = (gpu for gpu in self.slots.gpus.values() if gpu.has_fallen and gpu.slot.goes_by_address)
+        return lost.slot.pci_address is None and any(fallen)
+
+    def _infer_boot(self, moment: Moment) -> None:
+        """The host was away, a GPU has been reset since, and no energy counter says that another was not."""
+        gpus = [gpu for gpu in self.slots.gpus.values() if gpu.was_read]
+        unreset = [gpu for gpu in gpus if (gpu.reset_ms or 0) < self.away_since_ms]
+        is_denied = any(gpu.uptime.energy_millijoules and not gpu.lost for gpu in unreset)
+        if len(unreset) < len(gpus) and not is_denied:
+            self._note_boot(self.returned_ms - 1, moment)
+            self.away_since_ms = 0
 
     def _usual_limit_ms(self, gpu: GpuWatch) -> int:
         """For a GPU that has no pace of its own yet."""
@@ -273,6 +301,7 @@ class HostWatch(XidWatch, kw_only=True):
                 gpu.note_reset(boot_ms, gpu.device, moment)
         if is_new:
             self.slots.changed = True
+            self.away_since_ms = self.away_since_ms if boot_ms < self.away_since_ms else 0
             for nic in self.nics.by_name.values():
                 nic.count_reset(boot_ms)
 

@@ -62,6 +62,10 @@ _COUNTED_BY = {
     FLAPPING.name: "link_downs",
     DROPPING.name: "drops",
 }
+_SEEMS_RENAMED = (
+    "The NIC seems to have been renamed: {} appeared after it vanished. If so, run `racksense retire {}`, "
+    "and correct its name in the inventory."
+)
 _NEEDS_CLEARING = (
     "A counter of its {} is stuck at its maximum, so new ones can't be seen. Reset the port's counters, as "
     "with `perfquery -R`. This stays open until they show it healthy."
@@ -242,18 +246,11 @@ class Nics(State):
 
     def find_vanished(self, returned_ms: int, moment: Moment) -> None:
         limit_ms = moment.limits().source_silence_seconds * 1000
-        for name, nic in self.by_name.items():
-            if nic.cadence.read_ms == moment.time_ms:
-                continue
+        absent = {name: nic for name, nic in self.by_name.items() if nic.cadence.read_ms != moment.time_ms}
+        for name, nic in absent.items():
             since_ms = max(nic.cadence.read_ms or 0, returned_ms)
             if moment.time_ms - since_ms > max(limit_ms, nic.cadence.limit_ms):
-                text = (
-                    f"no sample for {span((moment.time_ms - since_ms) / 1000)}, while its host still reports"
-                )
-                nic.lapse_onsets(moment)
-                device = f"nic/{moment.outbox.source}/{name}"
-                vanished = Finding(VANISHED, since_ms, text, needs=self._hint_of_renaming(nic, device))
-                nic.note(device, [vanished], moment)
+                self._vanish(name, since_ms, len(absent), moment)
 
     def roster(self, gpus: dict[str, GpuWatch]) -> list[NicSlot]:
         return [
@@ -265,15 +262,20 @@ class Nics(State):
             for name, nic in self.by_name.items()
         ]
 
-    def _hint_of_renaming(self, vanished: NicWatch, device: str) -> str:
-        """For a NIC that nothing identifies, if new names have appeared since it was last seen."""
-        newer = [name for name, nic in self.by_name.items() if nic.first_ms > (vanished.cadence.read_ms or 0)]
-        if not newer:
-            return ""
-        return (
-            f"The NIC seems to have been renamed: {', '.join(newer[:8])} appeared after it vanished. If so, "
-            f"run `racksense retire {shlex.quote(device)}`, and correct its name in the inventory."
-        )
+    def _vanish(self, name: str, since_ms: int, absent: int, moment: Moment) -> None:
+        nic, host = self.by_name[name], moment.outbox.source
+        newer = [other for other, each in self.by_name.items() if each.first_ms > (nic.cadence.read_ms or 0)]
+        nic.lapse_onsets(moment)
+        # With a new name for each one that is gone, a healthy NIC has only been renamed.
+        if len(newer) >= absent and not nic.standing() and (host, name) not in moment.turn.inventory.nics:
+            del self.by_name[name]
+            self.changed = True
+            return
+        device = f"nic/{host}/{name}"
+        text = f"no sample for {span((moment.time_ms - since_ms) / 1000)}, while its host still reports"
+        hint = _SEEMS_RENAMED.format(", ".join(newer[:8]), shlex.quote(device)) if newer else ""
+        advice = "Its faults can't be seen now. Check that the host still has it, and its driver."
+        nic.note(device, [Finding(VANISHED, since_ms, text, advice=advice, needs=hint)], moment)
 
     def _admit(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
         """A NIC that is back under another name keeps its watch, and so its troubles."""

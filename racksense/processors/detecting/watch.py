@@ -1,6 +1,6 @@
 """What watching any device involves: its cadence, operators' own rules, its troubles and their past."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 from msgspec import field
@@ -98,14 +98,17 @@ class Watch(State, kw_only=True):
         findings = (trouble.finding for trouble in self.standing())
         return {each.rule.cause for each in findings if each.resets >= RESETS_BEFORE_REPLACING}
 
-    def count_reset(self, reset_ms: int, spared: Callable[[Finding], bool] = lambda _: False) -> None:
+    def is_blamed_for(self, finding: Finding) -> bool:
+        """Whether this would be the part to replace, if resets did not mend that."""
+        return finding.rule.cause in MENDED_BY_RESET
+
+    def count_reset(self, reset_ms: int) -> None:
         """Remember a reset or reboot against each fault that it was to mend."""
         for trouble in self.standing():
             finding, is_unmended = trouble.finding, trouble.state == "raised" or trouble.needs
-            is_meant = finding.rule.cause in MENDED_BY_RESET and finding.onset_ms <= reset_ms
-            if is_unmended and is_meant and not spared(finding):
+            if is_unmended and finding.onset_ms <= reset_ms and self.is_blamed_for(finding):
                 self.past = self.past or Past()
-                self.past.note_reset(finding.rule.name, finding.onset_ms, reset_ms)
+                self.past.note_reset(finding.rule.cause, finding.onset_ms, reset_ms)
 
     def mend(self, rules: list[str], moment: Moment, *, is_blameless: bool = False) -> None:
         """A reset has mended these. That is proof enough, unless the fault has come back before."""
@@ -143,13 +146,14 @@ class Watch(State, kw_only=True):
         if self.troubles:
             self._end(self.troubles.end(state, rules), moment)
 
-    def _raise(self, device: str, findings: Iterable[Finding], moment: Moment) -> None:
+    def _raise(self, device: str, findings: Sequence[Finding], moment: Moment) -> None:
         assert self.troubles
-        for finding in findings if self.past else ():
-            assert self.past
-            finding.resets = self.past.resets_before(finding.rule.name, finding.onset_ms)
-            if finding.mature:
-                self.past.note_raised(finding.rule.cause, moment.time_ms, moment.limits())
+        if past := self.past:
+            for finding in findings:
+                if self.is_blamed_for(finding):
+                    finding.resets = past.resets_before(finding.rule.cause, finding.onset_ms)
+                if finding.mature:
+                    past.note_raised(finding.rule.cause, moment.time_ms, moment.limits())
         moment.signals(self.troubles.note(device, findings))
 
     def _end(self, changes: list[Change], moment: Moment) -> None:

@@ -154,7 +154,13 @@ class Uptime(State):
     energy_millijoules: int | None = None
     ecc_errors: int | None = None
     energy_moved_ms: int = 0
+    energy_interval_ms: int | None = None  # between its last two values
     correctable_errors: int | None = None
+
+    @property
+    def energy_overdue_ms(self) -> int | None:
+        """When the counter may be said to have vanished. Some sources give it less often than the gauges."""
+        return self.energy_interval_ms and self.energy_moved_ms + self.energy_interval_ms * 5 // 2
 
     def follow(self, sample: GpuSample, time_ms: int) -> bool:
         """True if the GPU has been reset since the last sample."""
@@ -162,6 +168,7 @@ class Uptime(State):
         if (energy := sample.energy_millijoules) is not None and energy != self.energy_millijoules:
             # By half, since two sources of one GPU may disagree a little.
             was_reset = self.energy_millijoules is not None and energy < self.energy_millijoules / 2
+            self.energy_interval_ms = time_ms - self.energy_moved_ms if self.energy_moved_ms else None
             self.energy_millijoules, self.energy_moved_ms = energy, time_ms
         if (errors := sample.ecc_dbe_volatile) is not None:
             was_reset |= errors < (self.ecc_errors or 0)

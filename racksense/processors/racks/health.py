@@ -91,8 +91,7 @@ class Examiner:
     def _tray(self, name: str, kind: str, faults: list[Fault], health: Health, now_ms: int) -> Tray:
         topology = self.incidents.topology
         roster, planned = topology.rosters.get(name), topology.inventory.hosts.get(name)
-        # A GPU that goes by its PCI address has been in the kernel log, but in no sample.
-        seen = sum(slot.id != f"{name}/{slot.pci_address}" for slot in (roster and roster.gpus) or ())
+        seen = sum(not slot.goes_by_address for slot in (roster and roster.gpus) or ())
         gpus = len(planned.gpus) if planned and planned.gpus else seen
         pending_ms = self.pending_until_ms.get(name, 0)
         limits = self.sitting.rulebook.thresholds(self.cluster, name)
