@@ -11,8 +11,8 @@ from benchmarks.harness import RUN, generated_fleet, own_kafka, steps, wait_unti
 from racksense.kafka.checkpoints import Checkpoints
 from racksense.kafka.reading import Reader
 from racksense.kafka.sending import Sender
-from racksense.processors.detecting.detector import DetectorState
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.detection.detector import DetectorState
+from racksense.processors.pipeline import Pipeline
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.findings import Status
 from racksense.schemas.topics import DETECTOR_STATE, STATUS, TELEMETRY

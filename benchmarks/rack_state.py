@@ -15,6 +15,7 @@ from random import Random
 from statistics import median
 
 from benchmarks.harness import own_kafka, wait_until, worker
+from racksense.client.commands import decide, new_command
 from racksense.config import Config
 from racksense.config.kafka import KafkaConfig
 from racksense.inventory.packing import pack
@@ -22,7 +23,6 @@ from racksense.kafka.clients import new_codec
 from racksense.kafka.reading import Reader
 from racksense.kafka.receiving import open_envelopes
 from racksense.kafka.sending import Sender
-from racksense.roles.commands import decide, new_command
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.schemas.topics import RACKS
 from racksense.times import now_ms

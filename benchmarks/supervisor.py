@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.filling import CLUSTER, GPU_COLUMNS, writer
 from racksense.config import Config
-from racksense.roles.supervisor import Supervisor
+from racksense.services.supervisor import Supervisor
 from racksense.sinks.history.store import BOUNDS
 
 _START = 1_772_323_200

@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.harness import cpu_seconds, generated_fleet, own_kafka, steps, wait_until_current, worker
 from racksense.kafka.sending import Sender
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.schemas.findings import Incident
 from racksense.schemas.framing import encode
 from racksense.schemas.topics import INCIDENTS, TELEMETRY

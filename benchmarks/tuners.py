@@ -13,10 +13,10 @@ from racksense.config.rules import Rules
 from racksense.config.tuning import EcnTuning, FlowletTuning, Tuning
 from racksense.inventory.graph import Host, Nic, Plan
 from racksense.inventory.packing import pack
-from racksense.processors.actions import ActionBook, BookState
-from racksense.processors.runners.in_process import Input, Pipeline, PipelineState
+from racksense.processors.pipeline import Input, Pipeline, PipelineState
+from racksense.processors.remediation.actions import ActionBook, BookState
+from racksense.processors.remediation.tuning import Traffic, Tuners, TunersState
 from racksense.processors.state import dump_state, load_state
-from racksense.processors.tuning import Traffic, Tuners, TunersState
 from racksense.producers.simulator import Fleet, Injection
 from racksense.schemas.actions import KINDS, Action
 from racksense.schemas.control import Command, Decision

@@ -7,7 +7,7 @@ import msgspec
 from racksense.config.rules import Rules
 from racksense.inventory.graph import Host, Plan, SwitchTray
 from racksense.inventory.packing import pack
-from racksense.processors.runners.in_process import Pipeline, PipelineState
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision

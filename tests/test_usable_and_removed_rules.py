@@ -21,9 +21,9 @@ from racksense.config.api import ApiConfig
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Inventory, Plan
 from racksense.monitoring import Vitals
-from racksense.roles.tools.backtest import Pair, Story
 from racksense.sinks.history import History, history_handlers
 from racksense.times import iso
+from racksense.tools.backtest import Pair, Story
 from tests import held
 from tests.infra.dashboards import DASHBOARDS, with_macros
 from tests.timeline import ms

@@ -7,10 +7,10 @@ import msgspec
 
 from racksense.config import Config
 from racksense.inventory.packing import pack
-from racksense.roles.replay import Replay, changes
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, Incident, Status
 from racksense.schemas.telemetry import GpuSample, HostSample, Reading, Telemetry
+from racksense.tools.replay import Replay, changes
 
 START_MS = 1_772_323_200_000  # 2026-03-01T00:00:00Z
 GIB = 2**30

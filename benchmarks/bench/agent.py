@@ -12,11 +12,11 @@ import psutil
 
 from benchmarks.harness import metrics, own_kafka, scratch, started, wait_until
 from infra.kafka.broker import free_port
-from racksense.producers.nic.names import COUNTERS
+from racksense.producers.collectors.nic.names import COUNTERS
 from racksense.schemas.topics import TELEMETRY
 from tests.fake_nvml import FakeNvml
 from tests.processes import topic_records
-from tests.producers.nic.machine import Machine
+from tests.producers.collectors.nic.machine import Machine
 
 _DEVICES = 8
 _SCRAPE_SECONDS = 15

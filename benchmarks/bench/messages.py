@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyruhvro
 
 from benchmarks.bench.fleet import GPUS_PER_HOST, Fleet
-from racksense.producers.nvml.gpu import INFO_REPEAT_SECONDS
+from racksense.producers.collectors.nvml.gpu import INFO_REPEAT_SECONDS
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.schemas.versions import newest
 

@@ -5,7 +5,7 @@ from typing import Any
 from benchmarks.harness import generated_fleet, metrics, own_kafka, steps, wait_until, worker
 from infra.kafka.broker import free_port
 from racksense.kafka.sending import Sender
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.schemas.findings import Incident
 from racksense.schemas.topics import INCIDENTS, TELEMETRY
 from tests.processes import topic_records

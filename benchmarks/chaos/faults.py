@@ -14,13 +14,13 @@ from benchmarks.chaos.fleets import CHANGED_RULES, LIVE_RULES, LIVE_SPEED, WRONG
 from benchmarks.chaos.rig import PATIENCE_SECONDS, SESSION_SECONDS, SETTLE_SECONDS, SPARE_WORKER, WORKERS
 from benchmarks.chaos.roles import wait_until
 from benchmarks.chaos.schedule import Fault, Injection, Scene
-from racksense.producers.spool import Message, Spool
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.ledger import read_entries
 from racksense.sinks.servicenow.standin import PERSON, StandIn
 from racksense.sinks.servicenow.standin import Fault as Answer
 from racksense.sinks.servicenow.standin_tables import CLOSE_CODES, ApiError
 from racksense.sinks.servicenow.ticket import NEW
+from racksense.storage.spool import Message, Spool
 
 _DAY_MS = 86_400_000
 _ALL_WORKERS = (*WORKERS, SPARE_WORKER)

@@ -6,13 +6,13 @@ from typing import get_args
 
 from racksense.config import Config
 from racksense.config.rules import Rules
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.producers.simulator import Fleet, Injection
 from racksense.producers.simulator.faults import HostKind
-from racksense.roles.replay import Replay
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.tools.replay import Replay
 from tests.timeline import START_MS, Timeline
 
 GPUS_PER_HOST = 4

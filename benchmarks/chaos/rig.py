@@ -19,8 +19,8 @@ from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_consumer
 from racksense.kafka.reading import Reader
-from racksense.roles.history import TOPICS as HISTORY_TOPICS
 from racksense.schemas import topics
+from racksense.services.history import TOPICS as HISTORY_TOPICS
 from racksense.sinks.servicenow.standin import StandIn
 
 WORKERS = ("worker-1", "worker-2")

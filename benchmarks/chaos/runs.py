@@ -14,7 +14,6 @@ from benchmarks.chaos.rig import AGENT_HOST, PATIENCE_SECONDS, WORKERS, Rig
 from benchmarks.chaos.roles import Role, wait_until
 from benchmarks.chaos.schedule import Fault, Scene, Schedule
 from racksense.config.history import HistoryConfig
-from racksense.roles.replay import changes
 from racksense.schemas import topics
 from racksense.schemas.findings import Event, Incident, Status
 from racksense.schemas.framing import Codec
@@ -24,6 +23,7 @@ from racksense.sinks.history import History
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.ledger import read_entries
 from racksense.times import now_ms
+from racksense.tools.replay import changes
 from tests.fake_nvml import FakeNvml
 from tests.processes import topic_records
 

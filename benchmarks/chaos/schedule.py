@@ -12,7 +12,7 @@ from typing import NamedTuple
 from benchmarks.chaos.feed import Feed
 from benchmarks.chaos.rig import Rig
 from benchmarks.chaos.roles import wait_until
-from racksense.producers.spool import Message
+from racksense.storage.spool import Message
 
 
 @dataclass

@@ -9,11 +9,11 @@ from benchmarks.questions import running
 from benchmarks.questions.marking import Mark
 from benchmarks.questions.site import open_site
 from benchmarks.questions.suite import PARTS, read_questions
+from racksense.assistant.wiring import reader_for
 from racksense.config import Config
 from racksense.config.assistant import AssistantConfig
 from racksense.config.loading import load, validate
 from racksense.errors import InputError, RacksenseError
-from racksense.roles.asking import reader_for
 
 
 def parser() -> argparse.ArgumentParser:

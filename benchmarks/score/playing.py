@@ -8,7 +8,7 @@ from benchmarks.score.tickets import Opening, openings_of
 from racksense.config.servicenow import StormLimit
 from racksense.intake import restamp
 from racksense.inventory.packing import pack
-from racksense.processors.runners.in_process import Input, Pipeline
+from racksense.processors.pipeline import Input, Pipeline
 from racksense.producers.simulator import Noise
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident

@@ -12,10 +12,10 @@ from benchmarks.score.episodes import Episode, Samples, Verdict, mark_slice, mar
 from racksense.config import Config
 from racksense.producers.files import open_recording
 from racksense.producers.files.options import ReadOptions
-from racksense.roles.replay import Replay, changes
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import Telemetry, Tick
+from racksense.tools.replay import Replay, changes
 
 _WINDOW, _SLICE = "-gpu.csv.gz", ".csv.gz"
 

@@ -21,9 +21,9 @@ from racksense.assistant.answers import Answer, Reader
 from racksense.assistant.query import MAX_QUESTION_CHARACTERS, Query
 from racksense.assistant.site import Site
 from racksense.assistant.suggesting import FollowUp, follow_ups
+from racksense.assistant.wiring import SURVEY_SECONDS, reader_for
 from racksense.config.assistant import ZoneName
 from racksense.errors import InputError, RacksenseError
-from racksense.roles.asking import SURVEY_SECONDS, reader_for
 from racksense.text.quoting import quoted
 
 QUESTIONS_A_MINUTE = 60  # of each caller

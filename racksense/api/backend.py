@@ -13,14 +13,14 @@ from fastapi import Depends, Request
 
 from racksense.api.cache import Answer, Cache
 from racksense.api.ration import Ration
+from racksense.client.racks import Follower
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
 from racksense.monitoring import Vitals
-from racksense.roles.racks import Follower
-from racksense.roles.supervisor import Supervisor
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
+from racksense.services.supervisor import Supervisor
 from racksense.sinks.history import History, fleet
 from racksense.sinks.history.recordings import Archive, Selection
 from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS

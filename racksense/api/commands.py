@@ -11,7 +11,7 @@ from pydantic import Field
 from racksense.api.access import Admitted
 from racksense.api.backend import Served
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time
-from racksense.roles.commands import decide
+from racksense.client.commands import decide
 from racksense.schemas.control import LIFECYCLES, Command
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 

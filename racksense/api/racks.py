@@ -9,8 +9,8 @@ from pydantic import Field
 from racksense.api.backend import Served
 from racksense.api.commands import DECISION_SECONDS, Issuer, Issuing, Noted
 from racksense.api.queries import Item, Listed, Model, Page, Text, Time, moment_of, page_of
+from racksense.client import racks
 from racksense.processors.racks.firmware import differences
-from racksense.roles import racks
 from racksense.schemas.racks import MAX_RACKS, NAME
 
 MAX_PAGE_RACKS = 10_000

@@ -11,7 +11,7 @@ from racksense.api.backend import Served
 from racksense.api.commands import Accepted, Issuing, Noted
 from racksense.api.queries import Filter, InRun, Listed, Model, Moment, Page, Text, Time, moment_of, page_of
 from racksense.errors import InputError
-from racksense.processors.correlating.holds import parse_silence
+from racksense.processors.incidents.holds import parse_silence
 from racksense.schemas import control
 from racksense.times import to_ms
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from racksense.api.backend import Backend, Served
 from racksense.api.queries import MAX_PAGE_ITEMS, InRun, Model, Page, Paged, Text, Time, moment_of, page_of
-from racksense.roles.supervisor import Supervisor
+from racksense.services.supervisor import Supervisor
 from racksense.supervisor.report import Report, fields
 
 router = APIRouter(prefix="/supervisor", tags=["Supervisor"])

@@ -8,11 +8,11 @@ import time
 from racksense.cli import commanding
 from racksense.cli.lines import action_text, json_object, printable
 from racksense.cli.options import add_config, config_from
+from racksense.client.commands import decide, new_command
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
-from racksense.roles.actuator import live_actions
-from racksense.roles.commands import decide, new_command
 from racksense.schemas.actions import UNDER_WAY, UNFINISHED, Action, lacks_reason, objection
+from racksense.services.actuator import live_actions
 from racksense.sinks.actuators import junos_lines
 from racksense.times import now_ms
 

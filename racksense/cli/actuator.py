@@ -5,7 +5,7 @@ import argparse
 from racksense.cli.options import add_config, config_from, stop_on_signal
 from racksense.cli.ports import add_metrics_port
 from racksense.monitoring import monitor
-from racksense.roles.actuator import run_actuator
+from racksense.services.actuator import run_actuator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

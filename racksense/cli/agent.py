@@ -7,7 +7,7 @@ import msgspec
 from racksense.cli.options import add_config, config_from, stop_on_signal
 from racksense.cli.ports import add_metrics_port
 from racksense.monitoring import monitor
-from racksense.roles import agent
+from racksense.services import agent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,10 +3,10 @@
 import argparse
 
 from racksense.cli.options import add_config, config_from, positive_number
+from racksense.client.commands import decide, new_command, policy_commands
 from racksense.errors import InputError
 from racksense.inventory import Plan
 from racksense.inventory.packing import pack
-from racksense.roles.commands import decide, new_command, policy_commands
 
 _UNCHANGED = "already in force"
 

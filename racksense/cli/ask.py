@@ -5,12 +5,12 @@ import json
 from itertools import islice
 
 from racksense.assistant.answers import Answer, ask
+from racksense.assistant.wiring import Visitor, reader_for
 from racksense.cli.options import add_config, config_from
 from racksense.cli.sql import table
 from racksense.config import Config
 from racksense.config.assistant import AssistantConfig
 from racksense.config.loading import validate
-from racksense.roles.asking import Visitor, reader_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

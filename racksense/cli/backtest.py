@@ -14,9 +14,9 @@ from racksense.config import Config
 from racksense.config.loading import load
 from racksense.errors import InputError
 from racksense.producers.files import Recording, open_recording
-from racksense.roles.tools.backtest import COMPARED, Pair, Story, backtest
-from racksense.roles.tools.stored import open_archive
+from racksense.queries.stored import open_archive
 from racksense.times import iso
+from racksense.tools.backtest import COMPARED, Pair, Story, backtest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from racksense.cli.options import add_config, config_from
 from racksense.errors import InputError
-from racksense.roles.backup.archive import pack
-from racksense.roles.backup.taking import snapshot
+from racksense.tools.backup.archive import pack
+from racksense.tools.backup.taking import snapshot
 
 log = logging.getLogger(__name__)
 

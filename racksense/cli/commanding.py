@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from racksense.cli.options import add_config, config_from, positive_number
+from racksense.client.commands import decide, new_command
 from racksense.errors import InputError
-from racksense.roles.commands import decide, new_command
 
 
 def add_arguments(parser: argparse.ArgumentParser, *other_names_of_note: str) -> None:

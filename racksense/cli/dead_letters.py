@@ -9,8 +9,8 @@ from racksense.cli.lines import printable
 from racksense.cli.options import add_config, config_from
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.roles.dead_letters import Finding, examine, resend
 from racksense.times import iso
+from racksense.tools.dead_letters import Finding, examine, resend
 
 _NOT_SENT = {
     "resent": "sent before",

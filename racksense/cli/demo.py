@@ -21,10 +21,10 @@ from racksense.cli.ports import add_api_port
 from racksense.config import Config
 from racksense.config.api import ApiConfig
 from racksense.config.history import HistoryConfig
+from racksense.demo.playing import Player
+from racksense.demo.site import PLAN, SUPERVISOR
+from racksense.demo.story import Story
 from racksense.monitoring import Vitals
-from racksense.roles.demo.playing import Player
-from racksense.roles.demo.site import PLAN, SUPERVISOR
-from racksense.roles.demo.story import Story
 from racksense.schemas.findings import Incident
 from racksense.schemas.topics import Record
 from racksense.sinks.servicenow import TicketChange

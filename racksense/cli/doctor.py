@@ -6,7 +6,7 @@ import json
 from racksense.cli.lines import printable
 from racksense.cli.options import add_config, config_from, positive_number
 from racksense.errors import InputError
-from racksense.roles.doctor import Check, examine
+from racksense.tools.doctor import Check, examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from racksense.cli import stored
 from racksense.cli.lines import clock, gpu_name, json_object, printable, status_words
 from racksense.cli.options import add_config, config_from
-from racksense.roles.tools.explain import Explanation, Fate, explain
-from racksense.roles.tools.stored import open_archive
+from racksense.queries.stored import open_archive
 from racksense.times import iso
+from racksense.tools.explain import Explanation, Fate, explain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,8 @@ from racksense.cli.backtest import differences_in_words
 from racksense.cli.lines import clock, printable
 from racksense.cli.options import add_config, config_from, positive_number
 from racksense.errors import InputError
-from racksense.roles.tools.export import Exported, export_incident, export_range
-from racksense.roles.tools.stored import open_archive
+from racksense.queries.stored import open_archive
+from racksense.tools.export import Exported, export_incident, export_range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

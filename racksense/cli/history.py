@@ -17,7 +17,7 @@ def run(options: argparse.Namespace) -> None:
     config, stop = with_api_port(config_from(options), options), stop_on_signal()
     # Imported late, so that a signal during these slow imports already stops the role cleanly.
     from racksense import api
-    from racksense.roles.history import keep_history
+    from racksense.services.history import keep_history
 
     with monitor(config.monitoring, "history", options.metrics_port) as vitals:
         backend = api.Backend(config, vitals)

@@ -11,11 +11,11 @@ from racksense.cli.lines import printable
 from racksense.cli.options import add_config, config_from
 from racksense.config import Config
 from racksense.producers.files.imported import open_imports
-from racksense.roles.importing import Import, Listed, Target, open_target
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
 from racksense.schemas.topics import Imported
 from racksense.text.quoting import listed
 from racksense.times import iso
+from racksense.tools.importing import Import, Listed, Target, open_target
 
 _PLURALS: dict[type, str] = {
     HostLog: "log lines",

@@ -17,7 +17,7 @@ from racksense.inventory.document import Pattern
 from racksense.inventory.draft import Draft, Place
 from racksense.inventory.loading import read_inventory
 from racksense.inventory.patterns import generate
-from racksense.roles.tools.stored import open_archive
+from racksense.queries.stored import open_archive
 from racksense.sinks.history import fleet
 from racksense.text.quoting import listed
 

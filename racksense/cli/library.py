@@ -13,8 +13,8 @@ from racksense.config.loading import load
 from racksense.errors import InputError
 from racksense.kafka.clients import new_codec
 from racksense.producers.files import ReadOptions, open_recording
-from racksense.roles.replay import Replay, changes
 from racksense.schemas.framing import Codec, DecodeError, to_plain
+from racksense.tools.replay import Replay, changes
 
 FileName = str | PathLike[str]
 

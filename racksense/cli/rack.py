@@ -9,8 +9,8 @@ import msgspec
 from racksense.cli import commanding
 from racksense.cli.lines import json_object, printable
 from racksense.cli.options import add_config, config_from
-from racksense.roles import racks
-from racksense.roles.racks import RackView, Request, Reservation
+from racksense.client import racks
+from racksense.client.racks import RackView, Request, Reservation
 from racksense.schemas.control import LIFECYCLES
 from racksense.times import span
 

@@ -9,8 +9,8 @@ from racksense.cli.options import moment_ms
 from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING
 from racksense.producers.files import ReadOptions
-from racksense.producers.files.columns import mapped_meaning
-from racksense.producers.files.timestamps import DATE_ORDERS
+from racksense.producers.files.parsing.columns import mapped_meaning
+from racksense.producers.files.parsing.timestamps import DATE_ORDERS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}

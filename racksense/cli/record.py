@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from racksense.cli.options import add_config, config_from, positive_number, stop_on_signal
-from racksense.roles.record import record_topics
 from racksense.schemas.topics import RECORD_TOPICS
+from racksense.tools.record import record_topics
 
 _TOPICS = {topic.name: topic for topic in RECORD_TOPICS}
 

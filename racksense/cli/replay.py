@@ -23,8 +23,6 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.coverage import Coverage, remedies
 from racksense.producers.files import open_recording
-from racksense.roles.importing import open_target
-from racksense.roles.replay import Replay, changes, paced
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
@@ -33,6 +31,8 @@ from racksense.sinks.history.recordings import Archive
 from racksense.sinks.paging import Pager
 from racksense.sinks.servicenow import TicketDesk
 from racksense.text.quoting import listed
+from racksense.tools.importing import open_target
+from racksense.tools.replay import Replay, changes, paced
 
 Inputs = Iterable[Telemetry | Tick | Decision]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from racksense.cli.options import add_config, config_from
 from racksense.errors import InputError
-from racksense.roles.backup.restoring import restore
+from racksense.tools.backup.restoring import restore
 
 log = logging.getLogger(__name__)
 

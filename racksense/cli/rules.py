@@ -5,11 +5,11 @@ from pathlib import Path
 
 from racksense.cli.lines import gpu_name, printable, rack_words, status_words
 from racksense.cli.options import add_config, config_from
-from racksense.roles.replay import Change
-from racksense.roles.tools.rule_tests import offset, run_file
 from racksense.schemas.actions import Action, in_words
 from racksense.schemas.findings import Incident, Status
 from racksense.schemas.racks import Rack
+from racksense.tools.replay import Change
+from racksense.tools.rule_tests import offset, run_file
 
 _CHANGES_SHOWN = 20
 

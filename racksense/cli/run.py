@@ -10,9 +10,9 @@ from racksense.cli.options import add_config, config_from, stop_on_signal
 from racksense.cli.ports import add_api_port, add_metrics_port, with_api_port
 from racksense.errors import InputError
 from racksense.monitoring import monitor
-from racksense.roles.agent import open_sampler
-from racksense.roles.machine import open_machine
 from racksense.schemas.telemetry import LIVE, Tick
+from racksense.services.agent import open_sampler
+from racksense.services.standalone import open_machine
 from racksense.times import now_ms
 
 log = logging.getLogger(__name__)

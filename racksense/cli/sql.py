@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from racksense.cli.options import add_config, config_from
-from racksense.roles.tools.stored import open_sql
+from racksense.queries.stored import open_sql
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from racksense.cli.options import add_config, moment_ms
 from racksense.errors import InputError
 from racksense.inventory import Inventory
 from racksense.inventory.loading import load_inventory
-from racksense.roles.tools.stored import choose_run
+from racksense.queries.stored import choose_run
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.sinks.history import fleet
 from racksense.sinks.history.recordings import Archive, Selection

@@ -13,9 +13,9 @@ from racksense.cli.options import add_config, config_from
 from racksense.cli.sql import table
 from racksense.config import Config
 from racksense.errors import InputError
-from racksense.roles.supervisor import Supervisor
-from racksense.roles.tools.stored import choose_run, open_sql
+from racksense.queries.stored import choose_run, open_sql
 from racksense.schemas.actions import UNFINISHED
+from racksense.services.supervisor import Supervisor
 from racksense.supervisor.goal import Loss
 from racksense.supervisor.observe import Select, recall, runs
 from racksense.supervisor.orient import explain

@@ -9,7 +9,7 @@ from racksense.cli.options import add_config, config_from, stop_on_signal
 from racksense.cli.ports import add_metrics_port
 from racksense.errors import InputError
 from racksense.monitoring import monitor
-from racksense.roles.tickets import run_tickets
+from racksense.services.tickets import run_tickets
 from racksense.sinks.plain import line
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.listing import Listed, list_tickets

@@ -7,12 +7,12 @@ import sys
 
 from racksense.cli.options import add_config, config_from, stop_on_signal
 from racksense.cli.ports import add_metrics_port
+from racksense.client.commands import policy_commands
 from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.monitoring import monitor
-from racksense.processors.runners.faust_runner import run_worker
-from racksense.roles.commands import policy_commands
+from racksense.services.worker.runner import run_worker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

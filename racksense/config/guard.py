@@ -8,6 +8,7 @@ from racksense.config.actions import PLACEHOLDER, ActuatorConfig
 from racksense.config.scope import Scope
 from racksense.config.section import Section
 
+GUARD_FOLDER = "guard"
 HOOK_PLACEHOLDERS = ("gpu", "index", "tier", "celsius", "priorities", "pids")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from racksense.config import Config
+from racksense.config.guard import GUARD_FOLDER
 from racksense.errors import RacksenseError
 from racksense.guard.card import Card
 from racksense.guard.debts import has_debts
@@ -18,7 +19,6 @@ from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-GUARD_FOLDER = "guard"
 RETRY_SECONDS = 5
 STOP_SECONDS = 5
 

@@ -1,1 +1,1 @@
-"""The pure processors that turn samples into statuses and incidents, and the two runners."""
+"""The processors that turn samples into statuses, incidents and actions. They have no clock and no I/O."""

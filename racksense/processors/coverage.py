@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 from racksense.config.rules import Rules
 from racksense.processors.causes import CAUSE_PREFIX
-from racksense.processors.correlating import feeds
-from racksense.processors.detecting import gpu_rules, host, link_rules, nics, pdu, switch
+from racksense.processors.detection import gpu_rules, host, link_rules, nics, pdu, switch
+from racksense.processors.incidents import feeds
 from racksense.processors.troubles import Rule
 from racksense.schemas.telemetry import Reading
 

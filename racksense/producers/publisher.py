@@ -11,9 +11,9 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import new_codec, new_producer
-from racksense.producers.spool import Message, Spool
 from racksense.schemas import framing, topics
 from racksense.schemas.telemetry import Telemetry
+from racksense.storage.spool import Message, Spool
 from racksense.times import now_ms
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, Self, TypeAlias
 
-from racksense.producers.lane import Lane
+from racksense.producers.collectors.lane import Lane
 from racksense.schemas.telemetry import LIVE, Reading, Telemetry
 from racksense.times import now_ms
 

@@ -21,7 +21,7 @@ from webauthn.helpers.structs import (
 )
 
 from racksense.errors import InputError, RacksenseError
-from racksense.sinks.durable import Database, Format
+from racksense.storage.sqlite import Database, Format
 from racksense.times import now_ms
 
 PASSKEYS_FILE = "passkeys.sqlite"

@@ -20,21 +20,21 @@ from racksense.audit import AUDIT_FOLDER, PUBLIC_KEY_FILE, read_entries, read_pu
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.kafka.checkpoints import Checkpoint, Checkpoints
-from racksense.processors.runners.in_process import Pipeline, PipelineState
-from racksense.processors.runners.stages import CORRELATORS, DECIDER, DETECTORS
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
-from racksense.producers.files.avro import RecordingWriter
-from racksense.roles.backup.archive import pack
-from racksense.roles.backup.taking import snapshot
-from racksense.roles.journal import JOURNAL_FILE, Journal
+from racksense.producers.files.formats.avro import RecordingWriter
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.framing import encode, to_plain
 from racksense.schemas.telemetry import Telemetry
 from racksense.schemas.topics import Record
+from racksense.services.worker.stages import CORRELATORS, DECIDER, DETECTORS
 from racksense.sinks.history import History
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.ledger import read_entries as read_ledger
+from racksense.storage.journal import JOURNAL_FILE, Journal
+from racksense.tools.backup.archive import pack
+from racksense.tools.backup.taking import snapshot
 from scripts.release import agent, server, story
 from scripts.release.contents import digests
 from scripts.release.surface import fingerprints, stored_fields, surface, views

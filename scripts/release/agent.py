@@ -7,12 +7,12 @@ from pathlib import Path
 from racksense.config.slurm import SlurmConfig
 from racksense.errors import RacksenseError
 from racksense.guard.debts import DebtFile
-from racksense.producers.kernel_log.cursor import Cursor, CursorFile
-from racksense.producers.slurm.collector import CURSOR_FILE, PlanCollector, _Cursor, _save
-from racksense.producers.spool import Message, Spool
+from racksense.producers.collectors.kernel_log.cursor import Cursor, CursorFile
+from racksense.producers.collectors.slurm.collector import CURSOR_FILE, PlanCollector, _Cursor, _save
 from racksense.schemas.control import Command
 from racksense.schemas.framing import encode
 from racksense.schemas.telemetry import Telemetry
+from racksense.storage.spool import Message, Spool
 from scripts.release.story import SAMPLED_MS
 
 # In the year 2100, so that it is still to come.

@@ -8,18 +8,18 @@ import cbor2
 from racksense.audit import AUDIT_FOLDER
 from racksense.config import Config
 from racksense.monitoring import Vitals
-from racksense.processors.runners.in_process import Input
-from racksense.roles.journal import JOURNAL_FILE, Journal
-from racksense.roles.machine import Machine
+from racksense.processors.pipeline import Input
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import Record
+from racksense.services.standalone import Machine
 from racksense.sinks.actuators import Actuator, Outcome
 from racksense.sinks.history import History
 from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.standin import StandIn
+from racksense.storage.journal import JOURNAL_FILE, Journal
 from racksense.supervisor.passkeys import Passkey, open_passkeys
 from scripts.release import story
 from scripts.release.contents import PASSKEY

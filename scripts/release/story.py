@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import msgspec
 
+from racksense.client.commands import policy
 from racksense.config import Config
+from racksense.demo.logs import Logs
 from racksense.inventory.loading import load_inventory
 from racksense.kafka.receiving import Envelope, dead_letter
-from racksense.processors.runners.in_process import Input
+from racksense.processors.pipeline import Input
 from racksense.producers.simulator import Fleet, Injection, Sensors
-from racksense.roles.commands import policy
-from racksense.roles.demo.logs import Logs
 from racksense.schemas.actions import Offer
 from racksense.schemas.control import Command, Silence
 from racksense.schemas.fabric import PauseSample, QueueSample

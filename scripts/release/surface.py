@@ -22,7 +22,7 @@ from racksense.config import Config
 from racksense.inventory.document import Document
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import METRICS
-from racksense.processors.runners.in_process import PipelineState
+from racksense.processors.pipeline import PipelineState
 from racksense.processors.state import STATE_VERSION
 from racksense.schemas.topics import TOPICS
 from racksense.schemas.versions import Schema

@@ -10,7 +10,7 @@ from racksense import api
 from racksense.config import Config
 from racksense.config.loading import validate
 from racksense.monitoring import Vitals
-from racksense.roles.machine import open_machine
+from racksense.services.standalone import open_machine
 from tests.api.tokens import OPERATOR, SECRETS, TOKENS
 
 

@@ -3,9 +3,9 @@
 from math import inf
 
 from benchmarks.tuners import LEAF, PLAN
+from racksense.client.commands import new_command
 from racksense.inventory.packing import pack
 from racksense.producers.simulator import Fleet, Injection
-from racksense.roles.commands import new_command
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.times import now_ms
 from tests.api.tokens import OTHER_OPERATOR

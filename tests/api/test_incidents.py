@@ -4,8 +4,8 @@ from math import inf
 
 import httpx
 
+from racksense.client.commands import new_command
 from racksense.producers.simulator import Fleet, Injection
-from racksense.roles.commands import new_command
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.sinks.servicenow.standin import Fault, StandIn
 from racksense.times import iso, now_ms

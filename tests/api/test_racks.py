@@ -1,6 +1,6 @@
+from racksense.client import racks
+from racksense.client.commands import new_command
 from racksense.inventory.packing import pack
-from racksense.roles import racks
-from racksense.roles.commands import new_command
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.times import now_ms
 from tests.processes import eventually

@@ -17,11 +17,11 @@ from racksense.assistant.compiling import compile_query
 from racksense.assistant.measures import CAUSES, MEASURES
 from racksense.assistant.query import MAX_ROWS, DeclinedError, Query
 from racksense.assistant.site import runs, survey
+from racksense.assistant.wiring import Visitor
 from racksense.cli import main
 from racksense.config import Config
 from racksense.inventory import EMPTY
 from racksense.processors import causes
-from racksense.roles.asking import Visitor
 from racksense.sinks.history import store
 
 START = datetime(2026, 3, 1, 22, tzinfo=UTC)

@@ -12,15 +12,15 @@ from racksense.config.loading import load
 from racksense.inventory.packing import pack
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.producers.files import RecordingWriter
 from racksense.producers.simulator import Fleet, Injection
-from racksense.roles.actuator import run_actuator
-from racksense.roles.machine import open_machine
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.schemas.topics import ACTIONS, DECISIONS, TELEMETRY
+from racksense.services.actuator import run_actuator
+from racksense.services.standalone import open_machine
 from racksense.times import now_ms
 from tests.processes import eventually, running, topic_records, write_config
 from tests.sample_actions import action

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from racksense.cli import demo
-from racksense.roles.demo import site, story
+from racksense.demo import site, story
 from tests.processes import eventually, json_lines, racksense, running
 
 

@@ -8,19 +8,19 @@ import pytest
 
 from racksense import local_socket
 from racksense.cli import main
+from racksense.client.commands import decide, new_command
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Plan
 from racksense.inventory.loading import load_inventory
 from racksense.inventory.packing import Shipment, pack
 from racksense.inventory.patterns import generate
-from racksense.roles.commands import decide, new_command
-from racksense.roles.machine import open_machine
-from racksense.roles.replay import Replay
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import NicSample, PortSample
 from racksense.schemas.telemetry import Reading, Telemetry
+from racksense.services.standalone import open_machine
 from racksense.sinks.history import History, history_handlers
+from racksense.tools.replay import Replay
 from tests.timeline import Timeline, ms
 
 PLAN = generate(stripes=2, hosts_per_stripe=2, rails=1, spines=1)

@@ -9,14 +9,14 @@ from itertools import count
 import pytest
 
 from racksense.cli import main
+from racksense.client import racks
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.errors import RacksenseError
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
-from racksense.roles import racks
-from racksense.roles.machine import open_machine
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.services.standalone import open_machine
 from racksense.times import iso, now_ms
 from tests.processes import eventually, running, write_config
 from tests.racks import tray_reading, trays

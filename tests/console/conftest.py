@@ -14,7 +14,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from racksense.roles.demo import site, story
+from racksense.demo import site, story
 from tests.processes import eventually, running
 
 PATIENCE_MS = 60_000

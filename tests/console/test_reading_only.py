@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from racksense import api
+from racksense.client.racks import view
 from racksense.config import Config
 from racksense.config.api import ApiConfig
 from racksense.config.history import HistoryConfig
 from racksense.inventory.graph import Host, Nic, Plan
 from racksense.inventory.packing import pack
 from racksense.monitoring import Vitals
-from racksense.roles.racks import view
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import NicSample, PortSample
 from racksense.schemas.facility import BankSample, Firmware

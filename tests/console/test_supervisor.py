@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from racksense import api, cli
 from racksense.config import Config
 from racksense.config.loading import load
-from racksense.roles.actuator import live_actions
+from racksense.services.actuator import live_actions
 from racksense.supervisor import passkeys
 from racksense.times import now_ms
 from tests.api.tokens import OPERATOR, OTHER_OPERATOR, SECRETS

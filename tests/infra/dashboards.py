@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import quote
 
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.producers.simulator import Fleet, Injection
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.times import now_ms

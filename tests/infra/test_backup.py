@@ -15,11 +15,11 @@ from racksense.cli import main
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.producers.simulator import Fleet, Injection
-from racksense.roles.backup.taking import staging
-from racksense.roles.journal import JOURNAL_FILE, Journal
-from racksense.roles.machine import open_machine
 from racksense.schemas.telemetry import LIVE, Tick
+from racksense.services.standalone import open_machine
 from racksense.sinks.history import History, history_handlers
+from racksense.storage.journal import JOURNAL_FILE, Journal
+from racksense.storage.snapshot import staging
 from racksense.times import now_ms
 from tests.infra.dashboards import fleet_records
 from tests.processes import command

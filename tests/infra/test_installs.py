@@ -21,7 +21,7 @@ from racksense.schemas.topics import COMMANDS, TELEMETRY
 from tests.fake_nvml import FakeNvml
 from tests.infra.shipped import BIN, INFRA, ROOT, succeeds
 from tests.processes import eventually, topic_records, write_config
-from tests.producers.slurm.test_collector import SACCT
+from tests.producers.collectors.slurm.test_collector import SACCT
 
 DOCKERFILE = (INFRA / "Dockerfile").read_text()
 CONTEXT = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())

@@ -10,10 +10,10 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.clients import new_producer
 from racksense.kafka.sending import Sender
 from racksense.producers.publisher import Publisher
-from racksense.producers.spool import Message, Spool
 from racksense.schemas import framing
 from racksense.schemas.telemetry import LIVE, Reading, Telemetry
 from racksense.schemas.topics import TELEMETRY
+from racksense.storage.spool import Message, Spool
 from racksense.times import now_ms
 from tests.processes import topic_records
 from tests.relay import PRODUCE, Relay

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from racksense.inventory.packing import pack
 from racksense.inventory.patterns import generate
-from racksense.processors.correlating.correlator import Correlator, CorrelatorState
-from racksense.processors.runners.in_process import Pipeline, PipelineState
+from racksense.processors.correlator import Correlator, CorrelatorState
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Incident, Report

@@ -9,7 +9,7 @@ import pytest
 
 from racksense.inventory.packing import pack
 from racksense.inventory.patterns import generate
-from racksense.processors.correlating.correlator import Correlator, CorrelatorState
+from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.control import Command, Decision, Silence
 from racksense.schemas.findings import GpuSlot, Incident, Report, Roster, Signal

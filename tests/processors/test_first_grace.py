@@ -1,4 +1,4 @@
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.pipeline import Pipeline
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Status
 from racksense.schemas.telemetry import LIVE, Tick

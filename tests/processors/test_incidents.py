@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from racksense.processors.runners.in_process import Pipeline, PipelineState
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.telemetry import GpuInfo
 from tests.scenarios import troubled_fleet

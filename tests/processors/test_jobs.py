@@ -1,7 +1,7 @@
 """What an incident says of the jobs that ran where and while it lasted."""
 
 from racksense.inventory.patterns import generate
-from racksense.processors.runners.in_process import Pipeline, PipelineState
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import dump_state, load_state
 from racksense.producers.simulator import Fleet, Injection
 from racksense.schemas.findings import Incident, Report

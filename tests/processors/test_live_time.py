@@ -3,10 +3,10 @@
 import pytest
 
 from racksense.intake import restamp
-from racksense.processors.correlating.correlator import Correlator, CorrelatorState
-from racksense.processors.correlating.ordering import STALLED_AFTER_MARKS
-from racksense.processors.decider import Decider, DeciderState
-from racksense.processors.runners.in_process import Pipeline
+from racksense.processors.commands.decider import Decider, DeciderState
+from racksense.processors.correlator import Correlator, CorrelatorState
+from racksense.processors.ordering import STALLED_AFTER_MARKS
+from racksense.processors.pipeline import Pipeline
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Report, Signal
 from racksense.schemas.telemetry import LIVE, GpuSample, Reading, Telemetry, Tick

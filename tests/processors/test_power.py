@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from racksense.inventory.patterns import generate
-from racksense.processors.correlating.correlator import Correlator, CorrelatorState
+from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.schemas.facility import BankSample, PartSample, PduSample
 from racksense.schemas.findings import Report, Signal
 from racksense.schemas.telemetry import LIVE, DeviceEvent

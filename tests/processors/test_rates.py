@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from racksense.processors.detecting.rates import Rates
+from racksense.processors.detection.rates import Rates
 
 NAMES = ("a", "b", "c")
 RISES = st.sampled_from([0, 0, 7, 7, 7, 1000, None, -5])

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from racksense.processors.decider import Decider, DeciderState
+from racksense.processors.commands.decider import Decider, DeciderState
 from racksense.schemas.control import Command, Silence
 from tests.processors.test_power import Room
 from tests.timeline import Timeline, during, ms

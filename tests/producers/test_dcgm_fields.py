@@ -1,7 +1,7 @@
 import pytest
 
 from racksense.producers.dcgm_fields import FIELDS, INGREDIENTS, dcgm_field
-from racksense.producers.files.units import converter
+from racksense.producers.files.parsing.units import converter
 from racksense.schemas.telemetry import GpuSample
 
 

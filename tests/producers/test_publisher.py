@@ -12,9 +12,9 @@ from racksense.config.kafka import KafkaConfig, SchemaRegistry
 from racksense.kafka import clients
 from racksense.producers import publisher as publisher_module
 from racksense.producers.publisher import Publisher
-from racksense.producers.spool import Message, Spool
 from racksense.schemas import framing, topics
 from racksense.schemas.telemetry import LIVE, DeviceEvent, Reading, Telemetry
+from racksense.storage.spool import Message, Spool
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import json
 import lzma
 from pathlib import Path
 
-from racksense.processors.runners.in_process import Pipeline, PipelineState
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import load_state
 from tests.released.open_incidents import inputs
 from tests.timeline import Outcome

@@ -23,24 +23,24 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.checkpoints import Checkpoints
 from racksense.kafka.sending import Sender
 from racksense.monitoring import Vitals
-from racksense.processors.runners.in_process import Pipeline, PipelineState
-from racksense.processors.runners.stages import CORRELATORS, DECIDER, DETECTORS
+from racksense.processors.pipeline import Pipeline, PipelineState
 from racksense.processors.state import STATE_VERSION, dump_state, load_state
-from racksense.producers.kernel_log.cursor import CursorFile
-from racksense.producers.slurm.collector import JobCollector, PlanCollector
-from racksense.producers.spool import Spool
-from racksense.roles.backup.restoring import restore
-from racksense.roles.journal import JOURNAL_FILE, Journal
-from racksense.roles.machine import Machine
+from racksense.producers.collectors.kernel_log.cursor import CursorFile
+from racksense.producers.collectors.slurm.collector import JobCollector, PlanCollector
 from racksense.schemas.findings import Incident
 from racksense.schemas.framing import to_plain
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.services.standalone import Machine
+from racksense.services.worker.stages import CORRELATORS, DECIDER, DETECTORS
 from racksense.sinks.actuators import Actuator
 from racksense.sinks.history import History
 from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketDesk
 from racksense.sinks.servicenow.ledger import read_entries as read_ledger
+from racksense.storage.journal import JOURNAL_FILE, Journal
+from racksense.storage.spool import Spool
 from racksense.supervisor.passkeys import Passkeys
+from racksense.tools.backup.restoring import restore
 from scripts.release.contents import PASSKEY, digests
 from scripts.release.surface import broken, stored_fields, views
 

@@ -10,11 +10,11 @@ from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.config.rules import Rules
 from racksense.config.supervisor import SupervisorConfig
-from racksense.roles.supervisor import Supervisor
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, GpuSlot, Incident, Status
 from racksense.schemas.telemetry import GpuSample, Reading, Telemetry
+from racksense.services.supervisor import Supervisor
 from racksense.sinks.history import History
 from racksense.supervisor import observe, sql
 from racksense.supervisor.facts import HOUR_MS, Technician
@@ -238,7 +238,9 @@ def test_a_history_that_is_slow_to_read_is_read_less_often(select, monkeypatch):
             clock.seconds += clock.query_seconds
         return select(query, values)
 
-    monkeypatch.setattr("racksense.roles.supervisor.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(
+        "racksense.services.supervisor.time", SimpleNamespace(monotonic=lambda: clock.seconds)
+    )
     supervisor = Supervisor(Config(), slow, "live", lambda: at(END))
     for clock.seconds in (0, 2000, 2100):
         supervisor.report()

@@ -8,8 +8,8 @@ import pytest
 from racksense import cli
 from racksense.config import Config
 from racksense.config.loading import load
-from racksense.roles.actuator import live_actions
 from racksense.schemas.telemetry import LIVE
+from racksense.services.actuator import live_actions
 from racksense.sinks.servicenow.standin import StandIn
 from racksense.supervisor.observe import recall
 from racksense.times import now_ms

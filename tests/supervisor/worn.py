@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from racksense import api
 from racksense.monitoring import Vitals
-from racksense.roles.machine import open_machine
 from racksense.schemas.telemetry import LIVE, DeviceEvent, GpuSample, Reading, Telemetry, Tick
+from racksense.services.standalone import open_machine
 from racksense.times import now_ms
 from tests.timeline import BUSY
 

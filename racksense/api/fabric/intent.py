@@ -7,7 +7,7 @@ from racksense.api.fabric.models import Difference, Intent
 from racksense.api.fabric.readings import Readings, Session
 from racksense.api.fabric.wiring import Cable
 from racksense.inventory import Inventory
-from racksense.processors.detecting import cabling
+from racksense.processors.detection import cabling
 
 MAX_DIFFERENCES = 200
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from racksense.processors.correlating.topology import Topology
+from racksense.processors.incidents.topology import Topology
 
 
 class Domain(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.correlating.faults import Fault, fault_key
-from racksense.processors.correlating.incidents import ClusterIncidents, Sitting
+from racksense.processors.incidents.faults import Fault, fault_key
+from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
 from racksense.processors.racks.domains import Domain
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import NEVER

@@ -1,6 +1,6 @@
 """Logs and recordings, in any order and state, as one stream of telemetry in time order."""
 
-from racksense.producers.files.avro import RecordingWriter
+from racksense.producers.files.formats.avro import RecordingWriter
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.recording import Recording, open_recording
 

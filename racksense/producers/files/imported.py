@@ -12,7 +12,7 @@ from typing import Self, get_args
 import msgspec
 
 from racksense.errors import InputError
-from racksense.producers.files import formats
+from racksense.producers.files.formats import known as formats
 from racksense.producers.files.inputs import Input, NoTelemetryError
 from racksense.producers.files.observations import Kind
 from racksense.producers.files.options import ReadOptions

@@ -10,8 +10,8 @@ from typing import Any, Self
 import msgspec
 
 from racksense.errors import InputError
-from racksense.producers.files import formats
 from racksense.producers.files.assembly import Assembly
+from racksense.producers.files.formats import known as formats
 from racksense.producers.files.identity import DEFAULT_HOST, File, Place, settle
 from racksense.producers.files.imported import Imports
 from racksense.producers.files.inputs import Input, NoTelemetryError

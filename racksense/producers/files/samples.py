@@ -6,10 +6,10 @@ import msgspec
 
 from racksense.errors import InputError
 from racksense.intake import MAX_DEVICES_PER_READING
+from racksense.producers.collectors.nic.tally import Tally
 from racksense.producers.files.identity import Place
 from racksense.producers.files.observations import SAMPLES, Kind, merge
 from racksense.producers.files.pace import Pace
-from racksense.producers.nic.tally import Tally
 from racksense.schemas.telemetry import Reading
 from racksense.text.quoting import quoted
 from racksense.times import iso

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.durable import Database, Format
 from racksense.sinks.worsening import causes_with, escalates
+from racksense.storage.sqlite import Database, Format
 
 OUTBOX_FILE = "pages.sqlite"
 KEEP_FINISHED_MS = 30 * 86_400_000

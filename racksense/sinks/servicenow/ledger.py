@@ -8,9 +8,9 @@ import msgspec
 
 from racksense.errors import InputError
 from racksense.schemas.tickets import TicketState
-from racksense.sinks.durable import Database, Format, read_beside
 from racksense.sinks.servicenow.entry import Entry, Lane
 from racksense.sinks.servicenow.news import next_state
+from racksense.storage.sqlite import Database, Format, read_beside
 
 LEDGER_FILE = "tickets.sqlite"
 KEEP_FINISHED_MS = 30 * 86_400_000

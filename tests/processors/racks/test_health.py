@@ -1,7 +1,7 @@
 import pytest
 
 from racksense.inventory.graph import Host, Plan
-from racksense.processors.correlating.correlator import Correlator, CorrelatorState
+from racksense.processors.correlator import Correlator, CorrelatorState
 from racksense.schemas.findings import Report
 from racksense.schemas.racks import Rack, RackCheck
 from racksense.schemas.telemetry import LIVE, DeviceEvent, GpuInfo

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from racksense.processors.decider import Decider, DeciderState
+from racksense.processors.commands.decider import Decider, DeciderState
 from racksense.processors.state import dump_state, load_state
 from racksense.schemas.control import Command
 from racksense.schemas.racks import Rack

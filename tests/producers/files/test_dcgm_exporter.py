@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from racksense.producers.dcgm import query_results
-from racksense.producers.dcgm.labels import field_of
+from racksense.producers.collectors.dcgm import query_results
+from racksense.producers.collectors.dcgm.labels import field_of
 
 T0 = 1_773_489_600
 MIB = 2**20
@@ -274,7 +274,7 @@ def test_the_counters_file_has_all_that_the_rules_read():
     assert {(len(row), row[1]) for row in rows} == {(3, "gauge"), (3, "counter"), (3, "label")}
     assert len({row[0] for row in rows}) == len(rows)
     needed = set(
-        re.findall(r"\bsample\.(\w+)", (root / "racksense/processors/detecting/gpu_rules.py").read_text())
+        re.findall(r"\bsample\.(\w+)", (root / "racksense/processors/detection/gpu_rules.py").read_text())
     )
     assert needed > {"ecc_dbe_volatile"}
     lacking = needed - {field.name for row in rows if (field := field_of(row[0]))}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from racksense.errors import InputError
 from racksense.intake import objection, scrub_telemetry
-from racksense.producers.dcgm.scrapes import Scrapes
+from racksense.producers.collectors.dcgm.scrapes import Scrapes
 from racksense.producers.files import ReadOptions
 from racksense.schemas.framing import encode
 from racksense.schemas.telemetry import Telemetry

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from racksense.cli import main
 from racksense.errors import InputError
-from racksense.producers.files import json_objects as objects_module
-from racksense.producers.files.json_objects import json_objects
+from racksense.producers.files.parsing import json_objects as objects_module
+from racksense.producers.files.parsing.json_objects import json_objects
 from racksense.schemas.fabric import BgpSample, PortSample, QueueSample
 
 T0 = 1_773_489_600

@@ -4,7 +4,7 @@ import pytest
 
 from racksense.audit import read_entries, read_public_key
 from racksense.config.actions import AuditConfig
-from racksense.processors.decider import Decider, DeciderState
+from racksense.processors.commands.decider import Decider, DeciderState
 from racksense.sinks.actuators import Actuator, Outcome
 from tests.sample_actions import action
 

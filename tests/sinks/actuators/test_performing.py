@@ -94,6 +94,8 @@ def test_junos_lines():
 
 
 def test_the_mechanism_is_light_enough_for_an_agent():
-    script = "import sys, racksense.processors.actions, racksense.sinks.actuators; print(*sys.modules)"
+    script = (
+        "import sys, racksense.processors.remediation.actions, racksense.sinks.actuators; print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"grpc", "confluent_kafka", "faust", "pyarrow", "chdb", "httpx"} & set(loaded.split())

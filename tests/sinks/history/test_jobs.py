@@ -6,11 +6,11 @@ from random import Random
 from msgspec.structs import replace
 
 from racksense.processors.causes import AT_RISK, CAUSES
-from racksense.processors.correlating.jobs import effect
-from racksense.producers.files.accounting import NO_TIME_MS
-from racksense.roles.replay import changes
+from racksense.processors.incidents.jobs import effect
+from racksense.producers.files.formats.accounting import NO_TIME_MS
 from racksense.schemas.findings import Incident
 from racksense.schemas.jobs import Holder, Job, Period
+from racksense.tools.replay import changes
 from tests.jobs import run_job
 from tests.processors.test_fabric import fabric, fault
 from tests.processors.test_jobs import holding, labelled
@@ -36,7 +36,7 @@ def job(name, end, state, host="n01", cluster="c1"):
 
 
 def test_the_view_gives_the_pipeline_s_verdicts(history, monkeypatch):
-    monkeypatch.setattr("racksense.processors.correlating.exposure.MAX_JOBS", 10_000)
+    monkeypatch.setattr("racksense.processors.incidents.exposure.MAX_JOBS", 10_000)
     faults = [fault("congestion", "leaf1-3", 60, 300), fault("off_the_bus", "n10/2", 200, 260)]
     faults += [fault("host_down", "n12", 100, 200), fault("host_down", "n12", 650, 800)]
     faults += [fault("congestion", "leaf2-1", 600)]

@@ -1,0 +1,1 @@
+"""Sending commands to the pipeline and asking it about racks, wherever it runs."""

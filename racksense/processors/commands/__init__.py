@@ -1,0 +1,1 @@
+"""Deciding operators' commands, in the order of the log."""

@@ -1,0 +1,139 @@
+"""The one writer that decides commands, in the order of the log."""
+
+import hashlib
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from racksense.config.rules import Rules
+from racksense.inventory.packing import Shipment
+from racksense.processors.causes import CAUSE_PREFIX, CAUSES
+from racksense.processors.commands.reservations import NotGrantedError, Reservations
+from racksense.processors.incidents.holds import parse_silence
+from racksense.processors.state import State
+from racksense.schemas.actions import VERBS, parse_offer
+from racksense.schemas.control import LIFECYCLES, MAX_SILENCE_DAYS, SCOPES, Command, Decision
+from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.schemas.racks import RACK_VERBS, Rack
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import Record
+
+KEYS_KEPT = 100_000
+MAX_COMMAND_BYTES = 500_000
+
+_DEVICES = ("host", "gpu", "nic", "leaf", "spine", "pdu", "rack")
+_TARGET_KINDS = {
+    "lifecycle": ("host",),
+    "clear": _DEVICES,
+    "retire": _DEVICES,
+    "silence": SCOPES,
+    "unsilence": SCOPES,
+    "acknowledge": ("incident",),
+    "propose": ("host",),
+    "rules": (),
+    "inventory": (),
+    "deliver": (),
+    **dict.fromkeys(VERBS, ("action",)),
+    **{verb: (kind,) for verb, kind in RACK_VERBS.items()},
+}
+
+
+class Answer(State):
+    request_digest: bytes
+    sequence: int
+    refusal: str | None = None
+    granted: str | None = None  # the command's value, where the decider has filled it in
+
+
+class DeciderState(State):
+    sequence: int = 0
+    rules: str = "{}"
+    shipment: Shipment = field(default_factory=Shipment)
+    answers: dict[str, Answer] = {}
+    reservations: Reservations = field(default_factory=Reservations)
+
+
+class Decider:
+    def __init__(self, state: DeciderState, run: str = LIVE) -> None:
+        self.state = state
+        self._run = run
+
+    def process(self, record: Record) -> list[Record]:
+        state = self.state
+        if isinstance(record, Rack):
+            state.reservations.hear(record)
+            return []
+        assert isinstance(record, Command)
+        request = msgspec.msgpack.encode([record.verb, record.target, record.value])
+        digest = hashlib.blake2b(request, digest_size=8).digest()
+        earlier = state.answers.get(record.key)
+        if earlier and earlier.request_digest == digest:
+            # The asker gets the same answer again; detectors know its sequence and pass it over.
+            again = replace(record, value=earlier.granted or record.value)
+            return [Decision(self._run, earlier.sequence, again, earlier.refusal)]
+
+        state.sequence = max(state.sequence + 1, record.time_ms)
+        if len(msgspec.msgpack.encode(record)) > MAX_COMMAND_BYTES:
+            stub = Command(record.key[:MAX_NAME_CHARACTERS], record.time_ms, "", "")
+            return [
+                Decision(self._run, state.sequence, stub, f"a command may have {MAX_COMMAND_BYTES} bytes")
+            ]
+        if earlier:
+            return [
+                Decision(self._run, state.sequence, record, "its key was already used for another command")
+            ]
+        refusal = self._objection(record)
+        granted = None
+        if refusal is None and record.verb in RACK_VERBS:
+            try:
+                record = state.reservations.decide(record)
+                granted = record.value
+            except NotGrantedError as error:
+                refusal = str(error)
+        state.answers[record.key] = Answer(digest, state.sequence, refusal, granted)
+        if len(state.answers) > KEYS_KEPT:
+            del state.answers[next(iter(state.answers))]
+        if refusal is None and record.verb == "rules":
+            state.rules = record.value
+        return [Decision(self._run, state.sequence, record, refusal)]
+
+    def _objection(self, command: Command) -> str | None:
+        if command.verb not in _TARGET_KINDS:
+            return f"the verb must be one of {', '.join(_TARGET_KINDS)}"
+        kinds = _TARGET_KINDS[command.verb]
+        kind, _, name = command.target.partition("/")
+        if kinds and (kind not in kinds or not 0 < len(name) <= MAX_NAME_CHARACTERS):
+            return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
+        if command.verb == "lifecycle" and command.value not in LIFECYCLES:
+            return f"the state must be one of {', '.join(LIFECYCLES)}"
+        if command.verb == "propose" and parse_offer(command.target, command.value) is None:
+            return "a proposal is a ticket or a drain of that one host, with a cluster, reason and lasts_ms"
+        if command.verb == "silence":
+            if (silence := parse_silence(command.value)) is None:
+                return f"a silence needs an id, start_ms and until_ms, and may last {MAX_SILENCE_DAYS} days"
+            if unknown := [
+                cause
+                for cause in silence.causes
+                if cause not in CAUSES and not cause.startswith(CAUSE_PREFIX)
+            ]:
+                return f"{unknown[0][:100]} is not one of the causes: {', '.join(CAUSES)}, {CAUSE_PREFIX}NAME"
+            if silence.until_ms <= command.time_ms:
+                return "the silence would already be over"
+        if command.verb == "inventory":
+            if self.state.shipment.has(command.value):
+                return "this inventory is already in force"
+            try:
+                self.state.shipment.take(command.value)
+            except ValueError as error:
+                return f"the inventory is not valid: {error}"
+        if command.verb == "rules":
+            if command.value == self.state.rules:
+                return "these rules are already in force"
+            try:
+                Rules.model_validate_json(command.value)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                return f"the rules are not valid: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        return None

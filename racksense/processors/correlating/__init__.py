@@ -1,1 +1,0 @@
-"""The correlator: a cluster's signals in, its incidents and actions out."""

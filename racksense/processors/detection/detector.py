@@ -1,0 +1,248 @@
+"""The processor for one telemetry partition: samples, ticks and decisions in; statuses and signals out."""
+
+from collections import Counter
+from typing import Any, TypeVar
+
+from msgspec import field
+from msgspec.structs import replace
+
+from racksense.inventory.packing import Shipment
+from racksense.processors.detection.source import Source
+from racksense.processors.detection.traffic import Summariser
+from racksense.processors.detection.turn import Outbox, Turn
+from racksense.processors.lifecycle import pending_until_ms
+from racksense.processors.rulebook import rulebook
+from racksense.processors.state import NEVER, State, UnusableRecordError, remember_ended
+from racksense.schemas.control import END_OF_SAMPLES, Command, Decision
+from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
+from racksense.schemas.jobs import Job, in_batches
+from racksense.schemas.telemetry import LIVE, Telemetry, Tick
+from racksense.schemas.topics import Record, partition_of
+
+# Live ticks come every second. A longer wait than this means that the pipeline was down.
+TICK_GAP_MS = 15_000
+
+_ITEMS_PER_REPORT = 200
+
+Item = TypeVar("Item", BankLoad, Signal, Roster, LeafTraffic)
+
+
+class RunState(State):
+    rules: str = "{}"
+    shipment: Shipment = field(default_factory=Shipment)
+    now_ms: int = 0
+    grace_ends_ms: int = 0
+    decision_sequence: int = -1
+    report_sequence: int = 0
+    sources: dict[str, Source] = {}
+    # For every host, also those of other partitions and those yet to report.
+    pending_until_ms: dict[str, int] = {}
+    summariser: Summariser = field(default_factory=Summariser)
+
+
+class DetectorState(State):
+    runs: dict[str, RunState] = {}
+    ended_runs: list[str] = []
+
+
+class Detector:
+    def __init__(self, state: DetectorState, partition: int = 0, partitions: int = 1) -> None:
+        self.state = state
+        self.counts: Counter[str] = Counter()
+        self._partition = partition
+        self._partitions = partitions
+
+    def process(self, record: Record) -> list[Record]:
+        """Its runner has nulled the impossible values."""
+        assert isinstance(record, Telemetry | Tick | Decision)
+        run = self.state.runs.get(record.run)
+        if run is None:
+            if record.run in self.state.ended_runs:
+                return []
+            run = self.state.runs[record.run] = RunState()
+        turn = Turn(
+            record.run,
+            rulebook(run.rules),
+            run.shipment.inventory,
+            run.pending_until_ms,
+            run.now_ms,
+            run.grace_ends_ms,
+        )
+        for_all: Report | None = None
+        traffic: list[LeafTraffic] = []
+        if isinstance(record, Telemetry):
+            self._read(record, run, turn)
+        elif isinstance(record, Tick):
+            _tick(record.time_ms, run, turn)
+            traffic = run.summariser.summaries(run.sources, turn)
+            for_all = self._report(turn, progress_ms=run.now_ms, last=record.last and record.run != LIVE)
+        elif record.sequence > run.decision_sequence and record.refusal is None:
+            self._obey(record.command, run, turn)
+            run.decision_sequence = record.sequence
+            for_all = self._report(turn, decision=record) if self._partition == 0 else None
+
+        contents: dict[str, list[Any]] = {
+            "rosters": turn.rosters,
+            "signals": turn.signals,
+            "traffic": traffic,
+            "loads": turn.loads,
+        }
+        reports = [
+            self._report(turn, **{name: part})
+            for name, items in contents.items()
+            if items
+            for part in _by_cluster(items)
+        ]
+        if turn.jobs:
+            reports += [self._report(turn, jobs=batch) for batch in in_batches(turn.jobs)]
+        for report in [*reports, for_all] if for_all else reports:
+            # Tied to the clock so that it goes on rising even if this state is ever lost.
+            report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)
+            turn.records.append(report)
+        if for_all and for_all.last:
+            del self.state.runs[record.run]
+            remember_ended(self.state.ended_runs, record.run)
+        return turn.records
+
+    def count_impossible(self, telemetry: Telemetry, values: int) -> None:
+        """Call before `process`, which makes any message look like a repeat."""
+        run = self.state.runs.get(telemetry.run)
+        source = run.sources.get(telemetry.source) if run else None
+        if not (source and source.seen.has(telemetry.epoch, telemetry.sequence)):
+            self.counts["impossible_values"] += values
+
+    def _report(self, turn: Turn, **content: Any) -> Report:
+        return Report(turn.run, self._partition, self._partitions, 0, **content)
+
+    def _read(self, telemetry: Telemetry, run: RunState, turn: Turn) -> None:
+        if not telemetry.readings:
+            return
+        source = _source(telemetry.source, telemetry.cluster, telemetry.readings[0].time_ms, run, turn)
+        if not source.seen.admit(telemetry.epoch, telemetry.sequence):
+            self.counts["repeats"] += 1
+            return
+        cluster = turn.inventory.cluster_of(telemetry.source) or telemetry.cluster
+        for reading in telemetry.readings:
+            self.counts["gpu_samples"] += len(reading.gpus)
+            _catch_up(source, reading.time_ms, turn)
+            # Only its GPUs' reader may move a host, or two producers with different configs would fight.
+            if cluster != source.outbox.cluster and (reading.gpus or source.host is None):
+                source.move(cluster, source.at(reading.time_ms, turn))
+            source.follow(telemetry, reading, turn)
+            for job in reading.jobs:
+                turn.jobs.append(_placed(job, reading.time_ms, cluster, turn))
+
+    def _obey(self, command: Command, run: RunState, turn: Turn) -> None:
+        time_ms = max(command.time_ms, run.now_ms)
+        if command.verb in ("rules", "inventory"):
+            if _take_policy(command, run):
+                turn.inventory = run.shipment.inventory
+                self._expect_hosts(time_ms, run, turn)
+            elif command.verb == "rules":
+                _apply_rules(time_ms, run, turn)
+            if turn.run == LIVE:  # A new fleet's first tick may come before its rules.
+                grace_ms = int(rulebook(run.rules).rules.outage_grace_seconds * 1000)
+                turn.grace_ends_ms = run.grace_ends_ms = min(run.grace_ends_ms, time_ms + grace_ms)
+        elif command.verb == END_OF_SAMPLES and turn.run != LIVE:
+            run.grace_ends_ms = NEVER
+        elif command.verb == "lifecycle":
+            _declare(command, time_ms, run, turn)
+        elif command.verb in ("clear", "retire"):
+            for name, source in [pair for pair in run.sources.items() if pair[1].owns(command.target)]:
+                _catch_up(source, time_ms, turn)
+                (source.clear if command.verb == "clear" else source.retire)(
+                    command.target, source.at(time_ms, turn)
+                )
+                if command.verb == "retire" and source.is_named(command.target):
+                    del run.sources[name]
+            if command.verb == "retire":
+                run.pending_until_ms.pop(command.target.removeprefix("host/"), None)
+
+    def _expect_hosts(self, time_ms: int, run: RunState, turn: Turn) -> None:
+        for host in turn.inventory.hosts.values():
+            if host.gpus and partition_of(host.name, self._partitions) == self._partition:
+                _source(host.name, "default", time_ms, run, turn)
+        for name, source in run.sources.items():
+            _catch_up(source, time_ms, turn)
+            moment, planned = source.at(time_ms, turn), turn.inventory.hosts.get(name)
+            if (cluster := turn.inventory.cluster_of(name)) and cluster != source.outbox.cluster:
+                source.move(cluster, moment)
+            source.expect(planned.gpus if planned else (), moment)
+
+
+def _by_cluster(items: list[Item]) -> list[list[Item]]:
+    """A report is about one cluster, since that decides its correlator, and must fit in one message."""
+    clusters: dict[str, list[Item]] = {}
+    for item in items:
+        clusters.setdefault(item.cluster, []).append(item)
+    size = _ITEMS_PER_REPORT
+    return [
+        group[start : start + size] for group in clusters.values() for start in range(0, len(group), size)
+    ]
+
+
+def _placed(job: Job, time_ms: int, cluster: str, turn: Turn) -> Job:
+    """On the broker's clock, and in the cluster that the inventory gives its first host."""
+    planned = next(filter(None, map(turn.inventory.cluster_of, job.hosts)), None)
+    return replace(job, run=turn.run, time_ms=time_ms, cluster=planned or job.cluster or cluster, seen_on="")
+
+
+def _take_policy(command: Command, run: RunState) -> bool:
+    """True if the inventory has changed. A recording, or a newer worker, may bring what we can't read."""
+    try:
+        if command.verb == "inventory":
+            return run.shipment.take(command.value)
+        rulebook(command.value)
+    except ValueError as error:
+        detail = " ".join(str(error).split()[:30])
+        raise UnusableRecordError(f"the {command.verb} in a decision can't be used: {detail}") from None
+    run.rules = command.value
+    return False
+
+
+def _apply_rules(time_ms: int, run: RunState, turn: Turn) -> None:
+    for source in run.sources.values():
+        _catch_up(source, time_ms, turn)
+    turn.rulebook = rulebook(run.rules)
+    for source in run.sources.values():
+        source.drop_removed_rules(source.at(time_ms, turn))
+
+
+def _source(name: str, cluster: str, time_ms: int, run: RunState, turn: Turn) -> Source:
+    if name not in run.sources:
+        until_ms = run.pending_until_ms.get(name, 0)
+        outbox = Outbox(turn.inventory.cluster_of(name) or cluster, name)
+        run.sources[name] = Source(outbox, pending_until_ms=until_ms if until_ms > time_ms else None)
+    return run.sources[name]
+
+
+def _tick(time_ms: int, run: RunState, turn: Turn) -> None:
+    if time_ms <= run.now_ms:
+        return
+    if turn.run == LIVE and time_ms - run.now_ms > TICK_GAP_MS:
+        grace_ms = int(turn.rulebook.rules.outage_grace_seconds * 1000)
+        turn.grace_ends_ms = run.grace_ends_ms = time_ms + grace_ms
+    turn.now_ms = run.now_ms = time_ms
+    for source in run.sources.values():
+        if source.due_ms <= time_ms:
+            source.advance(time_ms, turn)
+
+
+def _catch_up(source: Source, time_ms: int, turn: Turn) -> None:
+    """Fire its timers up to a record that lies between ticks, so that their spacing never matters."""
+    if source.due_ms <= time_ms and (turn.run != LIVE or time_ms - turn.now_ms <= TICK_GAP_MS):
+        source.advance(time_ms, turn)
+
+
+def _declare(command: Command, time_ms: int, run: RunState, turn: Turn) -> None:
+    name = command.target.removeprefix("host/")
+    source = run.sources.get(name)
+    until_ms = pending_until_ms(
+        command, turn.rulebook, turn.inventory, source.outbox.cluster if source else ""
+    )
+    run.pending_until_ms.pop(name, None)
+    if until_ms > time_ms:
+        run.pending_until_ms[name] = until_ms
+    if source:
+        _catch_up(source, time_ms, turn)
+        source.declare(run.pending_until_ms.get(name), time_ms, turn)

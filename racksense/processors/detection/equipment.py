@@ -1,0 +1,77 @@
+"""A switch, PDU or controller: a source that can fall silent with no host being down."""
+
+from racksense.processors.detection.controller import Controller, controller_node
+from racksense.processors.detection.pdu import Pdu
+from racksense.processors.detection.switch import Switch, switch_node
+from racksense.processors.detection.turn import Moment, Turn
+from racksense.processors.detection.watch import Watch
+from racksense.processors.state import NEVER
+from racksense.processors.troubles import Finding, Rule
+from racksense.schemas.fabric import SwitchSample
+from racksense.schemas.telemetry import Reading
+from racksense.times import iso
+
+SILENT = Rule("source_silent", "telemetry_lost", "warning")
+
+
+class EquipmentWatch(Watch, kw_only=True):
+    device: str = ""
+    silence_ms: int = 0
+    silent: bool = False
+    switch: Switch | None = None
+    pdu: Pdu | None = None
+    controller: Controller | None = None
+
+    @staticmethod
+    def is_in(reading: Reading) -> bool:
+        return _is_switch(reading) or bool(reading.pdu or reading.banks or reading.parts or reading.firmware)
+
+    def watches(self) -> list[Watch]:
+        return [
+            self,
+            *(watch for each in (self.switch, self.pdu, self.controller) if each for watch in each.watches()),
+        ]
+
+    def follow(self, reading: Reading, moment: Moment) -> None:
+        inventory, name = moment.turn.inventory, moment.outbox.source
+        if _is_switch(reading):
+            self.device, self.switch = switch_node(inventory, name), self.switch or Switch()
+            self.switch.follow(reading, moment)
+        if reading.pdu or reading.banks:
+            self.device, self.pdu = f"pdu/{name}", self.pdu or Pdu()
+            self.pdu.follow(reading, moment)
+        if reading.parts or reading.firmware:
+            self.device = self.device if self.switch or self.pdu else controller_node(inventory, name)
+            self.controller = self.controller or Controller()
+            self.controller.follow(reading, moment)
+        if self.cadence.is_new(moment.time_ms):
+            limits = moment.limits()
+            self.hear(moment, limits)
+            self.silence_ms, self.silent = (
+                max(int(limits.source_silence_seconds * 1000), self.cadence.limit_ms),
+                False,
+            )
+            findings = (
+                self.check_custom("switch", reading.switch or SwitchSample(), moment) if self.switch else []
+            )
+            self.judge(self.device, reading.switch, findings, moment, limits)
+
+    def next_due_ms(self, turn: Turn) -> int:
+        return NEVER if self.silent else max(self.cadence.heard_ms, turn.grace_ends_ms) + self.silence_ms + 1
+
+    def fire(self, moment: Moment) -> None:
+        if self.next_due_ms(moment.turn) <= moment.time_ms:
+            self.silent = True
+            for watch in self.watches():
+                watch.lapse_onsets(moment)
+            last_ms = self.cadence.read_ms or 0
+            self.note(self.device, [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}")], moment)
+
+    def restart_timers(self, time_ms: int) -> None:
+        self.silent, self.cadence.heard_ms = False, max(self.cadence.heard_ms, time_ms)
+        if self.controller:
+            self.controller.changed = True
+
+
+def _is_switch(reading: Reading) -> bool:
+    return bool(reading.switch or reading.ports or reading.bgp_sessions)

@@ -1,0 +1,319 @@
+"""One host, as its agent tells of it: GPUs, NICs, events and silence."""
+
+from collections import Counter
+
+from msgspec import field
+
+from racksense.processors.causes import is_hosts_fault
+from racksense.processors.detection.gauges import stale
+from racksense.processors.detection.gpu import GpuWatch, XidWatch
+from racksense.processors.detection.gpu_rules import OVERHEAT
+from racksense.processors.detection.nics import Nics
+from racksense.processors.detection.slots import Slots
+from racksense.processors.detection.tenants import Tenants
+from racksense.processors.detection.turn import Moment, Turn
+from racksense.processors.detection.watch import Watch
+from racksense.processors.detection.xids import classify
+from racksense.processors.state import NEVER
+from racksense.processors.troubles import Finding, Rule
+from racksense.schemas.facility import Firmware
+from racksense.schemas.findings import Roster
+from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading
+from racksense.times import iso, span
+
+SILENT = Rule("host_silent", "host_silent", "critical")
+FROZEN = Rule("readings_frozen", "host_silent", "critical")
+GUARD_ESCALATION = Rule("guard_escalation", OVERHEAT, "critical")
+
+_WHY_LOST = {
+    "lost": "the driver says that it has fallen off the bus",
+    "hanging": "the driver hangs on it",
+    "frozen": "its readings are frozen",
+    "stale": "its exporter only repeats its last gauges, and has no energy counter for it",
+}
+_RESTART_EXPORTER = (
+    "Restart the exporter and DCGM's host engine. If the readings stay frozen, reboot the host."
+)
+_OVERDUE, _SILENT = 1, 2
+# A boot time is worked out from the clock and the uptime, and so wanders.
+_SAME_BOOT_MS = 10_000
+# A host that has booted has read its GPUs by then.
+_STARTING_MS = 600_000
+
+
+class HostWatch(XidWatch, kw_only=True):
+    device: str
+    slots: Slots = field(default_factory=Slots)
+    nics: Nics = field(default_factory=Nics)
+    tenants: Tenants | None = None
+    quiet: int = 0  # _OVERDUE after half its limit, then _SILENT
+    # A GPU can be called lost only if the host has reported without it for long enough since this time.
+    returned_ms: int = 0
+    # An operator says that it is running again, and its agent gets the usual time to speak up.
+    excused_ms: int = 0
+    frozen_since_ms: int | None = None
+    # If it speaks again by this time, its silence was only a restart of its agent.
+    brief_until_ms: int = 0
+    away_since_ms: int = 0  # when its last gap began, unless that is known to have been a reboot
+
+    @staticmethod
+    def is_in(reading: Reading) -> bool:
+        return bool(reading.gpus or reading.host or reading.nics or reading.events)
+
+    def watches(self) -> list[Watch]:
+        return [self, *self.slots.gpus.values(), *self.nics.by_name.values()]
+
+    def follow(self, reading: Reading, moment: Moment) -> None:
+        gpus = self.slots.match(reading.gpus, moment)
+        if reading.gpus or reading.host or reading.nics:
+            is_new = self.cadence.is_new(moment.time_ms)
+            if is_new:
+                self._hear(moment)
+                if reading.host and reading.host.boot_time_ms:
+                    self._note_boot(reading.host.boot_time_ms, moment)
+            labelled = []
+            for gpu, sample in zip(gpus, reading.gpus, strict=True):
+                if sample.holders is not None:
+                    labelled.append(sample)
+                if not sample.unreadable and gpu.follow(sample, moment, self.frozen_since_ms is not None):
+                    self.slots.changed = True
+            if (
+                self.slots.changed
+                and self.away_since_ms
+                and moment.time_ms <= self.returned_ms + _STARTING_MS
+            ):
+                self._infer_boot(moment)
+            if labelled:
+                self.tenants = self.tenants or Tenants()
+                self.tenants.follow(labelled, moment)
+            if reading.nics:
+                self.nics.follow(reading.nics, self.slots.gpus, moment)
+            if is_new:
+                self._judge(reading.host, moment)
+            if self.frozen_since_ms is None:
+                self._find_stale(moment)
+                self._find_lost(reading, gpus, moment)
+            if self.nics.by_name:
+                self.nics.find_vanished(self.returned_ms, moment)
+        for event in reading.events:
+            self._take(event, moment)
+
+    def next_due_ms(self, turn: Turn, pending: bool) -> int:
+        silences = [gpu.cadence.silent_at_ms(turn.grace_ends_ms) for gpu in self._awaited_gpus()]
+        return min([NEVER if pending else self._quiet_due_ms(turn), *silences])
+
+    def fire(self, moment: Moment) -> None:
+        """Let every timer fire that is due by now."""
+        for gpu in self._awaited_gpus():
+            if gpu.cadence.silent_at_ms(moment.turn.grace_ends_ms) <= moment.time_ms:
+                gpu.go_missing(moment)
+        while not moment.pending and self._quiet_due_ms(moment.turn) <= moment.time_ms:
+            self.quiet += 1
+            last_ms = self.cadence.read_ms or 0
+            if self.quiet == _SILENT and all(each.finding.rule != SILENT for each in self.standing()):
+                self.brief_until_ms = moment.time_ms + int(moment.limits().brief_silence_seconds * 1000)
+            self.note(
+                self.device,
+                [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}", self.quiet == _SILENT)],
+                moment,
+            )
+            if self.quiet == _SILENT:
+                for nic in self.nics.by_name.values():
+                    nic.lapse_onsets(moment)
+
+    def change_lifecycle(self, moment: Moment, declared_running: bool) -> None:
+        """It has become pending, or has stopped being so."""
+        self.quiet = 0
+        self.returned_ms = max(self.returned_ms, moment.time_ms)
+        self.excused_ms = moment.time_ms if declared_running else self.excused_ms
+        for watch in self.watches():
+            watch.lapse_onsets(moment)
+        self.show_xids(self.device, moment)
+        for gpu in self.slots.gpus.values():
+            gpu.show_xids(gpu.device, moment)
+        moment.outbox.statuses_due = True
+
+    def show(self, moment: Moment, others: list[Watch]) -> None:
+        """Publish its GPUs' statuses. `others` watch the host from outside, as its controller does."""
+        gpus = self.slots.gpus.values()
+        critical = [gpu.critical_causes(gpu.device) for gpu in gpus]
+        # One that goes by its address may be any of the others.
+        named = [causes for gpu, causes in zip(gpus, critical, strict=True) if not gpu.slot.goes_by_address]
+        shared = Counter(cause for causes in named for cause in causes)
+        is_held = any(watch.critical_causes(self.device) for watch in (self, *others)) or any(
+            is_hosts_fault(cause, count, len(named), moment.limits().shared_cause_percent)
+            for cause, count in shared.items()
+        )
+        for gpu, causes in zip(gpus, critical, strict=True):
+            gpu.show(moment, usable=not (is_held or causes))
+
+    def restart_timers(self, time_ms: int) -> None:
+        self.quiet, self.excused_ms, self.slots.changed = 0, time_ms, True
+
+    def roster(self, moment: Moment) -> Roster | None:
+        """What it has, if that has changed. A host that has never spoken has no roster."""
+        if not (self.slots.changed or self.nics.changed):
+            return None
+        self.slots.changed = self.nics.changed = False
+        gpus = self.slots.roster()
+        if not gpus and self.cadence.read_ms is None:
+            return None
+        versions = {pair for parts in self.slots.firmware.values() for pair in parts.items()}
+        versions |= {
+            (f"NIC {name}", nic.firmware_version[:100])
+            for name, nic in self.nics.by_name.items()
+            if nic.firmware_version
+        }
+        firmware = [Firmware(*pair) for pair in sorted(versions)]
+        place = (moment.time_ms, moment.outbox.cluster, moment.outbox.source)
+        proofs = [gpu.proof for gpu in self.slots.gpus.values() if gpu.was_read or gpu.present_since_ms]
+        nics = self.nics.roster(self.slots.gpus)
+        return Roster(*place, gpus, nics, self.slots.nvlink_domain, firmware, proofs)
+
+    def _hear(self, moment: Moment) -> None:
+        limits, read_ms = moment.limits(), self.cadence.read_ms
+        self.slots.changed |= read_ms is None
+        if read_ms is None or (
+            (gap_ms := moment.time_ms - read_ms) > self.cadence.limit_ms and gap_ms > self._limit_ms()
+        ):
+            self.returned_ms, self.away_since_ms = moment.time_ms, read_ms or 0
+            self.interrupt()
+        self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)
+        if self.quiet == _SILENT and self.cadence.heard_ms <= self.brief_until_ms and self.troubles:
+            self.end_troubles(
+                "lapsed", moment, [name for name in self.troubles.by_rule if name == SILENT.name]
+            )
+        self.quiet = 0
+
+    def _judge(self, sample: HostSample | None, moment: Moment) -> None:
+        findings = self._check_frozen(moment) + (self.xids.findings() if self.xids else [])
+        if moment.turn.rulebook.has_custom:
+            findings += self.check_custom("host", sample or HostSample(), moment)
+        self.judge(self.device, sample, findings, moment, moment.limits())
+
+    def _check_frozen(self, moment: Moment) -> list[Finding]:
+        gpus = self.slots.gpus.values()
+        metered = (
+            [gpu for gpu in gpus if gpu.uptime.energy_millijoules] if any(gpu.frozen for gpu in gpus) else []
+        )
+        if not metered or not all(gpu.still for gpu in metered):
+            if self.frozen_since_ms is not None:
+                self.frozen_since_ms, self.returned_ms = None, moment.time_ms
+            return []
+        if self.frozen_since_ms is None:
+            self.frozen_since_ms = max(gpu.uptime.energy_moved_ms for gpu in metered)
+            for gpu in metered:
+                gpu.go_missing(moment)
+        text = f"its GPUs claim to be under load, but have used no energy since {iso(self.frozen_since_ms)}"
+        return [Finding(FROZEN, self.frozen_since_ms, text, advice=_RESTART_EXPORTER)]
+
+    def _find_stale(self, moment: Moment) -> None:
+        gpus = self.slots.gpus.values()
+        if not (unmetered := [(gpu, gpu.gauges) for gpu in gpus if gpu.gauges and gpu.gauges.repeats]):
+            return
+        still = [gauges for _, gauges in unmetered if gauges.stand_still(moment.limits())]
+        dead = stale(still, any(gpu.uptime.energy_millijoules and not gpu.gauges for gpu in gpus))
+        for gpu, gauges in unmetered:
+            if any(gauges is each for each in dead):
+                gpu.is_stale |= gpu.lost is None
+                self._lose(gpu, _WHY_LOST["stale"], gauges.since_ms, moment, has_fallen=True)
+
+    def _find_lost(self, reading: Reading, present: list[GpuWatch], moment: Moment) -> None:
+        time_ms = moment.time_ms
+        for gpu in [gpu for gpu in self.slots.gpus.values() if (gpu.cadence.read_ms or 0) < time_ms]:
+            said = (
+                sample.unreadable for each, sample in zip(present, reading.gpus, strict=True) if each is gpu
+            )
+            why = "frozen" if gpu.frozen else next(said, None)
+            since_ms = max(gpu.cadence.read_ms or gpu.cadence.heard_ms, self.returned_ms)
+            overdue = time_ms - since_ms > max(gpu.cadence.limit_ms, self._usual_limit_ms(gpu))
+            # One that only the inventory has is lost if the host tells of its other GPUs.
+            is_expected = gpu.was_read or (gpu.cadence.limit_ms > 0 and bool(reading.gpus))
+            if overdue and not why and self.slots.is_displaced(gpu, present):
+                self.slots.retire(gpu, "replaced", moment)
+            elif why == "lost" or (overdue and (why or is_expected)):
+                text = _WHY_LOST.get(why or "", f"no sample for {span((time_ms - since_ms) / 1000)}")
+                text = text if why or gpu.was_read else "the inventory has it, but it has never been seen"
+                self._lose(
+                    gpu, text, since_ms, moment, has_fallen=why == "lost" or self._has_unmatched_fall(gpu)
+                )
+
+    def _has_unmatched_fall(self, lost: GpuWatch) -> bool:
+        """The kernel log has told of a fall at an address, which is likely this GPU's."""
+        fallen = (gpu for gpu in self.slots.gpus.values() if gpu.has_fallen and gpu.slot.goes_by_address)
+        return lost.slot.pci_address is None and any(fallen)
+
+    def _infer_boot(self, moment: Moment) -> None:
+        """The host was away, a GPU has been reset since, and no energy counter says that another was not."""
+        gpus = [gpu for gpu in self.slots.gpus.values() if gpu.was_read]
+        unreset = [gpu for gpu in gpus if (gpu.reset_ms or 0) < self.away_since_ms]
+        is_denied = any(gpu.uptime.energy_millijoules and not gpu.lost for gpu in unreset)
+        if len(unreset) < len(gpus) and not is_denied:
+            self._note_boot(self.returned_ms - 1, moment)
+            self.away_since_ms = 0
+
+    def _usual_limit_ms(self, gpu: GpuWatch) -> int:
+        """For a GPU that has no pace of its own yet."""
+        return 0 if gpu.was_read else self._limit_ms()
+
+    def _lose(self, gpu: GpuWatch, text: str, since_ms: int, moment: Moment, *, has_fallen: bool) -> None:
+        gpu.lose(f"{text}, while its host still reports", since_ms, moment, has_fallen=has_fallen)
+        gpu.was_unreadable = True
+        if has_fallen and not gpu.present_since_ms:  # Dead at first sight, but here all the same.
+            gpu.present_since_ms, self.slots.changed = moment.time_ms, True
+        self._excuse_bystanders()
+
+    def _excuse_bystanders(self) -> None:
+        for watch in (self, *self.slots.gpus.values()):
+            watch.is_bystander = not (isinstance(watch, GpuWatch) and watch.lost)
+
+    def _take(self, event: DeviceEvent, moment: Moment) -> None:
+        if event.kind == "boot":
+            self._note_boot(moment.time_ms, moment)
+        if event.kind == "guard_escalation" and (hot := self.slots.gpus.get(event.gpu or "")):
+            hot.platform.escalation = Finding(GUARD_ESCALATION, moment.time_ms, event.text or "")
+            hot.note(hot.device, [hot.platform.escalation], moment)
+        if event.kind not in ("xid", "sxid"):
+            moment.event(event.kind, gpu=event.gpu, code=event.code, text=event.text or "")
+            return
+        gpu = self.slots.subject_of(event, moment.outbox.source) if event.kind == "xid" else None
+        subject = gpu or self
+        if subject.take_xid(event, subject.device, moment):
+            kind, meaning = classify(event, moment.turn.rulebook.rules)
+            text = f"[{kind}] {event.text or meaning}"
+            moment.event(
+                event.kind,
+                gpu=gpu.slot.id if gpu else None,
+                instance=event.instance,
+                code=event.code,
+                text=text,
+            )
+        if gpu and gpu.lost:
+            self._excuse_bystanders()
+
+    def _note_boot(self, boot_ms: int, moment: Moment) -> None:
+        is_new = self.reset_ms is None or boot_ms > self.reset_ms + _SAME_BOOT_MS
+        boot_ms = boot_ms if is_new else min(boot_ms, self.reset_ms or 0)
+        self.note_reset(boot_ms, self.device, moment)
+        for gpu in self.slots.gpus.values():
+            # An Xid from before the boot may be told of after it.
+            if is_new or gpu.xids:
+                gpu.note_reset(boot_ms, gpu.device, moment)
+        if is_new:
+            self.slots.changed = True
+            self.away_since_ms = self.away_since_ms if boot_ms < self.away_since_ms else 0
+            for nic in self.nics.by_name.values():
+                nic.count_reset(boot_ms)
+
+    def _awaited_gpus(self) -> list[GpuWatch]:
+        return [gpu for gpu in self.slots.gpus.values() if gpu.cadence.limit_ms and not gpu.missing]
+
+    def _limit_ms(self) -> int:
+        # A log with a row for each GPU makes the host's own intervals look tiny.
+        return max([watch.cadence.limit_ms for watch in self.watches()])
+
+    def _quiet_due_ms(self, turn: Turn) -> int:
+        if self.quiet == _SILENT or self.cadence.read_ms is None:
+            return NEVER
+        since_ms = max(self.cadence.heard_ms, turn.grace_ends_ms, self.excused_ms)
+        return since_ms + (self._limit_ms() if self.quiet == _OVERDUE else self._limit_ms() // 2) + 1

@@ -1,0 +1,129 @@
+"""The fabric rules that a NIC and a switch port have in common: each is one end of a link."""
+
+from collections.abc import Mapping
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.processors.detection.probe import Probe
+from racksense.processors.detection.rates import Rates, describe, exceeds
+from racksense.processors.detection.watch import NEEDS_LOAD, NOTHING_UNPROVEN
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.windows import Rise, Spell
+from racksense.times import span
+
+CONGESTION = "congestion"
+LOAD_BALANCING = "load_balancing"
+LINK = "link"
+
+DOWN = Rule("link_down", LINK, "critical")
+FLAPPING = Rule("link_flapping", LINK, "critical")
+ERRORS = Rule("link_errors", LINK, "critical")
+PAUSED = Rule("paused", CONGESTION, "critical")
+PAUSING = Rule("sending_pauses", CONGESTION, "critical")
+
+_WITHOUT_TRAFFIC = dict.fromkeys((CONGESTION, LOAD_BALANCING, LINK), NEEDS_LOAD)
+
+
+class LinkEnd(Probe, kw_only=True):
+    rates: Rates = field(default_factory=Rates)
+    spells: dict[str, Spell] = {}
+    link_up: bool | None = None
+    was_up: bool = False
+    downs_seen: int = 0
+    flaps: Rise = field(default_factory=Rise)
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        self.rates = Rates()
+        self.spells.clear()
+
+    def is_calm(self, link_up: bool | None, link_downs: int | None) -> bool:
+        """Nothing is under way, and its link is as it was."""
+        is_steady = link_up is self.link_up is not False and link_downs in (None, self.flaps.value)
+        return is_steady and not (self.spells or self.streaks or self.flaps.steps)
+
+    def is_busy(self, limits: Thresholds) -> bool | None:
+        packets = self.rates.traffic_packets
+        return None if packets is None else packets >= limits.busy_packets_per_second
+
+    def unproven(self, limits: Thresholds) -> Mapping[str, str]:
+        """A fabric that is quiet because its job ended is not mended."""
+        return _WITHOUT_TRAFFIC if self.is_busy(limits) is False else NOTHING_UNPROVEN
+
+    def mostly(
+        self, rule: Rule, breached: bool | None, what: str, time_ms: int, limits: Thresholds
+    ) -> list[Finding]:
+        spell = self.spells.get(rule.name)
+        if spell is None and breached:
+            spell = self.spells[rule.name] = Spell(time_ms, time_ms, time_ms)
+        elif spell and breached is not None and not spell.goes_on(breached, time_ms):
+            del self.spells[rule.name]
+            return []
+        if spell is None:
+            return []
+        return [
+            Finding(rule, spell.since_ms, f"{what} for {spell.span}", spell.lasted(limits.fabric_seconds))
+        ]
+
+    def check_rate(
+        self,
+        rule: Rule,
+        rate: float | None,
+        what: str,
+        level: tuple[float, float],
+        time_ms: int,
+        limits: Thresholds,
+    ) -> list[Finding]:
+        """`level` is per million packets, and the least per second."""
+        if not rate and rule.name not in self.spells:
+            return []
+        packets = self.rates.traffic_packets
+        return self.mostly(
+            rule, exceeds(rate, packets, *level), describe(what, rate, packets), time_ms, limits
+        )
+
+    def check_pauses(self, time_ms: int, limits: Thresholds, background: float = 0) -> list[Finding]:
+        level = (limits.pause_frames_per_million, max(limits.pause_frames_per_second, background))
+        return [
+            finding
+            for rule, way in ((PAUSED, "received"), (PAUSING, "sent"))
+            for finding in self.check_rate(
+                rule,
+                self.rates.per_second.get(f"pause_frames_{way}"),
+                f"pause frames {way}",
+                level,
+                time_ms,
+                limits,
+            )
+        ]
+
+    def check_link(
+        self,
+        link_up: bool | None,
+        link_downs: int | None,
+        is_expected: bool,
+        time_ms: int,
+        limits: Thresholds,
+    ) -> list[Finding]:
+        """A link that was never up and is not in the inventory is a spare port."""
+        if link_up is not None:
+            self.downs_seen += bool(self.link_up and not link_up)
+            self.link_up, self.was_up = link_up, self.was_up or link_up
+        level = (limits.link_errors_per_million, limits.fabric_errors_per_second)
+        findings = self.check_rate(
+            ERRORS, self.rates.per_second.get("link_errors"), "CRC or FEC errors", level, time_ms, limits
+        )
+        if self.link_up is False or self.streaks:
+            down = self.link_up is False and (self.was_up or is_expected)
+            findings += self.sustained(DOWN, down, time_ms, limits.link_down_seconds, "the link is down")
+        # The device's own counter also sees what happens between samples.
+        if link_downs is not None:
+            self.downs_seen = link_downs
+        if link_downs is not None or link_up is not None or self.flaps.steps:
+            window = limits.flap_window_seconds
+            count = None if link_downs is None and link_up is None else self.downs_seen
+            if (flaps := self.flaps.follow(count, time_ms, window, limits.flap_count)) >= limits.flap_count:
+                text = f"the link went down {flaps:.0f} times within {span(window)}"
+                findings.append(Finding(FLAPPING, self.flaps.since_ms(), text))
+        return findings

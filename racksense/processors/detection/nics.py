@@ -1,0 +1,335 @@
+"""A host's RDMA NICs: congestion, reordering and bad links, from their counters alone."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.processors.detection.gpu import GpuWatch
+from racksense.processors.detection.link_rules import (
+    CONGESTION,
+    ERRORS,
+    FLAPPING,
+    LINK,
+    LOAD_BALANCING,
+    PAUSED,
+    PAUSING,
+    LinkEnd,
+)
+from racksense.processors.detection.pace import Pace, Work, typical_of
+from racksense.processors.detection.rates import background, describe, exceeds
+from racksense.processors.detection.turn import Moment
+from racksense.processors.state import State
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.windows import Rise
+from racksense.schemas.fabric import NicInfo, NicSample
+from racksense.schemas.findings import NicSlot
+from racksense.times import span
+
+DROPPING = Rule("drops", CONGESTION, "critical")
+STALLED = Rule("paused_time", CONGESTION, "critical")
+SLOWED = Rule("slowed_by_cnps", CONGESTION, "critical")
+REORDERING = Rule("reordering", LOAD_BALANCING, "critical")
+CORRUPTING = Rule("reordering_with_errors", LINK, "critical")
+VANISHED = Rule("nic_silent", "telemetry_lost", "warning")
+
+MAX_NICS_PER_HOST = 256
+
+# Errors come in bursts, and less often than samples do. One or two explain no lasting reordering.
+_ERROR_WINDOW_SECONDS = 300
+_TELLING_ERRORS = 3
+# While these stand still and nothing is under way, only a slow-down needs looking for.
+_SIGNS = (
+    "drops",
+    "link_errors",
+    "pause_frames_received",
+    "pause_frames_sent",
+    "pause_received_us",
+)
+_COUNTERS = (
+    *("sent_bytes", "received_bytes", "sent_packets", "received_packets"),
+    *("ecn_marks", "cnps_sent", "cnps_handled", "out_of_sequence", "sequence_errors"),
+    *_SIGNS,
+)
+_values_of = attrgetter(*_COUNTERS)
+# The counter that each of these rules can't see a recovery without.
+_COUNTED_BY = {
+    ERRORS.name: "link_errors",
+    CORRUPTING.name: "link_errors",
+    FLAPPING.name: "link_downs",
+    DROPPING.name: "drops",
+}
+_SEEMS_RENAMED = (
+    "The NIC seems to have been renamed: {} appeared after it vanished. If so, run `racksense retire {}`, "
+    "and correct its name in the inventory."
+)
+_NEEDS_CLEARING = (
+    "A counter of its {} is stuck at its maximum, so new ones can't be seen. Reset the port's counters, as "
+    "with `perfquery -R`. This stays open until they show it healthy."
+)
+
+
+class Background(NamedTuple):
+    """The rates up to which a host's NICs only feel the spill of a far worse rail."""
+
+    pauses: float
+    reordering: float
+
+
+class NicWatch(LinkEnd, kw_only=True):
+    pace: Pace = field(default_factory=Pace)
+    nearest_gpus: list[str] = []  # PCI addresses
+    firmware_version: str | None = None
+    rate_gigabits: float | None = None
+    errors: Rise = field(default_factory=Rise)
+    errors_since_ms: int = 0
+    pci_address: str | None = None
+    guid: str | None = None
+    first_ms: int = 0  # when this name was first seen
+    former_name: str | None = None
+
+    @property
+    def reordered(self) -> float | None:
+        return self.rates.total("out_of_sequence", "sequence_errors")
+
+    @property
+    def has_link_errors(self) -> bool:
+        return self.errors.total >= _TELLING_ERRORS
+
+    def is_described_by(self, info: NicInfo) -> bool:
+        """Its GUID tells best, since another card may have taken its slot."""
+        if self.guid and info.guid:
+            return self.guid == info.guid
+        return self.pci_address is not None and self.pci_address == info.pci_address
+
+    def unproven_by(self, sample: NicSample, limits: Thresholds) -> Mapping[str, str]:
+        stuck = {
+            trouble.finding.rule.cause: _NEEDS_CLEARING.format(counter.replace("_", " "))
+            for trouble in (self.standing() if sample.stuck_counters else ())
+            if (counter := _COUNTED_BY.get(trouble.finding.rule.name, "")) in sample.stuck_counters
+        }
+        return {**self.unproven(limits), **stuck}
+
+    def work(self, gpus: Iterable[GpuWatch], limits: Thresholds) -> Work | None:
+        """None unless a job is using it."""
+        traffic = self.rates.traffic_bytes or self.rates.traffic_packets
+        if not (traffic and self.is_busy(limits)):
+            return None
+        busiest, watts = None, None
+        for gpu in gpus:
+            if gpu.utilization_percent is not None and (busiest is None or gpu.utilization_percent > busiest):
+                busiest = gpu.utilization_percent
+            if gpu.power_watts is not None:
+                watts = (watts or 0) + gpu.power_watts
+        if busiest is not None and busiest < limits.idle_utilization_percent:
+            return None
+        return Work(traffic, self.rates.total("cnps_sent", "cnps_handled") or 0, watts)
+
+    def shows_signs(self, sample: NicSample, limits: Thresholds) -> bool:
+        has_errors = self.errors.steps or sample.link_errors not in (None, self.errors.value)
+        return (
+            bool(has_errors)
+            or not self.is_calm(sample.link_up, sample.link_downs)
+            or any(map(self.rates.per_second.get, _SIGNS))
+            # A healthy fabric reorders a little.
+            or (self.reordered or 0) >= limits.fabric_errors_per_second
+        )
+
+    def check_signs(
+        self, sample: NicSample, background: Background, moment: Moment, limits: Thresholds
+    ) -> list[Finding]:
+        rates, time_ms, host = self.rates.per_second, moment.time_ms, moment.outbox.source
+        is_expected = (host, sample.name) in moment.turn.inventory.nics
+        findings = self.check_link(sample.link_up, sample.link_downs, is_expected, time_ms, limits)
+        for finding in self.check_pauses(time_ms, limits, background.pauses):
+            if finding.rule is PAUSING and self.starts_pauses:
+                finding.advice = f"Pause frames start at {host} {sample.name}, whose host does not keep up."
+            findings.append(finding)
+        level = (limits.drops_per_million, limits.fabric_errors_per_second)
+        findings += self.check_rate(DROPPING, rates.get("drops"), "dropped packets", level, time_ms, limits)
+        if (paused_us := rates.get("pause_received_us")) or self.spells:
+            percent = (paused_us or 0) / 10_000
+            stalled = None if paused_us is None else percent >= limits.paused_percent
+            findings += self.mostly(STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits)
+        if not self.errors.steps:
+            self.errors_since_ms = time_ms
+        self.errors.follow(sample.link_errors, time_ms, _ERROR_WINDOW_SECONDS, _TELLING_ERRORS)
+        return findings + self._check_reordering(background.reordering, time_ms, limits)
+
+    def check_pace(
+        self,
+        findings: list[Finding],
+        work: Work | None,
+        typical: Work | None,
+        time_ms: int,
+        limits: Thresholds,
+    ) -> None:
+        """Add a slow-down to the findings, or else learn from the pace as it is."""
+        loss_percent = self.pace.compare(work, typical) if work else -1
+        if loss_percent >= limits.slowdown_percent or self.spells:
+            # Once it counts as slowed, it takes a clear gain to count as well again.
+            level = limits.slowdown_percent / (2 if SLOWED.name in self.spells else 1)
+            cnps, packets = work.cnps if work else 0, self.rates.traffic_packets
+            slowed = loss_percent >= level and exceeds(
+                cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second
+            )
+            findings += self.mostly(
+                SLOWED, slowed, f"slowed down, with {describe('CNPs', cnps, packets)},", time_ms, limits
+            )
+        if work is None:
+            self.pace.rest(time_ms, keep=self.troubles is not None)
+        elif not findings:
+            self.pace.learn(work, time_ms)
+        elif self.pace.slowdown_percent is not None:
+            for finding in findings:
+                finding.slowdown_percent = float(round(self.pace.slowdown_percent))
+
+    @property
+    def starts_pauses(self) -> bool:
+        return PAUSED.name not in self.spells and "pause_frames_received" in self.rates.per_second
+
+    def _check_reordering(self, background: float, time_ms: int, limits: Thresholds) -> list[Finding]:
+        level = (limits.reordered_per_million, max(limits.fabric_errors_per_second, background))
+        findings = self.check_rate(
+            REORDERING, self.reordered, "packets out of sequence", level, time_ms, limits
+        )
+        if not self.has_link_errors:
+            return [] if limits.reordering_expected else findings
+        # A corrupted packet is dropped, which puts the next one out of sequence.
+        for finding in findings:
+            finding.rule, finding.text = CORRUPTING, f"{finding.text}, with CRC or FEC errors"
+            finding.onset_ms = max(finding.onset_ms, self.errors_since_ms)
+        return findings
+
+
+class Nics(State):
+    by_name: dict[str, NicWatch] = {}
+    changed: bool = False  # since the last roster
+
+    def follow(self, samples: list[NicSample], gpus: dict[str, GpuWatch], moment: Moment) -> None:
+        limits, host, time_ms = moment.limits(), moment.outbox.source, moment.time_ms
+        fresh = [
+            (sample, nic)
+            for sample in samples
+            if (nic := self._watch(sample, samples, moment)) and nic.cadence.is_new(time_ms)
+        ]
+        if not fresh:
+            return
+        for sample, nic in fresh:
+            nic.hear(moment, limits)
+            nic.rates.follow(_COUNTERS, _values_of(sample), time_ms)
+        planned = moment.turn.inventory.hosts.get(host)
+        served = {nic.name: nic.gpus for nic in planned.nics} if planned else {}
+        work = self._work(served, gpus, limits)
+        # A storage NIC is no measure for the compute rails, nor they for it.
+        rails: dict[tuple[float | None, bool], list[Work]] = {}
+        for name, each in work.items():
+            rails.setdefault((self.by_name[name].rate_gigabits, name in served), []).append(each)
+        typical = {kind: typical_of(each) for kind, each in rails.items()}
+
+        background = None
+        for sample, nic in fresh:
+            findings = []
+            if nic.shows_signs(sample, limits):
+                background = background or self._background()
+                findings = nic.check_signs(sample, background, moment, limits)
+            peers = typical.get((nic.rate_gigabits, sample.name in served))
+            nic.check_pace(findings, work.get(sample.name), peers, time_ms, limits)
+            if moment.turn.rulebook.has_custom:
+                findings += nic.check_custom("nic", sample, moment)
+            if findings or nic.troubles:
+                unproven = nic.unproven_by(sample, limits)
+                nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, unproven)
+
+    def find_vanished(self, returned_ms: int, moment: Moment) -> None:
+        limit_ms = moment.limits().source_silence_seconds * 1000
+        absent = {name: nic for name, nic in self.by_name.items() if nic.cadence.read_ms != moment.time_ms}
+        for name, nic in absent.items():
+            since_ms = max(nic.cadence.read_ms or 0, returned_ms)
+            if moment.time_ms - since_ms > max(limit_ms, nic.cadence.limit_ms):
+                self._vanish(name, since_ms, len(absent), moment)
+
+    def roster(self, gpus: dict[str, GpuWatch]) -> list[NicSlot]:
+        return [
+            NicSlot(
+                name,
+                [gpu.slot.id for gpu in gpus.values() if gpu.slot.pci_address in nic.nearest_gpus],
+                nic.former_name,
+            )
+            for name, nic in self.by_name.items()
+        ]
+
+    def _vanish(self, name: str, since_ms: int, absent: int, moment: Moment) -> None:
+        nic, host = self.by_name[name], moment.outbox.source
+        newer = [other for other, each in self.by_name.items() if each.first_ms > (nic.cadence.read_ms or 0)]
+        nic.lapse_onsets(moment)
+        # With a new name for each one that is gone, a healthy NIC has only been renamed.
+        if len(newer) >= absent and not nic.standing() and (host, name) not in moment.turn.inventory.nics:
+            del self.by_name[name]
+            self.changed = True
+            return
+        device = f"nic/{host}/{name}"
+        text = f"no sample for {span((moment.time_ms - since_ms) / 1000)}, while its host still reports"
+        hint = _SEEMS_RENAMED.format(", ".join(newer[:8]), shlex.quote(device)) if newer else ""
+        advice = "Its faults can't be seen now. Check that the host still has it, and its driver."
+        nic.note(device, [Finding(VANISHED, since_ms, text, advice=advice, needs=hint)], moment)
+
+    def _admit(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
+        """A NIC that is back under another name keeps its watch, and so its troubles."""
+        present, port = {each.name for each in reading}, sample.name.partition(":")[2]
+        for name, nic in self.by_name.items():
+            is_candidate = name not in present and name.partition(":")[2] == port
+            if is_candidate and sample.info and nic.is_described_by(sample.info):
+                del self.by_name[name]
+                nic.former_name, host = name, moment.outbox.source
+                if nic.troubles:
+                    nic.troubles.move_to(f"nic/{host}/{sample.name}", f"nic/{host}/{name}")
+                break
+        else:
+            if len(self.by_name) >= MAX_NICS_PER_HOST:
+                return None
+            nic = NicWatch(first_ms=moment.time_ms)
+        self.by_name[sample.name], self.changed = nic, True
+        return nic
+
+    def _watch(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
+        nic = self.by_name.get(sample.name) or self._admit(sample, reading, moment)
+        if nic is None:
+            return None
+        if sample.link_up and sample.rate_gigabits:
+            nic.rate_gigabits = sample.rate_gigabits
+        if info := sample.info:
+            if nic.guid and info.guid and nic.guid != info.guid:
+                nic.end_troubles("replaced", moment)
+                nic = self.by_name[sample.name] = NicWatch(first_ms=nic.first_ms)
+            nic.pci_address, nic.guid = info.pci_address or nic.pci_address, info.guid or nic.guid
+            self.changed |= (info.nearest_gpus, info.firmware_version) != (
+                nic.nearest_gpus,
+                nic.firmware_version,
+            )
+            nic.nearest_gpus, nic.firmware_version = info.nearest_gpus, info.firmware_version
+        return nic
+
+    def _work(
+        self, served: dict[str, tuple[int, ...]], gpus: dict[str, GpuWatch], limits: Thresholds
+    ) -> dict[str, Work]:
+        """Of each NIC that a job is using. Its GPUs are the inventory's, else the nearest, else all."""
+        by_place: dict[int | str | None, GpuWatch] = {}
+        for gpu in gpus.values():
+            by_place[gpu.slot.index] = by_place[gpu.slot.pci_address] = gpu
+        work = {}
+        for name, nic in self.by_name.items():
+            places = served.get(name) or nic.nearest_gpus
+            if each := nic.work(filter(None, map(by_place.get, places)) if places else gpus.values(), limits):
+                work[name] = each
+        return work
+
+    def _background(self) -> Background:
+        nics = self.by_name.values()
+        return Background(
+            background([nic.rates.total("pause_frames_received", "pause_frames_sent") for nic in nics]),
+            background([nic.reordered for nic in nics if not nic.has_link_errors]),
+        )

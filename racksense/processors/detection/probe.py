@@ -1,0 +1,27 @@
+"""A watch whose rules are thresholds held for a time."""
+
+from racksense.processors.detection.turn import Moment
+from racksense.processors.detection.watch import Watch
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.windows import Streak, follow_streak
+
+
+class Probe(Watch, kw_only=True):
+    streaks: dict[str, Streak] = {}
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        self.streaks.clear()
+
+    def dismiss(self, moment: Moment) -> None:
+        super().dismiss(moment)
+        self.streaks.clear()
+
+    def sustained(
+        self, rule: Rule, breached: bool | None, time_ms: int, seconds: float, what: str, advice: str = ""
+    ) -> list[Finding]:
+        streak = follow_streak(self.streaks, rule.name, breached, time_ms)
+        if streak is None:
+            return []
+        text = f"{what} for {streak.span}" if seconds else what
+        return [Finding(rule, streak.since_ms, text, streak.lasted(seconds), advice)]

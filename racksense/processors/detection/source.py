@@ -1,0 +1,189 @@
+"""One source of telemetry: its repeats, its clock, its timers and its declared lifecycle."""
+
+from functools import partial
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.intake import Seen
+from racksense.processors.causes import CAUSE_PREFIX
+from racksense.processors.detection import xids
+from racksense.processors.detection.equipment import EquipmentWatch
+from racksense.processors.detection.gpu import GpuWatch, XidWatch
+from racksense.processors.detection.host import HostWatch
+from racksense.processors.detection.nics import REORDERING
+from racksense.processors.detection.turn import Moment, Outbox, Turn
+from racksense.processors.detection.watch import Watch
+from racksense.processors.rulebook import Rulebook
+from racksense.processors.state import NEVER, State
+from racksense.processors.troubles import Rule
+from racksense.schemas.findings import Roster
+from racksense.schemas.telemetry import Reading, Telemetry
+from racksense.times import span
+
+
+class Source(State):
+    """A host's agent and its controller report under one name, and each can fall silent alone."""
+
+    outbox: Outbox
+    seen: Seen = field(default_factory=Seen)
+    host: HostWatch | None = None
+    equipment: EquipmentWatch | None = None
+    pending_until_ms: int | None = None
+    clock_is_wrong: bool = False
+    due_ms: int = NEVER  # no timer falls due before this
+
+    def at(self, time_ms: int, turn: Turn) -> Moment:
+        return Moment(turn, self.outbox, time_ms, self.pending_until_ms is not None)
+
+    def follow(self, telemetry: Telemetry, reading: Reading, turn: Turn) -> None:
+        moment = self.at(reading.time_ms, turn)
+        moment.declared_ms = telemetry.interval_ms or 0
+        if (error_ms := telemetry.clock_error_ms) and not self.clock_is_wrong:
+            text = f"its clock is {span(abs(error_ms) / 1000)} {'ahead' if error_ms > 0 else 'behind'}"
+            moment.event("clock_error", text=f"{text}; its samples are restamped")
+        self.clock_is_wrong = bool(error_ms)
+        if HostWatch.is_in(reading):
+            self._as_host().follow(reading, moment)
+        if EquipmentWatch.is_in(reading):
+            self.equipment = self.equipment or EquipmentWatch()
+            self.equipment.follow(reading, moment)
+        self._settle(moment)
+
+    def advance(self, time_ms: int, turn: Turn) -> None:
+        """Let every timer fire that is due by then, each at its own time."""
+        while (due_ms := self._next_due_ms(turn)) <= time_ms:
+            if self.pending_until_ms is not None and self.pending_until_ms <= due_ms:
+                self.declare(None, due_ms, turn, by_operator=False)
+            for part in self._parts():
+                part.fire(self.at(due_ms, turn))
+            self._show(self.at(due_ms, turn))
+        self.due_ms = due_ms
+
+    def declare(
+        self, pending_until_ms: int | None, time_ms: int, turn: Turn, by_operator: bool = True
+    ) -> None:
+        changed = (pending_until_ms is None) != (self.pending_until_ms is None)
+        self.pending_until_ms = pending_until_ms
+        moment = self.at(time_ms, turn)
+        if changed and self.host:
+            self.host.change_lifecycle(moment, declared_running=by_operator and pending_until_ms is None)
+        if changed and self.equipment:
+            self.equipment.restart_timers(time_ms)
+        self._settle(moment)
+
+    def expect(self, gpus: tuple[int, ...], moment: Moment) -> None:
+        if gpus or self.host:
+            self._as_host().slots.expect(gpus, moment)
+            self._settle(moment)
+
+    def owns(self, target: str) -> bool:
+        return bool(self._watches_of(target))
+
+    def clear(self, target: str, moment: Moment) -> None:
+        for watch in self._watches_of(target):
+            watch.dismiss(moment)
+        self._show(moment)
+
+    def drop_removed_rules(self, moment: Moment) -> None:
+        """The rules have changed. Even a silent source must not go on waiting for one that is gone."""
+        rulebook, limits = moment.turn.rulebook, moment.limits()
+        for watch in self._watches():
+            if watch.troubles:
+                model = watch.slot.model if isinstance(watch, GpuWatch) else None
+                place = (self.outbox.cluster, self.outbox.source, model)
+                watch.drop_rules(partial(_is_removed, rulebook=rulebook, place=place, limits=limits), moment)
+            if watch.custom:
+                watch.custom.keep(rulebook.rules.custom)
+            if isinstance(watch, XidWatch) and watch.xids:
+                watch.xids.drop_removed(rulebook.rules)
+        self._show(moment)
+
+    def retire(self, target: str, moment: Moment) -> None:
+        """Forget one of its devices; or, given the source itself, all of them."""
+        ending = self._watches_of(target)
+        for watch in ending:
+            watch.end_troubles("retired", moment)
+        if host := self.host:
+            for gpu in [gpu for gpu in host.slots.gpus.values() if any(gpu is watch for watch in ending)]:
+                host.slots.retire(gpu, "retired", moment)
+            host.nics.changed |= (
+                host.nics.by_name.pop(target.removeprefix(f"nic/{self.outbox.source}/"), None) is not None
+            )
+        if self.is_named(target):
+            moment.turn.rosters.append(Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None))
+        else:
+            self._settle(moment)
+
+    def move(self, cluster: str, moment: Moment) -> None:
+        """Another cluster means another correlator, so what still holds is raised again there."""
+        for watch in self._watches():
+            watch.end_troubles("retired", moment)
+        moment.turn.rosters.append(Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None))
+        self.outbox.cluster = cluster
+        for part in self._parts():
+            part.restart_timers(moment.time_ms)
+        for gpu in self.host.slots.gpus.values() if self.host else ():
+            gpu.shown.clear()
+        self.outbox.statuses_due = True
+        self._settle(moment)
+
+    def is_named(self, target: str) -> bool:
+        kind, _, name = target.partition("/")
+        return name == self.outbox.source and kind not in ("gpu", "nic")
+
+    def _as_host(self) -> HostWatch:
+        self.host = self.host or HostWatch(device=f"host/{self.outbox.source}")
+        return self.host
+
+    def _parts(self) -> list[HostWatch | EquipmentWatch]:
+        return [part for part in (self.host, self.equipment) if part]
+
+    def _watches(self) -> list[Watch]:
+        return [watch for part in self._parts() for watch in part.watches()]
+
+    def _watches_of(self, target: str) -> list[Watch]:
+        if self.is_named(target):
+            return self._watches()
+        if self.host is None:
+            return []
+        gpu = self.host.slots.gpus.get(target.removeprefix("gpu/"))
+        nic = self.host.nics.by_name.get(target.removeprefix(f"nic/{self.outbox.source}/"))
+        return [watch for watch in (gpu, nic) if watch]
+
+    def _show(self, moment: Moment) -> None:
+        """Once all of a moment is known, so that it gives each GPU one status at most."""
+        if self.outbox.statuses_due and self.host:
+            self.host.show(moment, self.equipment.watches() if self.equipment else [])
+        self.outbox.statuses_due = False
+
+    def _settle(self, moment: Moment) -> None:
+        self._show(moment)
+        controller = self.equipment and self.equipment.controller
+        if controller and controller.changed and self.host:
+            self.host.slots.changed = True
+        roster = self.host.roster(moment) if self.host else None
+        if controller and (roster or controller.changed):
+            roster = roster or Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, [])
+            roster.firmware, controller.changed = [*roster.firmware, *controller.firmware], False
+        if roster:
+            moment.turn.rosters.append(roster)
+        self.due_ms = self._next_due_ms(moment.turn)
+
+    def _next_due_ms(self, turn: Turn) -> int:
+        due_ms = self.pending_until_ms or NEVER
+        if self.host:
+            due_ms = min(due_ms, self.host.next_due_ms(turn, self.pending_until_ms is not None))
+        return min(due_ms, self.equipment.next_due_ms(turn)) if self.equipment else due_ms
+
+
+def _is_removed(
+    rule: Rule, rulebook: Rulebook, place: tuple[str, str, str | None], limits: Thresholds
+) -> bool:
+    """`place` is the cluster, the source, and the model of a GPU."""
+    if rule.cause.startswith(CAUSE_PREFIX):
+        return not any(
+            rule.cause == CAUSE_PREFIX + own.name and rule.metrics == (own.field,) and own.covers(*place)
+            for own in rulebook.rules.custom
+        )
+    return limits.reordering_expected if rule == REORDERING else xids.is_removed(rule.name, rulebook.rules)

@@ -1,0 +1,249 @@
+"""The probes on one switch: its ports, uplinks, cabling and BGP sessions."""
+
+from dataclasses import replace
+from operator import attrgetter
+from statistics import fmean
+
+from racksense.config.rules import Thresholds
+from racksense.inventory import Inventory, Link, Nic
+from racksense.processors.detection import cabling
+from racksense.processors.detection.link_rules import (
+    CONGESTION,
+    DOWN,
+    LINK,
+    LOAD_BALANCING,
+    PAUSED,
+    PAUSING,
+    LinkEnd,
+)
+from racksense.processors.detection.probe import Probe
+from racksense.processors.detection.turn import Moment
+from racksense.processors.detection.watch import NEEDS_LOAD, Watch
+from racksense.processors.state import State
+from racksense.processors.troubles import Finding, Rule
+from racksense.processors.windows import Share, Streak, follow_streak
+from racksense.schemas.fabric import BgpSample, PortSample
+from racksense.schemas.telemetry import Reading
+from racksense.times import span
+
+BUFFER = Rule("buffer", CONGESTION, "critical")
+QUEUE_DROPS = Rule("queue_drops", CONGESTION, "critical")
+PAUSE_ORIGIN = Rule("pause_origin", CONGESTION, "critical")
+MISCABLED = Rule("miscabled", "miscabling", "critical")
+UNEVEN = Rule("uneven_uplinks", LOAD_BALANCING, "warning")
+BGP_DOWN = Rule("bgp_down", LINK, "critical")
+
+MAX_PORTS_PER_SWITCH = 4096
+
+_COUNTERS = (
+    "sent_bytes",
+    "received_bytes",
+    "drops",
+    "link_errors",
+    "ecn_marks",
+    "pause_frames_received",
+    "pause_frames_sent",
+)
+_values_of = attrgetter(*_COUNTERS)
+
+
+def switch_node(inventory: Inventory, name: str) -> str:
+    return f"{'spine' if name in inventory.links_of_spine else 'leaf'}/{name}"
+
+
+class PortWatch(LinkEnd, kw_only=True):
+    dropping: Share | None = None
+    mismatch: cabling.Mismatch | None = None
+
+    def check(
+        self, sample: PortSample, starts_pauses: bool, moment: Moment, limits: Thresholds
+    ) -> list[Finding]:
+        time_ms, switch, inventory = moment.time_ms, moment.outbox.source, moment.turn.inventory
+        cable = inventory.cables.get((switch, sample.name))
+        # With an inventory, a port that it doesn't list may be unplugged at will.
+        link_up = sample.link_up if cable or not inventory.cables else None
+        findings = self.check_link(link_up, None, cable is not None, time_ms, limits)
+        findings += self.check_pauses(time_ms, limits)
+        percent = sample.buffer_percent
+        full = None if percent is None else percent >= limits.buffer_percent
+        if full or self.streaks or self.spells:
+            findings += self.sustained(
+                BUFFER,
+                full,
+                time_ms,
+                limits.buffer_seconds,
+                f"its buffer is {limits.buffer_percent:g} % full or more",
+            )
+            findings += self._check_origin(sample.name, cable, starts_pauses, moment, limits)
+        findings += self._check_drops(time_ms, limits)
+
+        where = cabling.device_behind(cable) if cable else switch_node(inventory, switch)
+        for finding in findings:
+            finding.devices = (where,)
+        return findings + self._check_cabling(sample, moment, limits)
+
+    def _check_origin(
+        self, port: str, cable: Nic | Link | None, starts_pauses: bool, moment: Moment, limits: Thresholds
+    ) -> list[Finding]:
+        """Pauses spread backwards, from a NIC that doesn't keep up or a full queue that is not paused."""
+        place, paused = f"{moment.outbox.source} {port}", PAUSED.name in self.spells
+        if paused and isinstance(cable, Nic):
+            advice = f"Pause frames start at {cable.host} {cable.name}, on {place}."
+        elif starts_pauses and BUFFER.name in self.streaks:
+            advice = f"Pause frames start at the full queue of {place}."
+        else:
+            advice = ""
+        what = "starts the pause frames"
+        return self.sustained(PAUSE_ORIGIN, bool(advice), moment.time_ms, limits.fabric_seconds, what, advice)
+
+    def _check_drops(self, time_ms: int, limits: Thresholds) -> list[Finding]:
+        rate = self.rates.per_second.get("drops")
+        if not rate and self.dropping is None:
+            return []
+        dropping, window = self.dropping or Share(), limits.queue_drop_window_seconds
+        percent = dropping.follow(
+            None if rate is None else rate >= limits.fabric_errors_per_second, time_ms, window
+        )
+        self.dropping = dropping if dropping.spans else None
+        if percent < limits.queue_drop_percent:
+            return []
+        return [
+            Finding(
+                QUEUE_DROPS,
+                dropping.spans[0][0],
+                f"dropped packets during {percent:.0f} % of the last {span(window)}",
+            )
+        ]
+
+    def _check_cabling(self, sample: PortSample, moment: Moment, limits: Thresholds) -> list[Finding]:
+        if sample.neighbour:
+            self.mismatch = cabling.compare(
+                moment.turn.inventory,
+                moment.outbox.source,
+                sample.name,
+                sample.neighbour,
+                sample.neighbour_port,
+            )
+        elif sample.link_up is False:
+            self.mismatch = None
+        streak = follow_streak(self.streaks, MISCABLED.name, self.mismatch is not None, moment.time_ms)
+        if not (streak and self.mismatch):
+            return []
+        text, devices = self.mismatch
+        return [
+            Finding(
+                MISCABLED, streak.since_ms, text, streak.lasted(limits.miscabling_seconds), devices=devices
+            )
+        ]
+
+
+class Session(Probe, kw_only=True):
+    latest: BgpSample
+
+
+class Switch(State):
+    ports: dict[str, PortWatch] = {}
+    sessions: dict[str, Session] = {}
+    balance: Probe | None = None
+
+    def watches(self) -> list[Watch]:
+        return [*self.ports.values(), *self.sessions.values(), *filter(None, [self.balance])]
+
+    def follow(self, reading: Reading, moment: Moment) -> None:
+        limits, time_ms, inventory = moment.limits(), moment.time_ms, moment.turn.inventory
+        switch, node = moment.outbox.source, switch_node(inventory, moment.outbox.source)
+        # A switch that is paused anywhere fills its shared buffer, and only passes those pauses on.
+        spells = {name for port in self.ports.values() for name in port.spells}
+        pauses = PAUSING.name in spells and PAUSED.name not in spells
+        for sample in reading.ports:
+            if sample.name not in self.ports and len(self.ports) < MAX_PORTS_PER_SWITCH:
+                self.ports[sample.name] = PortWatch()
+            if (port := self.ports.get(sample.name)) and port.cadence.is_new(time_ms):
+                port.hear(moment, limits)
+                port.rates.follow(_COUNTERS, _values_of(sample), time_ms)
+                findings = port.check(sample, pauses, moment, limits) + port.check_custom(
+                    "port", sample, moment
+                )
+                for finding in findings:
+                    finding.name_after(f"{switch} {sample.name}")
+                cable = inventory.cables.get((switch, sample.name))
+                rebooting = (
+                    isinstance(cable, Nic) and moment.turn.pending_until_ms.get(cable.host, 0) > time_ms
+                )
+                if rebooting:
+                    port.interrupt()
+                port.judge(
+                    node,
+                    sample,
+                    findings,
+                    replace(moment, pending=True) if rebooting else moment,
+                    limits,
+                    port.unproven(limits),
+                )
+        if reading.ports:
+            self._check_balance(node, moment, limits)
+        # A switch may tell of a session only when it changes.
+        for news in reading.bgp_sessions:
+            if news.peer in self.sessions or len(self.sessions) < MAX_PORTS_PER_SWITCH:
+                self.sessions.setdefault(news.peer, Session(latest=news)).latest = news
+        for session in self.sessions.values():
+            self._check_session(session, node, moment, limits)
+
+    def _check_balance(self, node: str, moment: Moment, limits: Thresholds) -> None:
+        links = moment.turn.inventory.links_of_leaf.get(moment.outbox.source, ())
+        uplinks = {name: port for link in links if (port := self.ports.get(name := link.leaf_port or ""))}
+        loads = {
+            name: rate
+            for name, port in uplinks.items()
+            if port.link_up is not False and (rate := port.rates.per_second.get("sent_bytes")) is not None
+        }
+        balance = self.balance = self.balance or Probe()
+        if len(loads) < 2 or not balance.cadence.is_new(moment.time_ms):
+            return
+        balance.hear(moment, limits)
+        busiest, mean = max(loads, key=loads.__getitem__), fmean(loads.values())
+        is_busy = any(port.is_busy(limits) for port in uplinks.values()) and mean > 0
+        # Traffic that avoids a congested uplink is load balancing at work.
+        is_avoiding = any(PAUSED.name in port.spells for name, port in uplinks.items() if name != busiest)
+        uneven = (
+            is_busy
+            and not is_avoiding
+            and loads[busiest] * 100 >= mean * (100 + limits.uplink_imbalance_percent)
+        )
+        findings = []
+        if streak := follow_streak(balance.streaks, UNEVEN.name, uneven, moment.time_ms):
+            text = f"uplink {busiest} carries {loads[busiest] / mean:.1f} times the mean for {streak.span}"
+            findings.append(
+                Finding(UNEVEN, streak.since_ms, text, streak.lasted(limits.uplink_imbalance_seconds))
+            )
+        balance.judge(node, None, findings, moment, limits, {} if is_busy else {LOAD_BALANCING: NEEDS_LOAD})
+
+    def _check_session(self, session: Session, node: str, moment: Moment, limits: Thresholds) -> None:
+        if not session.cadence.is_new(moment.time_ms):
+            return
+        sample = session.latest
+        session.hear(moment, limits)
+        findings = []
+        if streak := follow_streak(session.streaks, BGP_DOWN.name, not sample.established, moment.time_ms):
+            switch = moment.outbox.source
+            peer = " ".join(filter(None, [sample.peer, sample.description and f"({sample.description})"]))
+            rule = BGP_DOWN._replace(name=f"{BGP_DOWN.name} {switch} {sample.peer}"[:600])
+            text = f"{switch}: the BGP session with {peer} is down for {streak.span}"
+            where = self._link_of(sample, streak, moment) or node
+            findings.append(
+                Finding(rule, streak.since_ms, text, streak.lasted(limits.bgp_down_seconds), devices=(where,))
+            )
+        session.judge(node, sample, findings, moment, limits)
+
+    def _link_of(self, sample: BgpSample, down: Streak, moment: Moment) -> str | None:
+        """The cable that a session runs over: to the peer that it names, or one that went down with it."""
+        switch, inventory = moment.outbox.source, moment.turn.inventory
+        words = {sample.peer, *(sample.description or "").replace(":", " ").split()}
+        for link in (*inventory.links_of_leaf.get(switch, ()), *inventory.links_of_spine.get(switch, ())):
+            if (link.spine if link.leaf == switch else link.leaf) in words:
+                return cabling.device_behind(link)
+        for name, port in self.ports.items():
+            streak, cable = port.streaks.get(DOWN.name), inventory.cables.get((switch, name))
+            if streak and cable and abs(streak.since_ms - down.since_ms) <= port.cadence.limit_ms:
+                return cabling.device_behind(cable)
+        return None

@@ -1,0 +1,1 @@
+"""Turning one cluster's signals into incidents, one for each cause."""

@@ -1,0 +1,216 @@
+"""Which incident a raised fault belongs to: joining, widening, merging, reopening and opening them."""
+
+from racksense.processors.causes import (
+    CROWD_CAUSES,
+    GRADUAL,
+    MENDED_BY_RESET,
+    MENDED_WHILE_DOWN,
+    SHAREABLE,
+    SILENCE,
+    SYMPTOM_OF,
+    URGENT,
+    is_on_one_host,
+    kind_of,
+)
+from racksense.processors.incidents.casebook import age
+from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.cluster import Cluster
+from racksense.processors.incidents.faults import Explanation, Fault, fault_key
+
+
+def wait_seconds(cluster: Cluster, fault: Fault) -> float:
+    """How long related signals are given, once it is raised."""
+    is_alone = sum(map(len, cluster.faults.of(fault.cause, fault.groups[-1]).values())) == 1
+    if fault.cause not in SHAREABLE or (fault.cause in GRADUAL and is_alone):
+        return 0
+    return cluster.book.limits(fault.device, fault.source).correlation_wait_seconds
+
+
+def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str = "") -> None:
+    """Give a fault, and all others with the same explanation, their one incident.
+
+    One that has an incident keeps it, unless that is now part of a wider one. `parent` is the incident that
+    it has outlived.
+    """
+    if fault.raised_ms is None:
+        return
+    explanation = cluster.explain(fault)
+    if case := existing_case(cluster, fault, explanation):
+        if fault.incident is None:
+            _join(cluster, case, fault)
+        return
+    if may_wait and (due_ms := _end_of_brief_silence_ms(cluster, explanation)) > cluster.state.now_ms:
+        cluster.state.set_timer(due_ms, "assign", fault.key)
+        return
+
+    around = cluster.faults.raised_around(explanation.at, fault.host)
+    related = [
+        fault,
+        *(each for each in around if each is not fault and cluster.explain(each) == explanation),
+    ]
+    keys = {each.key for each in related}
+    owners = {case.id: case for case in map(cluster.case_of, related) if case}.values()
+    narrower = sorted(
+        (case for case in owners if not case.is_remnant and _own_faults(cluster, case) <= keys), key=age
+    )
+    if fault.incident and not narrower:
+        return
+    if (
+        may_wait
+        and not narrower
+        and (due_ms := _end_of_gathering_ms(cluster, fault, explanation)) > cluster.state.now_ms
+    ):
+        cluster.state.set_timer(due_ms, "assign", fault.key)
+        return
+    newcomers = [each for each in related if each.incident is None]
+    _open_or_widen(cluster, fault, explanation, newcomers, narrower, parent)
+
+
+def existing_case(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+    """The open incident that has this explanation, or has its root, or for which its host is down."""
+    root = cluster.faults.by_key.get(fault_key(*explanation))
+    return (
+        cluster.book.open_case(explanation)
+        or cluster.case_of(root if root is not fault else None)
+        or _case_of_host(cluster, fault, explanation)
+        or _case_of_downtime(cluster, fault, explanation)
+    )
+
+
+def merge_narrower(cluster: Cluster, case: Case) -> None:
+    """Take in the incidents that opened beside it, and that it has since come to explain whole."""
+    narrower = [
+        other
+        for other in cluster.book.open_cases()
+        if other is not case
+        and not other.is_remnant
+        and (own := [cluster.faults.by_key[key] for key in _own_faults(cluster, other)])
+        and all(each.is_raised and cluster.explain(each) == case.explanation for each in own)
+    ]
+    if narrower:
+        _take_over(cluster, case, narrower)
+        cluster.book.tell(case)
+        _resolve_as_duplicates(cluster, case, narrower)
+
+
+def _join(cluster: Cluster, case: Case, fault: Fault) -> None:
+    severity = case.severity
+    cluster.book.take_in(case, [fault])
+    if case.severity != severity:
+        cluster.book.tell(case, "Now critical.")
+
+
+def _open_or_widen(
+    cluster: Cluster,
+    fault: Fault,
+    explanation: Explanation,
+    newcomers: list[Fault],
+    narrower: list[Case],
+    parent: str,
+) -> None:
+    assert fault.raised_ms is not None
+    book, names = cluster.book, [explanation]
+    if is_on_one_host(explanation.at):
+        names += [
+            Explanation(each.cause, each.device)
+            for each in newcomers
+            if each.cause == fault.cause == explanation.cause
+        ]
+    earlier = book.resolved_case(names, fault.raised_ms)
+    # What only outlived an incident goes back into it, and does not take its place.
+    if narrower and not (earlier and all(case.left_by == earlier.id for case in narrower)):
+        case, *narrower = narrower
+        action, change = "update", f"Now explained by {explanation.cause} at {explanation.at}."
+        case.returns = max(case.returns, earlier.returns + 1 if earlier else 0)
+        book.rename(case, explanation)
+    elif earlier and earlier.id != parent:
+        case, action, change = earlier, "reopen", "The fault is back."
+        # A host whose cooling has failed before is to blame again, whichever of its GPUs shows that first.
+        is_hosts = case.at == fault.host and SYMPTOM_OF.get(case.cause) == explanation.cause
+        book.reopen(case, case.explanation if is_hosts else explanation)
+        change += " Each return lengthens the healthy time that it needs." if case.returns else ""
+    else:
+        case, action, change = book.new_case(fault, explanation, parent), "open", "Opened."
+    book.take_in(case, newcomers)
+    _take_over(cluster, case, narrower)
+    book.publish(case, action, change)
+    _resolve_as_duplicates(cluster, case, narrower)
+
+
+def _take_over(cluster: Cluster, case: Case, others: list[Case]) -> None:
+    for other in others:
+        cluster.book.take_in(case, cluster.faults_of(other))
+
+
+def _resolve_as_duplicates(cluster: Cluster, case: Case, others: list[Case]) -> None:
+    for other in others:
+        other.duplicate_of = case.id
+        cluster.book.resolve(other, "duplicate", f"Merged into {case.id}, which has the same cause.")
+
+
+def _own_faults(cluster: Cluster, case: Case) -> set[str]:
+    """The keys of those that it is about; or, if they have ended, of all that remain."""
+    own = {each.key for each in cluster.faults_of(case) if case.is_about(each.cause, each.device)}
+    return own or set(case.faults)
+
+
+def _case_of_host(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+    """While a host is blamed for a fault of its GPUs, that fault on any one of them is the host's too."""
+    if fault.host is None or kind_of(explanation.at) != "gpu":
+        return None
+    return cluster.book.open_case(
+        Explanation(CROWD_CAUSES.get(explanation.cause, explanation.cause), fault.host)
+    )
+
+
+def _case_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+    """What a host shows while it is rebooted or repaired belongs to the incident that called for that."""
+    if fault.host is None or not is_on_one_host(explanation.at):
+        return None
+    if explanation.cause == "gpu_lost":
+        # The driver loads some time after the agent has started.
+        silence = cluster.faults.by_key.get(fault_key(SILENCE, fault.host))
+        is_starting = (
+            silence and silence.cleared_ms and not silence.dormant and fault.onset_ms <= silence.cleared_ms
+        )
+        return cluster.case_of(silence) if is_starting and fault.cause == "gpu_lost" else None
+    if explanation.cause == SILENCE:
+        causes = MENDED_WHILE_DOWN
+    elif explanation.cause == "telemetry_lost" and kind_of(fault.device) == "nic":
+        causes = frozenset(["gpu_lost"])  # Whatever reads the host's other PCIe devices often hangs with it.
+    else:
+        return None
+    calling = [
+        case
+        for other in cluster.faults.on(fault.host)
+        if (case := cluster.case_of(other))
+        and case.cause in causes
+        and case.is_about(other.cause, other.device)
+        # Nobody takes a host down for a warning that is passing by itself.
+        and (case.severity == "critical" or other.is_stuck)
+        and (is_on_one_host(case.at) or (other.cause in MENDED_BY_RESET and kind_of(other.device) == "gpu"))
+    ]
+    return min(calling, key=lambda case: (case.severity != "critical", age(case)), default=None)
+
+
+def _end_of_brief_silence_ms(cluster: Cluster, explanation: Explanation) -> int:
+    """One host's silence may be a restart of its agent, for which the detector takes it back."""
+    fault = cluster.faults.by_key.get(fault_key(*explanation)) if explanation.cause == SILENCE else None
+    if fault is None or (signal := fault.signals.get(SILENCE)) is None or signal.state != "raised":
+        return 0
+    return signal.time_ms + round(
+        cluster.book.limits(fault.device, fault.source).brief_silence_seconds * 1000
+    )
+
+
+def _end_of_gathering_ms(cluster: Cluster, fault: Fault, explanation: Explanation) -> int:
+    """The first of a possible crowd has its incident. The others wait to see whether that will widen."""
+    if explanation.cause in URGENT or kind_of(explanation.at) == "cluster":
+        return 0
+    fault = cluster.faults.by_key.get(fault_key(*explanation)) or fault  # A symptom waits with its root.
+    first, limits = cluster.explainer.company(fault), cluster.limits
+    if first is None or first.raised_ms is None or fault.raised_ms is None:
+        return 0
+    return min(first.raised_ms, fault.raised_ms) + round(
+        (limits.crowd_seconds + limits.correlation_wait_seconds) * 1000
+    )

@@ -1,0 +1,63 @@
+"""What every step of one cluster's correlation works on."""
+
+from racksense.config.rules import Thresholds
+from racksense.processors.causes import SILENCE
+from racksense.processors.incidents.casebook import Casebook, ClusterState, Sitting
+from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.explaining import Explainer
+from racksense.processors.incidents.faults import AT_ONCE_MS, Explanation, Fault, Faults
+from racksense.processors.incidents.topology import Topology
+
+
+class Cluster:
+    """One is made anew when the inventory changes."""
+
+    def __init__(self, name: str, state: ClusterState, sitting: Sitting) -> None:
+        self.name = name
+        self.state = state
+        self.sitting = sitting
+        self.topology = Topology(name, sitting.inventory, state.rosters)
+        self.faults = Faults(state.faults, self.topology)
+        self.faults.take_stopped(sitting.holds.declared_hosts(state.now_ms))
+        self.book = Casebook(name, state, sitting, self.topology)
+        self._explainer: Explainer | None = None
+
+    @property
+    def limits(self) -> Thresholds:
+        return self.sitting.rulebook.thresholds(self.name)
+
+    @property
+    def explainer(self) -> Explainer:
+        if self._explainer is None or not self._explainer.holds_for(self.limits):
+            self._explainer = Explainer(self.faults, self.topology, self.limits)
+        return self._explainer
+
+    def explain(self, fault: Fault) -> Explanation:
+        return self.explainer.explain(fault)
+
+    def case_of(self, fault: Fault | None) -> Case | None:
+        return self.state.cases[fault.incident] if fault and fault.incident else None
+
+    def faults_of(self, case: Case) -> list[Fault]:
+        return [self.faults.by_key[key] for key in case.faults]
+
+    def is_held(self, fault: Fault) -> bool:
+        return self.sitting.holds.covers(fault, self.state.now_ms) or self.new_name(fault) is not None
+
+    def new_name(self, fault: Fault) -> str | None:
+        """If this is the silence of a host whose GPUs have all turned up in another since: that one."""
+        roster = self.topology.rosters.get(fault.source) if fault.cause == SILENCE else None
+        if not (roster and roster.proofs):
+            return None
+        names = set()
+        for proof in roster.proofs:
+            successor = self.topology.successor(proof.gpu, fault.source)
+            names.add(
+                successor[0] if successor and successor[1].since_ms >= fault.onset_ms - AT_ONCE_MS else None
+            )
+        return names.pop() if len(names) == 1 else None
+
+    def detach(self, fault: Fault) -> None:
+        if case := self.case_of(fault):
+            del case.faults[fault.key]
+        fault.incident = None

@@ -1,0 +1,166 @@
+"""The power rules that compare banks with each other and with their hosts, and so run in the correlator."""
+
+from collections.abc import Iterable
+
+from msgspec import field
+
+from racksense.config.rules import Thresholds
+from racksense.inventory import Inventory
+from racksense.processors.detection.pdu import trip_advice
+from racksense.processors.incidents.faults import Faults, fault_key
+from racksense.processors.state import State
+from racksense.processors.troubles import Finding, Rule, Troubles
+from racksense.processors.windows import Streak, follow_streak
+from racksense.schemas.findings import BankLoad, Signal
+
+SUSPECTED_TRIP = Rule("suspected_trip", "breaker_trip", "critical")
+NO_HEADROOM = Rule("no_redundancy", "breaker_overload", "critical")
+
+_LOADED_AMPS = 1
+_NO_AMPS = 0.1
+# Of the load that a bank has lost, this much must turn up on its partners.
+_TAKEN_OVER = 0.4
+_STALE_MS = 300_000
+# Two PDUs are not polled at the same moment, so a partner's rise may be seen before the fall.
+_LOADS_KEPT_MS = 120_000
+
+
+class Bank(State):
+    loads: list[BankLoad]  # the latest, and the last before each of the moments that may still matter
+    fell: BankLoad | None = None  # the last load before it fell to zero
+    suspected: bool = False
+    streaks: dict[str, Streak] = {}
+    troubles: Troubles = field(default_factory=Troubles)
+
+    @property
+    def now(self) -> BankLoad:
+        return self.loads[-1]
+
+    def amps_at(self, time_ms: int) -> float:
+        return next(
+            (load for load in reversed(self.loads) if load.time_ms <= time_ms), self.loads[0]
+        ).current_amps
+
+
+class Feeds:
+    """Each call gives the signals that follow."""
+
+    def __init__(
+        self, banks: dict[str, Bank], inventory: Inventory, faults: Faults, limits: Thresholds
+    ) -> None:
+        self._banks = banks
+        self._inventory = inventory
+        self._faults = faults
+        self._limits = limits
+
+    def take_load(self, load: BankLoad, now_ms: int) -> list[Signal]:
+        bank = self._banks.setdefault(load.feed, Bank([load]))
+        if load.time_ms < bank.now.time_ms:
+            return []
+        if load.current_amps > _NO_AMPS or load.has_breaker_state:
+            bank.fell, bank.suspected = None, False
+        elif bank.now.current_amps > _NO_AMPS:
+            # A reading that is averaged over the trip lies between the load and zero.
+            bank.fell = next((each for each in bank.loads[:-3:-1] if each.current_amps >= _LOADED_AMPS), None)
+        recent = [each for each in bank.loads if load.time_ms - each.time_ms <= _LOADS_KEPT_MS]
+        bank.loads = [*(recent or bank.loads[-1:]), load]
+
+        findings = self._check_trip(bank) + self._check_headroom(bank, load.time_ms)
+        troubles = bank.troubles
+        changes = troubles.note(f"breaker/{load.feed}", findings) + troubles.clear_others(findings)
+        changes += troubles.recover(findings, None, {}, load.time_ms, self._limits, {})
+        own = [change.signal(now_ms, load.cluster, _pdu_of(load.feed)) for change in changes]
+        return own + self._look_again(self._inventory.partners_of_feed(load.feed), now_ms)
+
+    def take_silence(self, host: str, now_ms: int) -> list[Signal]:
+        planned = self._inventory.hosts.get(host)
+        return self._look_again(planned.feeds if planned else (), now_ms)
+
+    def end(self, target: str, state: str, now_ms: int) -> list[Signal]:
+        """An operator has cleared or retired a PDU."""
+        signals = []
+        for feed, bank in self._banks.items():
+            if target == f"pdu/{_pdu_of(feed)}":
+                bank.fell, bank.suspected, bank.streaks = None, False, {}
+                signals += [
+                    each.signal(now_ms, bank.now.cluster, _pdu_of(feed)) for each in bank.troubles.end(state)
+                ]
+        return signals
+
+    def _look_again(self, feeds: Iterable[str], now_ms: int) -> list[Signal]:
+        return [
+            change.signal(now_ms, bank.now.cluster, _pdu_of(feed))
+            for feed in feeds
+            if (bank := self._banks.get(feed)) and bank.fell and not bank.suspected
+            for change in bank.troubles.note(f"breaker/{feed}", self._check_trip(bank))
+        ]
+
+    def _check_trip(self, bank: Bank) -> list[Finding]:
+        """A bank at zero may only be idle. It takes a second sign to suspect its breaker."""
+        if (fell := bank.fell) is None:
+            return []
+        partners = [
+            other for feed in self._inventory.partners_of_feed(fell.feed) if (other := self._banks.get(feed))
+        ]
+        taken_over = sum(other.now.current_amps - other.amps_at(fell.time_ms) for other in partners)
+        hosts = self._inventory.hosts_on_feed.get(fell.feed, ())
+        silences = [self._faults.by_key.get(fault_key("host_silent", f"host/{host.name}")) for host in hosts]
+        window_ms = self._limits.correlation_window_seconds * 1000
+        silent = sum(
+            bool(
+                each
+                and not each.held
+                and each.cleared_ms is None
+                and abs(each.onset_ms - fell.time_ms) <= window_ms
+            )
+            for each in silences
+        )
+        is_recent = bank.now.time_ms - fell.time_ms <= _LOADS_KEPT_MS
+        if is_recent and taken_over >= _TAKEN_OVER * fell.current_amps:
+            bank.suspected, sign = True, "its hosts' other feed rose"
+        # Where both feeds fall at once, the hosts were switched off or the cause is upstream.
+        elif silent * 2 >= len(hosts) > 0 and not any(other.fell for other in partners):
+            bank.suspected, sign = True, "its hosts fell silent"
+        else:
+            sign = "it has not come back"
+        text = f"suspected trip: the load fell from {fell.current_amps:g} A to zero, and {sign}"
+        advice = trip_advice(self._inventory, fell.feed)
+        return [Finding(SUSPECTED_TRIP, fell.time_ms, text, advice=advice)] if bank.suspected else []
+
+    def _check_headroom(self, bank: Bank, time_ms: int) -> list[Finding]:
+        """Of a pair that can't carry each other, the one that would be worse off speaks for both."""
+        load, text = bank.now, ""
+        for feed in self._inventory.partners_of_feed(load.feed):
+            other = self._banks.get(feed)
+            if (
+                other
+                and load.rated_amps
+                and time_ms - other.now.time_ms <= _STALE_MS
+                and other.now.current_amps > _NO_AMPS
+            ):
+                total = (
+                    load.current_amps
+                    + other.now.current_amps * self._inventory.partners_of_feed(feed)[load.feed]
+                )
+                is_speaker = not other.streaks and (bool(bank.streaks) or _strain(load) >= _strain(other.now))
+                if total > load.rated_amps and is_speaker:
+                    text = f"if {feed} failed it would carry {total:.1f} A, over its {load.rated_amps:g} A"
+        streak = follow_streak(bank.streaks, NO_HEADROOM.name, bool(text), time_ms)
+        if streak is None:
+            return []
+        advice = (
+            "Redundancy is lost: neither feed could carry the rack alone. Move load, or cap the GPUs' power."
+        )
+        return [
+            Finding(
+                NO_HEADROOM, streak.since_ms, text, streak.lasted(self._limits.breaker_load_seconds), advice
+            )
+        ]
+
+
+def _strain(load: BankLoad) -> float:
+    return load.current_amps / load.rated_amps if load.rated_amps else 0
+
+
+def _pdu_of(feed: str) -> str:
+    return feed.rpartition("/")[0]

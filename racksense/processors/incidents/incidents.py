@@ -1,0 +1,299 @@
+"""One cluster's faults and incidents through time.
+
+The signals of a moment are applied together and in a fixed order, and only then is anything decided. So their
+order changes nothing, and a recovery is never judged half way.
+"""
+
+import heapq
+
+from racksense.processors.causes import SILENCE, URGENT
+from racksense.processors.incidents import moves
+from racksense.processors.incidents.assigning import assign, wait_seconds
+from racksense.processors.incidents.casebook import ClusterState, Sitting
+from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.cluster import Cluster
+from racksense.processors.incidents.ending import ENDINGS, review, review_later
+from racksense.processors.incidents.faults import Fault, Faults, fault_key
+from racksense.processors.incidents.feeds import Feeds
+from racksense.processors.incidents.topology import Topology
+from racksense.schemas.control import Command
+from racksense.schemas.findings import BankLoad, Roster, Signal
+from racksense.schemas.jobs import Job
+
+__all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
+
+_ONGOING = ("onset", "raised", "cleared")
+# These need time to pass, which the end of a recording does not give.
+_PATIENT_TASKS = ("review", "doze", "it lasts")
+
+
+class ClusterIncidents:
+    def __init__(self, name: str, state: ClusterState, sitting: Sitting) -> None:
+        self._state = state
+        self._sitting = sitting
+        self._cluster = Cluster(name, state, sitting)
+        self._signals: list[Signal] = []  # of this moment
+
+    @property
+    def topology(self) -> Topology:
+        return self._cluster.topology
+
+    @property
+    def faults(self) -> Faults:
+        return self._cluster.faults
+
+    def advance(self, time_ms: int) -> None:
+        """Fire the timers before that time. One that falls on it waits for the signals of that moment."""
+        state = self._state
+        if time_ms > state.now_ms:
+            self.settle()
+        while state.timers and state.timers[0][0] < time_ms:
+            self._fire(*heapq.heappop(state.timers))
+        state.now_ms = max(state.now_ms, time_ms)
+
+    def settle(self) -> None:
+        """Apply the signals that have been taken. Call before the state is stored or its faults are read."""
+        while self._signals:
+            signals, self._signals = self._signals, []
+            by_fault: dict[str, list[Signal]] = {}
+            for signal in sorted(signals, key=lambda each: (each.source, each.device, each.rule)):
+                by_fault.setdefault(fault_key(signal.cause, signal.device), []).append(signal)
+            self._apply(by_fault)
+            if self._state.banks:
+                for source in sorted({signal.source for signal in signals if signal.cause == SILENCE}):
+                    self._signals += self._feeds().take_silence(source, self._state.now_ms)
+
+    def finish(self) -> None:
+        """A recording has ended: nothing related will come, so nothing waits any longer."""
+        self.settle()
+        timers, self._state.timers = sorted(self._state.timers), []
+        for _, task, subject in timers:
+            if task not in _PATIENT_TASKS:
+                self._fire(self._state.now_ms, task, subject, may_wait=False)
+        for case in self.open_cases():
+            self._cluster.book.tell_of_repeats(case)
+            self._cluster.book.tell(case)
+            self._cluster.book.tell_last_of_jobs(case)
+
+    def open_cases(self) -> list[Case]:
+        return self._cluster.book.open_cases()
+
+    def add_note(self, case: Case, text: str) -> None:
+        """Publish an update whose change is this text, which becomes a work note on the ticket."""
+        self._cluster.book.publish(case, "update", text)
+
+    def obey(self, command: Command) -> None:
+        if command.verb == "acknowledge":
+            case = self._cluster.book.open.get(command.target.removeprefix("incident/"))
+            if case and case.acknowledged_by != command.issued_by:
+                case.acknowledged_by = command.issued_by
+                self.add_note(case, f"Acknowledged by {command.issued_by}. {command.note[:1000]}".strip())
+        elif command.verb in ("clear", "retire"):
+            self._end_by_hand(command.target, "dismissed" if command.verb == "clear" else "retired")
+
+    def take_inventory(self) -> None:
+        self.settle()
+        for fault in self._state.faults.values():
+            fault.groups = []
+        self._cluster = Cluster(self._cluster.name, self._state, self._sitting)
+        self.review_holds()
+
+    def take_roster(self, roster: Roster) -> None:
+        cluster = self._cluster
+        cluster.topology.take(roster)
+        cluster.faults.review_absence(f"host/{roster.host}")
+        if not (self._state.faults or self._state.taken_out):
+            return
+        waiting = [
+            fault
+            for former, device in moves.renamed(roster)
+            for fault in moves.rename_device(cluster, roster.host, former, device)
+        ]
+        carried, signals = moves.follow_gpus(cluster, roster)
+        self._signals += signals
+        for fault in (*waiting, *carried):
+            self._review_hold(fault)
+            if fault.is_raised:
+                self._await(fault)
+        for host in sorted(
+            {host for proof in roster.proofs for host in cluster.topology.hosts_of(proof.gpu)}
+        ):
+            if silence := self.faults.by_key.get(fault_key(SILENCE, f"host/{host}")):
+                self._end_if_renamed(silence)
+
+    def take_job(self, job: Job) -> None:
+        for case in self.open_cases():
+            self._cluster.book.take_job(case, job)
+
+    def take_load(self, load: BankLoad) -> None:
+        self.settle()
+        self._signals += self._feeds().take_load(load, self._state.now_ms)
+
+    def take_signal(self, signal: Signal) -> None:
+        self._signals.append(signal)
+
+    def review_holds(self) -> None:
+        """Faults that are no longer held wait like new ones, so that they are grouped."""
+        state = self._state
+        self.faults.take_stopped(self._sitting.holds.declared_hosts(state.now_ms))
+        for fault in state.faults.values():
+            self._review_hold(fault)
+        due_ms = self._sitting.holds.next_change_ms(state.now_ms)
+        if due_ms is not None and due_ms != state.holds_due_ms:
+            state.holds_due_ms = due_ms
+            state.set_timer(due_ms, "a hold changes", "")
+
+    def _feeds(self) -> Feeds:
+        return Feeds(self._state.banks, self._sitting.inventory, self.faults, self._cluster.limits)
+
+    def _apply(self, by_fault: dict[str, list[Signal]]) -> None:
+        cluster = self._cluster
+        severities: dict[str, str] = {}  # of each incident that the moment touches, as it was before
+        endings: dict[str, set[str]] = {}
+        raised = []
+        for key, signals in by_fault.items():
+            if (fault := self.faults.by_key.get(key) or self._begin(signals)) is None:
+                continue
+            case, was_raised = cluster.case_of(fault), fault.is_raised
+            if case:
+                severities.setdefault(case.id, case.severity)
+            ended = self._update(fault, signals)
+            # The end of a fault that had long cleared is no sign that others are about to recover.
+            has_eased = was_raised and any(signal.state not in ("onset", "raised") for signal in signals)
+            if case and (has_eased or (fault.is_raised and not was_raised)):
+                case.changed_ms = self._state.now_ms
+            if case and fault.incident is None and case.is_about(fault.cause, fault.device):
+                endings.setdefault(case.id, set()).update(ended)
+            if fault.is_raised and not was_raised:
+                raised.append(fault)
+        for fault in raised:
+            self._review_hold(fault)
+            self._await(fault)
+        for fault in raised:
+            if fault.cause in URGENT and fault.incident is None:
+                assign(cluster, fault)
+        for id, severity in sorted(severities.items()):
+            if case := cluster.book.open.get(id):
+                if id in endings:
+                    case.ending = next((each for each in ENDINGS if each in endings[id]), "recovered")
+                if case.severity != severity and case.faults:
+                    cluster.book.tell(case, "Now critical.")
+                review_later(cluster, case)
+
+    def _begin(self, signals: list[Signal]) -> Fault | None:
+        starts = (
+            each
+            for each in signals
+            if each.state in ("onset", "raised") and not moves.is_outdated(self._cluster, each)
+        )
+        if (first := min(starts, key=lambda signal: signal.onset_ms, default=None)) is None:
+            return None
+        fault = Fault(first.device, first.cause, first.source, first.onset_ms, also_on=first.also_affects)
+        self.faults.add(fault)
+        self._review_hold(fault)
+        return fault
+
+    def _update(self, fault: Fault, signals: list[Signal]) -> set[str]:
+        """Gives the states in which its signals have ended."""
+        cluster, case, was_raised, ended = self._cluster, self._cluster.case_of(fault), fault.is_raised, set()
+        for signal in signals:
+            if moves.is_outdated(cluster, signal):
+                continue
+            moves.keep_track(cluster, fault, signal)
+            if signal.state in _ONGOING:
+                fault.signals[signal.rule] = signal
+            elif fault.signals.pop(signal.rule, None):
+                ended.add(signal.state)
+            if case:
+                cluster.book.add_evidence(case, signal, was_raised=was_raised)
+        if all(signal.state == "onset" for signal in fault.signals.values()):
+            # One that was over before it had an incident needs none any more.
+            cluster.detach(fault)
+            with self.faults.changing(fault):
+                fault.raised_ms, fault.cleared_ms, fault.dormant = None, None, False
+            if not fault.signals:
+                self.faults.remove(fault)
+        elif fault.is_raised and not was_raised:
+            self._wake(fault)
+        elif not fault.is_raised and fault.cleared_ms is None:
+            fault.cleared_ms = self._state.now_ms
+            self._state.start_timer(cluster.limits.correlation_window_seconds, "doze", fault.key)
+        return ended
+
+    def _wake(self, fault: Fault) -> None:
+        """A dormant fault that is raised again has begun anew."""
+        fault.cleared_ms = None
+        if fault.dormant:
+            with self.faults.changing(fault):
+                fault.onset_ms = min(
+                    each.onset_ms for each in fault.signals.values() if each.state == "raised"
+                )
+                fault.dormant, fault.raised_ms = False, None
+            if case := self._cluster.case_of(fault):
+                self._cluster.book.count(case, fault, is_return=True)
+
+    def _doze(self, fault: Fault) -> None:
+        window_ms = round(self._cluster.limits.correlation_window_seconds * 1000)
+        if fault.cleared_ms is not None and self._state.now_ms >= fault.cleared_ms + window_ms:
+            with self.faults.changing(fault):
+                fault.dormant = True
+
+    def _end_by_hand(self, target: str, state: str) -> None:
+        """The detectors end what they follow. This ends the rest."""
+        cluster, now_ms = self._cluster, self._state.now_ms
+        self._signals += self._feeds().end(target, state, now_ms)
+        for fault in self.faults.on(target):
+            self._signals += moves.end_carried(fault, state, now_ms)
+        for case in self.open_cases():
+            if not case.faults and target in (case.at, *(signal.device for signal in case.signals.values())):
+                case.ending = state
+                review_later(cluster, case)
+
+    def _end_if_renamed(self, silence: Fault) -> None:
+        if (name := self._cluster.new_name(silence)) is None:
+            return
+        if case := self._cluster.case_of(silence):
+            self._cluster.detach(silence)
+            if case.is_about(silence.cause, silence.device) and not case.faults:
+                case.ending = "retired"
+            case.keep_evidence_of(self._cluster.faults_of(case) or [silence])
+            self.add_note(case, f"The GPUs of {silence.source} now report from {name}, so it seems renamed.")
+            review_later(self._cluster, case)
+        self._review_hold(silence)
+
+    def _review_hold(self, fault: Fault) -> None:
+        held = fault.incident is None and self._cluster.is_held(fault)
+        if held != fault.held:
+            with self.faults.changing(fault):
+                fault.held, fault.raised_ms = held, None
+            if fault.is_stuck:
+                self._await(fault)
+
+    def _await(self, fault: Fault) -> None:
+        """It has been raised, and gets its incident once related signals have had their time."""
+        if fault.held:
+            return
+        if fault.raised_ms is None:
+            fault.raised_ms = self._state.now_ms
+            self.faults.version += 1
+        elif fault.incident:
+            return
+        self._state.start_timer(wait_seconds(self._cluster, fault), "assign", fault.key)
+
+    def _fire(self, time_ms: int, task: str, subject: str, may_wait: bool = True) -> None:
+        self._state.now_ms = max(self._state.now_ms, time_ms)
+        book = self._cluster.book
+        if task == "a hold changes":
+            self.review_holds()
+        elif fault := self.faults.by_key.get(subject):
+            if task == "assign":
+                assign(self._cluster, fault, may_wait=may_wait)
+            elif task == "doze":
+                self._doze(fault)
+            elif task == "it lasts" and (case := self._cluster.case_of(fault)):
+                book.tell_if_lasting(case, fault)
+        elif case := self._state.cases.get(subject):
+            if task == "review" and case.resolved_ms is None:
+                review(self._cluster, case)
+            elif task != "review":
+                book.fire(task, case)

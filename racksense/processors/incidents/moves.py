@@ -1,0 +1,177 @@
+"""Faults follow their device: to its true name, its new name, or the host that a GPU has gone to.
+
+Each detector knows only its own hosts. So the faults that a GPU brings to a host are carried here, and end on
+what that host's roster says that it has seen.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from racksense.processors.causes import MENDED_BY_RESET, is_named_by_uuid, is_xid_rule, kind_of
+from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.cluster import Cluster
+from racksense.processors.incidents.faults import Explanation, Fault, fault_key
+from racksense.processors.returns import RESETS_BEFORE_REPLACING
+from racksense.schemas.findings import GpuProof, Roster, Signal
+
+_GONE = ("replaced", "retired")
+_CAME_FROM = "The GPU came from"
+_TAKEN_OUT_KEPT = 1000
+
+
+def is_outdated(cluster: Cluster, signal: Signal) -> bool:
+    """A host that a GPU has left can only miss it, or forget it. Neither says anything of the GPU."""
+    if kind_of(signal.device) != "gpu":
+        return False
+    fault = cluster.faults.by_key.get(fault_key(signal.cause, signal.device))
+    known = fault.signals.get(signal.rule) if fault else None
+    if fault and known and known.source != signal.source and signal.state in (*_GONE, "onset", "lapsed"):
+        return True
+    if signal.state in ("onset", "lapsed"):  # Its new host starts afresh on what is known already.
+        return bool(fault and known and signal.rule in fault.carried and known.state != "onset")
+    has_left = cluster.topology.successor(signal.device.removeprefix("gpu/"), signal.source)
+    return signal.cause == "gpu_lost" and signal.state == "raised" and has_left is not None
+
+
+def keep_track(cluster: Cluster, fault: Fault, signal: Signal) -> None:
+    """Note whether the signal is carried, and remember one that would have to be if its GPU came back."""
+    fault.carried = [rule for rule in fault.carried if rule != signal.rule]
+    if signal.needs.startswith(_CAME_FROM):
+        fault.carried.append(signal.rule)
+    is_unmended = signal.resets >= RESETS_BEFORE_REPLACING or (
+        signal.state == "retired" and _needs_a_reset(signal)
+    )
+    if signal.state in _GONE and is_unmended and is_named_by_uuid(signal.device):
+        taken_out = cluster.state.taken_out
+        taken_out[signal.device] = [*taken_out.pop(signal.device, []), signal]
+        if len(taken_out) > _TAKEN_OUT_KEPT:
+            del taken_out[next(iter(taken_out))]
+
+
+def renamed(roster: Roster) -> Iterator[tuple[str, str]]:
+    """Its devices that may have had another name: that, and the new one."""
+    # Until a sample names it, a GPU that the kernel log tells of goes by its PCI address.
+    for slot in roster.gpus or ():
+        if (address := f"{roster.host}/{slot.pci_address}") != slot.id:
+            yield f"gpu/{address}", f"gpu/{slot.id}"
+    names = {nic.name for nic in roster.nics}
+    for nic in roster.nics:
+        if nic.former_name and nic.former_name not in names:
+            yield f"nic/{roster.host}/{nic.former_name}", f"nic/{roster.host}/{nic.name}"
+
+
+def rename_device(cluster: Cluster, host: str, former: str, device: str) -> list[Fault]:
+    """The faults that now wait for an incident under the new name."""
+    # A switch goes on calling a NIC as the inventory does.
+    faults = [
+        fault
+        for fault in cluster.faults.on(former)
+        if all(signal.source == host for signal in fault.signals.values())
+        and fault_key(fault.cause, device) not in cluster.faults.by_key
+    ]
+    cases = [_relocate(cluster, fault, device, host) for fault in faults]
+    for case in {case.id: case for case in cases if case}.values():
+        if case.at == former and not cluster.book.open_case(Explanation(case.cause, device)):
+            cluster.book.rename(case, Explanation(case.cause, device))
+            cluster.book.tell(case, f"The {kind_of(device).upper()} is {device}.")
+    return [fault for fault in faults if fault.incident is None]
+
+
+def follow_gpus(cluster: Cluster, roster: Roster) -> tuple[list[Fault], list[Signal]]:
+    """Carry its GPUs' faults here. Gives those that wait for an incident, and the signals that follow."""
+    carried, signals, moves = [], [], {}
+    for proof in roster.proofs:
+        device = f"gpu/{proof.gpu}"
+        for fault in cluster.faults.on(device):
+            former, successor = fault.source, cluster.topology.successor(proof.gpu, fault.source)
+            if successor and successor[0] == roster.host:
+                fault.carried = list(fault.signals)
+                carried.append(fault)
+                if case := _relocate(cluster, fault, device, roster.host):
+                    moves[case.id], case.changed_ms = (case, former), cluster.state.now_ms
+                signals += [_carried(each, former, cluster.state.now_ms) for each in fault.signals.values()]
+            if fault.source == roster.host:
+                ended = (
+                    fault.signals[rule] for rule in fault.carried if _is_mended(fault.signals[rule], proof)
+                )
+                signals += [_ended(signal, "recovered", cluster.state.now_ms) for signal in ended]
+        signals += _brought_back(cluster, roster.host, proof)
+    for case, former in moves.values():
+        at = f"host/{roster.host}" if case.at == f"host/{former}" else case.at
+        has_all = all(
+            at in each.groups for each in cluster.faults_of(case) if case.is_about(each.cause, each.device)
+        )
+        if at != case.at and has_all and not cluster.book.open_case(Explanation(case.cause, at)):
+            cluster.book.rename(case, Explanation(case.cause, at))
+        cluster.book.tell(
+            case, f"What was in {former} is now in {roster.host}, and has taken its fault along."
+        )
+    present = {slot.id for slot in roster.gpus or ()}
+    for fault in cluster.faults.on(f"host/{roster.host}"):
+        if fault.carried and fault.device.removeprefix("gpu/") not in present:
+            signals += end_carried(
+                fault, "retired" if roster.gpus is None else "replaced", cluster.state.now_ms
+            )
+    return [fault for fault in carried if fault.incident is None], signals
+
+
+def end_carried(fault: Fault, state: str, time_ms: int) -> list[Signal]:
+    return [_ended(fault.signals[rule], state, time_ms) for rule in fault.carried]
+
+
+def _relocate(cluster: Cluster, fault: Fault, device: str, source: str) -> Case | None:
+    case, former = cluster.case_of(fault), fault.device
+    cluster.detach(fault)
+    cluster.faults.remove(fault)
+    fault.device, fault.source, fault.groups = device, source, []
+    fault.signals = {
+        rule: replace(each, device=device, source=source) for rule, each in fault.signals.items()
+    }
+    cluster.faults.add(fault)
+    if case:
+        fault.incident, case.faults[fault.key] = case.id, None
+        moved = (
+            replace(each, device=device, source=source) if each.device == former else each
+            for each in case.signals.values()
+        )
+        case.signals = {f"{signal.device} {signal.rule}": signal for signal in moved}
+    return case
+
+
+def _brought_back(cluster: Cluster, host: str, proof: GpuProof) -> list[Signal]:
+    """The unmended signals of a GPU whose incident ended as it left its former host."""
+    return [
+        _carried(replace(signal, source=host, state="raised"), signal.source, cluster.state.now_ms)
+        for signal in cluster.state.taken_out.pop(f"gpu/{proof.gpu}", [])
+        if signal.source != host and not _is_mended(signal, proof)
+    ]
+
+
+def _carried(signal: Signal, former: str, time_ms: int) -> Signal:
+    if signal.state == "onset":
+        return _ended(signal, "lapsed", time_ms)
+    if signal.resets >= RESETS_BEFORE_REPLACING:
+        until = "it is replaced"
+    else:
+        until = "it is reset" if _needs_a_reset(signal) else "it has run well under load"
+    return replace(
+        signal, time_ms=time_ms, needs=f"{_CAME_FROM} {former}, and this stays open until {until}."
+    )
+
+
+def _ended(signal: Signal, state: str, time_ms: int) -> Signal:
+    return replace(signal, time_ms=time_ms, state=state, needs="")
+
+
+def _needs_a_reset(signal: Signal) -> bool:
+    return is_xid_rule(signal.rule) or signal.rule == "ecc_dbe"
+
+
+def _is_mended(signal: Signal, proof: GpuProof) -> bool:
+    if signal.resets >= RESETS_BEFORE_REPLACING:
+        return False
+    if signal.cause in MENDED_BY_RESET and (proof.reset_ms or 0) >= signal.onset_ms:
+        return True
+    # A lost GPU has been found, and a host that has it says so if it is dead.
+    return signal.cause == "gpu_lost" or (proof.healthy_under_load and not _needs_a_reset(signal))

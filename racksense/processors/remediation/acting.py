@@ -1,0 +1,120 @@
+"""One cluster's actions in the correlator: who proposes them, and which ticket hears of them."""
+
+from msgspec import field
+
+from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
+from racksense.processors.remediation.actions import ActionBook, BookState
+from racksense.processors.remediation.proposals import Proposals
+from racksense.processors.remediation.tuning import Tuners, TunersState
+from racksense.processors.remediation.tuning.medians import median_traffic
+from racksense.processors.state import State
+from racksense.schemas.actions import OUTCOMES, Action, in_words
+from racksense.schemas.control import Command
+from racksense.schemas.findings import LeafTraffic
+
+# A tuner often moves before its incident opens, so the ticket is told of recent steps when it does.
+_UNTOLD_MS = 900_000
+_UNTOLD_KEPT = 10
+_CAUSES = {"ecn_window": "congestion", "flowlet_interval": "load_balancing"}
+_NEXT = {
+    "advised": "If you make this change by hand, say so with `racksense actions applied {}`",
+    "proposed": "To let it happen: `racksense actions approve {}`",
+    "done": "To take it back: `racksense actions undo {}`",
+}
+
+
+class ActingState(State):
+    book: BookState = field(default_factory=BookState)
+    tuners: TunersState = field(default_factory=TunersState)
+    seen_until_ms: dict[str, int] = {}  # by leaf
+    untold: dict[str, list[Action]] = {}  # by target
+
+
+class ClusterActions:
+    """Each method returns the new revisions of actions. One is made anew whenever the rules change."""
+
+    def __init__(self, name: str, state: ActingState, incidents: ClusterIncidents, sitting: Sitting) -> None:
+        self._name = name
+        self._state = state
+        self._incidents = incidents
+        self._sitting = sitting
+        self._config = sitting.rulebook.rules.tuning
+        self._book = ActionBook(state.book, sitting.run, name, sitting.rulebook.rules.actions)
+        self._tuners = Tuners(state.tuners, self._config, self._book)
+        self._proposals = Proposals(name, self._book, incidents)
+
+    def advance(self, time_ms: int) -> list[Action]:
+        self._book.advance(time_ms)
+        return self._settle()
+
+    def obey(self, command: Command) -> list[Action]:
+        self._book.obey(command, command.time_ms)
+        self._proposals.obey(command)
+        return self._settle()
+
+    def take_traffic(self, parts: list[LeafTraffic]) -> list[Action]:
+        """What all the detectors have said of one leaf at one time."""
+        leaf, time_ms = parts[0].leaf, parts[0].time_ms
+        changes, cases = self.advance(time_ms), self._cases_over(f"leaf/{leaf}")
+        self._tell(f"leaf/{leaf}", time_ms)
+        if traffic := median_traffic(parts, self._state.seen_until_ms.get(leaf, 0), self._config):
+            self._state.seen_until_ms[leaf] = traffic.end_ms
+            if any(case.cause == "congestion" and case.at.startswith(("spine/", "link/")) for case in cases):
+                traffic.pauses_per_second = None
+            if any(case.cause == "link" for case in cases):
+                traffic.reordered_per_million = None
+            incidents = {kind: case.id for kind in _CAUSES if (case := _case_for(kind, cases))}
+            self._tuners.see(leaf, traffic, time_ms, incidents)
+        return changes + self._settle()
+
+    def _settle(self) -> list[Action]:
+        changes = self._book.take_changes()
+        for action in changes:
+            self._tuners.learn(action)
+            if action.target.startswith("host/"):
+                self._follow_proposal(action)
+            elif action.state != "started" and (action.state != "approved" or action.changed_by):
+                untold = self._state.untold
+                untold[action.target] = [*untold.get(action.target, ()), action][-_UNTOLD_KEPT:]
+                self._tell(action.target, action.time_ms)
+        return changes + self._book.take_changes()
+
+    def _follow_proposal(self, action: Action) -> None:
+        """No ticket hears of the supervisor's proposal before a person has approved it."""
+        if (action.kind, action.state) == ("ticket", "approved"):
+            self._proposals.open_ticket(action)
+        elif action.kind == "drain" and action.state in OUTCOMES:
+            for case in self._proposals.cases_of(action.target):
+                self._incidents.add_note(case, ticket_note(action))
+
+    def _tell(self, target: str, now_ms: int) -> None:
+        for action in self._state.untold.pop(target, ()):
+            own = (case for case in self._incidents.open_cases() if case.id == action.incident)
+            if case := next(own, None) or _case_for(action.kind, self._cases_over(target)):
+                self._incidents.add_note(case, ticket_note(action))
+            elif now_ms - action.time_ms < _UNTOLD_MS:
+                self._state.untold.setdefault(target, []).append(action)
+
+    def _cases_over(self, target: str) -> list[Case]:
+        """The open incidents of a leaf, of its uplinks, or of what it is part of."""
+        if not (cases := self._incidents.open_cases()):
+            return []
+        inventory, leaf = self._sitting.inventory, target.removeprefix("leaf/")
+        places = {target, f"cluster/{self._name}"}
+        places |= {f"stripe/{nic.stripe}" for nic in inventory.nics_on_leaf.get(leaf, ())}
+        for link in inventory.links_of_leaf.get(leaf, ()):
+            places |= {f"spine/{link.spine}", f"link/{leaf}/{link.spine}"}
+        return [case for case in cases if case.at in places]
+
+
+def _case_for(kind: str, cases: list[Case]) -> Case | None:
+    return next((case for case in cases if case.cause == _CAUSES.get(kind)), None)
+
+
+def ticket_note(action: Action) -> str:
+    said = ": ".join(filter(None, (action.changed_by, action.note)))
+    what = f"action {action.state}: {in_words(action)} ({action.reason})"
+    is_final = action.state == "done" and action.previous is None
+    what_next = "" if is_final else _NEXT.get(action.state, "")
+    return ". ".join(filter(None, (what, said, what_next.format(action.id))))

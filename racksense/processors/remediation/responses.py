@@ -1,0 +1,57 @@
+"""Actions that answer incidents: draining a host, and failing over from a tripped breaker."""
+
+from racksense.config.rules import Rules
+from racksense.inventory import Inventory
+from racksense.processors.remediation.actions import ActionBook, Proposal
+from racksense.processors.state import State
+from racksense.schemas.findings import Incident
+
+
+class Responses(State):
+    # The open incidents that keep a host drained: host -> incident -> why.
+    calls_to_drain: dict[str, dict[str, str]] = {}
+    failed_over: list[str] = []  # open incidents
+    # Hosts drained on the supervisor's proposal. No data can show them mended, so a person has to.
+    kept_out: list[str] = []
+
+    def follow_for_drains(self, incident: Incident, rules: Rules) -> list[str]:
+        """The hosts that it changes anything for. One that widens or is merged still holds its hosts."""
+        if incident.action == "resolve":
+            hosts = [host for host, calls in self.calls_to_drain.items() if incident.id in calls]
+            for host in hosts:
+                calls = self.calls_to_drain[host]
+                why = calls.pop(incident.id)
+                if incident.duplicate_of:
+                    calls[incident.duplicate_of] = why
+                elif not calls:
+                    del self.calls_to_drain[host]
+            return hosts
+        if incident.host is None:
+            return []
+        # A GPU that moves to another host takes its call along.
+        left = [
+            host
+            for host, calls in self.calls_to_drain.items()
+            if incident.id in calls and host != incident.host
+        ]
+        left = left if incident.culprit.startswith("gpu/") else []
+        for host in left:
+            del self.calls_to_drain[host][incident.id]
+            if not self.calls_to_drain[host]:
+                del self.calls_to_drain[host]
+        if left or (incident.severity == "critical" and rules.drains.covers(incident.cause)):
+            self.calls_to_drain.setdefault(incident.host, {})[incident.id] = incident.summary
+            return [*left, incident.host]
+        return []
+
+    def follow_for_failover(self, incident: Incident, inventory: Inventory, book: ActionBook) -> None:
+        """Once for each trip, and only where the config has a policy for it."""
+        kind, _, feed = incident.culprit.partition("/")
+        if incident.id in self.failed_over:
+            if incident.action == "resolve":
+                self.failed_over.remove(incident.id)
+        elif (incident.cause, kind) == ("breaker_trip", "breaker") and incident.action != "resolve":
+            hosts = ",".join(host.name for host in inventory.hosts_on_feed.get(feed, ()))
+            proposal = Proposal("failover", incident.culprit, hosts, None, incident.summary, incident.id)
+            if "failover" in book.policies and book.propose(proposal, incident.time_ms):
+                self.failed_over.append(incident.id)

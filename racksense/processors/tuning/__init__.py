@@ -1,6 +1,0 @@
-"""The ECN and flowlet tuners: a leaf's traffic in, proposed actions out."""
-
-from racksense.processors.tuning.knobs import Traffic
-from racksense.processors.tuning.tuners import Tuners, TunersState
-
-__all__ = ["Traffic", "Tuners", "TunersState"]

@@ -1,0 +1,1 @@
+"""Collectors, which read live devices and their logs."""

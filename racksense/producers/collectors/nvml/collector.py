@@ -1,0 +1,124 @@
+"""Starting NVML, and reading all GPUs side by side."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import pynvml as nvml
+
+from racksense.intake import MAX_GPUS_PER_READING
+from racksense.producers.collectors.lane import Lane
+from racksense.producers.collectors.nvml.gpu import LOST, Gpu
+from racksense.producers.collectors.nvml.xids import XidListener
+from racksense.producers.sampler import Report
+from racksense.schemas.telemetry import GpuSample, Reading
+from racksense.times import now_ms
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5
+
+
+class NvmlCollector:
+    name = "NVML"
+
+    def __init__(self, host: str, hang_seconds: float) -> None:
+        self.source = host
+        self._hang_seconds = hang_seconds
+        self._report: Callable[[Reading], None]
+        self._xids: XidListener | None = None
+        self._gpus: list[tuple[Gpu, Lane[GpuSample]]] = []
+        # What the GPUs were called before NVML was started again.
+        self._known_ids: dict[int, str] = {}
+        self._tried_at = -math.inf
+        self._failure: str | None = None
+
+    def start(self, report: Report) -> None:
+        self._report = partial(report, self.source)
+
+    def read(self, deadline: float) -> Reading | None:
+        # Only when there is nothing to lose: with a lost GPU on the bus NVML may fail to start at all,
+        # or number the rest anew.
+        nothing_answers = all(gpu.trouble == LOST and not lane.busy_seconds() for gpu, lane in self._gpus)
+        if nothing_answers and time.monotonic() - self._tried_at >= RETRY_SECONDS:
+            patience_seconds = deadline - time.monotonic()
+            self._restart()
+            deadline = time.monotonic() + patience_seconds
+        if self._gpus:
+            samples = self._read_gpus(deadline)
+        else:
+            samples = [GpuSample(gpu, index, unreadable=LOST) for index, gpu in self._known_ids.items()]
+        return Reading(now_ms(), samples) if samples else None
+
+    def close(self) -> None:
+        if self._xids is None:
+            return
+        deadline = time.monotonic() + 0.2
+        busy = [gpu for gpu, lane in self._gpus if not lane.close(deadline)]
+        self._xids.close(wait=not busy)
+        # Shutting NVML down under a running call is unsafe.
+        if not busy:
+            for gpu, _ in self._gpus:
+                gpu.close()
+            with suppress(nvml.NVMLError):
+                nvml.nvmlShutdown()
+        self._xids, self._gpus = None, []
+
+    def _read_gpus(self, deadline: float) -> list[GpuSample]:
+        # Once a GPU is past hang_seconds there is nothing more to wait for.
+        deadline = min(deadline, time.monotonic() + 1.1 * self._hang_seconds)
+        for gpu, lane in self._gpus:
+            lane.ask(gpu.read, deadline)
+        samples = []
+        for gpu, lane in self._gpus:
+            sample = lane.answer()
+            # A GPU that is merely slow is left out here, and its sample follows by itself.
+            if sample is None and lane.busy_seconds() >= self._hang_seconds:
+                sample = gpu.hanging()
+            if sample is not None:
+                samples.append(sample)
+        return samples
+
+    def _restart(self) -> None:
+        self._known_ids |= {gpu.index: gpu.id for gpu, _ in self._gpus}
+        self.close()
+        try:
+            count = start_nvml()
+        except nvml.NVMLError as error:
+            if str(error) != self._failure:
+                log.warning("can't read GPUs: %s. Host metrics go on, and NVML is tried again", error)
+            self._failure = str(error)
+            return
+        finally:
+            self._tried_at = time.monotonic()
+        if self._failure is not None:
+            log.info("NVML has started")
+            self._failure = None
+        self._xids = XidListener(self._report)
+        for index in range(min(count, MAX_GPUS_PER_READING)):
+            gpu = Gpu(self.source, index, self._xids, self._hang_seconds)
+            if index in self._known_ids:
+                gpu.id, gpu.trouble = self._known_ids[index], LOST
+            self._gpus.append((gpu, Lane(f"GPU {index}", self._report_late)))
+
+    def _report_late(self, sample: GpuSample) -> None:
+        self._report(Reading(now_ms(), [sample]))
+
+
+def start_nvml() -> int:
+    """Returns the number of GPUs."""
+    try:
+        nvml.nvmlInit()
+    except nvml.NVMLError as error:
+        if error.value in (nvml.NVML_ERROR_LIBRARY_NOT_FOUND, nvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            raise
+        # One broken GPU can fail a plain start. This way each is attached only when it is asked for.
+        nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_ATTACH)
+    try:
+        return int(nvml.nvmlDeviceGetCount())
+    except nvml.NVMLError:
+        nvml.nvmlShutdown()
+        raise

@@ -1,0 +1,223 @@
+"""Polling Slurm: its accounting for jobs, and its controller for reboots and reservations."""
+
+import logging
+import os
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from racksense.config.slurm import SlurmConfig
+from racksense.errors import RacksenseError
+from racksense.producers.collectors.slurm.plans import Plan, commands, rebooting_nodes, windows
+from racksense.producers.collectors.slurm.programs import output_of
+from racksense.producers.files.formats.accounting import Accounting
+from racksense.producers.files.notes import Notes
+from racksense.producers.files.options import ReadOptions
+from racksense.producers.sampler import Report
+from racksense.schemas.control import Command
+from racksense.schemas.jobs import BELIEVED_MS, Job, in_batches
+from racksense.schemas.telemetry import Reading
+from racksense.times import iso, now_ms
+
+log = logging.getLogger(__name__)
+
+CURSOR_FILE, PLANS_FILE = "slurm-jobs.json", "slurm-plans.json"
+
+_COLUMNS = "JobID,JobIDRaw,User,Account,Partition,State,ExitCode,Submit,Start,End,NodeList,AllocTRES,JobName"
+_HOUR_MS = 3_600_000
+# Slurm's database may learn of an end late, and the agent may die before a reading is in its spool.
+_OVERLAP_MS = _HOUR_MS
+_WINDOW_MS = 12 * _HOUR_MS  # the most that one call asks for
+_REPEAT_MS = BELIEVED_MS // 4
+
+Saved = TypeVar("Saved")
+
+
+class _Cursor(msgspec.Struct, kw_only=True):
+    version: Literal[1] = 1
+    read_until_ms: int
+
+
+class _Told(msgspec.Struct, kw_only=True):
+    version: Literal[1] = 1
+    plans: list[Plan] = []
+    unsent: list[Command] = []
+
+
+class _Polling(ABC):
+    name: str
+
+    def __init__(self, source: str, interval_seconds: float) -> None:
+        self.source = source
+        self._report: Report = lambda source, reading: None
+        self._interval_seconds = interval_seconds
+        self._due_at = 0.0
+        self._trouble = ""
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Raises RacksenseError."""
+
+    def start(self, report: Report) -> None:
+        self._report = report
+
+    def read(self, deadline: float) -> None:
+        if time.monotonic() < self._due_at:
+            return
+        self._due_at = time.monotonic() + 0.95 * self._interval_seconds
+        try:
+            self.poll()
+        except RacksenseError as error:
+            if str(error) != self._trouble:
+                log.warning("can't follow %s: %s", self.name, error)
+            self._trouble = str(error)
+        else:
+            if self._trouble:
+                log.info("following %s again", self.name)
+            self._trouble = ""
+
+    def close(self) -> None:  # noqa: B027 - A program lives no longer than its poll.
+        pass
+
+
+class JobCollector(_Polling):
+    name = "Slurm's jobs"
+
+    def __init__(self, config: SlurmConfig, cluster: str, folder: Path | None) -> None:
+        """Without a `folder` it keeps no cursor."""
+        super().__init__(f"slurm:{cluster}"[:200], config.jobs_seconds)
+        self._config, self._cluster = config, cluster
+        self._path = folder / CURSOR_FILE if folder else None
+        cursor = _load(self._path, _Cursor) if self._path else None
+        first_ms = now_ms() - round(config.first_hours * _HOUR_MS)
+        self._read_until_ms = cursor.read_until_ms if cursor else first_ms + _OVERLAP_MS
+        self._sent: dict[tuple[str, int], tuple[Job, int]] = {}
+
+    def poll(self) -> None:
+        since_ms = min(self._read_until_ms, time_ms := now_ms()) - _OVERLAP_MS
+        until_ms = min(time_ms, since_ms + _WINDOW_MS)
+        sent, news = {}, []
+        for job in self._ask(since_ms, until_ms):
+            key = (job.job, job.submitted_ms)
+            last, sent_ms = self._sent.get(key, (None, 0))
+            if job != last or (job.ended_ms is None and time_ms - sent_ms >= _REPEAT_MS):
+                news.append(job)
+                sent_ms = time_ms
+            sent[key] = job, sent_ms
+        time_ms = now_ms()
+        for batch in in_batches(self._as_of(job, time_ms) for job in news):
+            self._report(self.source, Reading(time_ms, jobs=batch))
+        if self._path:  # One poll behind: by now, that poll's readings are in the spool.
+            _save(self._path, _Cursor(read_until_ms=self._read_until_ms))
+        self._sent, self._read_until_ms = sent, until_ms
+        if until_ms == since_ms + _WINDOW_MS:
+            self._due_at = 0
+
+    def scrape(self) -> dict[str, Reading]:
+        """The last hour's jobs."""
+        time_ms = now_ms()
+        jobs = [self._as_of(job, time_ms) for job in self._ask(time_ms - _HOUR_MS, time_ms)]
+        return {self.source: Reading(time_ms, jobs=jobs)}
+
+    def _ask(self, since_ms: int, until_ms: int) -> list[Job]:
+        # No job's name can hold this, and so none can pass for another job's row.
+        delimiter = f"|{secrets.token_hex(4)}|"
+        arguments = ["--parsable2", f"--delimiter={delimiter}", "--allusers", "--allocations", "--duplicates"]
+        arguments += [f"--starttime={iso(since_ms)[:19]}", f"--endtime={iso(until_ms + 1000)[:19]}"]
+        text = output_of(
+            self._config.sacct, [*arguments, f"--format={_COLUMNS}"], self._config.timeout_seconds
+        )
+        if delimiter not in text:
+            raise RacksenseError(f"{self._config.sacct[-1]} printed no table of jobs")
+        notes = Notes()
+        jobs = list(Accounting(ReadOptions(), notes, [delimiter]).jobs(text.split("\n")))
+        if notes.problems:
+            if not jobs:
+                raise RacksenseError(f"its table can't be read: {'; '.join(notes.troubles())}")
+            log.debug("in sacct's table: %s", "; ".join(notes.troubles()))
+        return jobs
+
+    def _as_of(self, job: Job, time_ms: int) -> Job:
+        return msgspec.structs.replace(
+            job,
+            time_ms=time_ms,
+            cluster=self._cluster,
+            hosts=[host + self._config.host_suffix for host in job.hosts],
+            known_until_ms=time_ms + BELIEVED_MS if job.ended_ms is None else None,
+        )
+
+
+class PlanCollector(_Polling):
+    """Commands are on disk before they are sent, and are sent under the same keys until the log has them."""
+
+    name = "Slurm's reboots and reservations"
+
+    def __init__(
+        self,
+        config: SlurmConfig,
+        cluster: str,
+        folder: Path,
+        submit: Callable[[Sequence[Command]], object],
+    ) -> None:
+        super().__init__(f"slurm-plans:{cluster}"[:200], config.plans_seconds)
+        self._config, self._cluster, self._submit = config, cluster, submit
+        self._path = folder / PLANS_FILE
+        self._told = _load(self._path, _Told) or _Told()
+
+    def poll(self) -> None:
+        self._send()
+        wanted = read_plans(self._config, self._cluster)
+        if changes := commands(self._told.plans, wanted, self.source, now_ms()):
+            _save(self._path, told := _Told(plans=wanted, unsent=changes))
+            self._told = told
+            self._send()
+
+    def _send(self) -> None:
+        if self._told.unsent:
+            self._submit(self._told.unsent)
+            self._told.unsent = []
+            _save(self._path, self._told)
+
+
+def read_plans(config: SlurmConfig, cluster: str) -> list[Plan]:
+    """Raises RacksenseError."""
+    suffix, plans = config.host_suffix, []
+    try:
+        if config.reboots:
+            arguments = ["--all", "--noheader", "--Node", "--Format=NodeList:0|,StateComplete:0"]
+            nodes = rebooting_nodes(output_of(config.sinfo, arguments, config.timeout_seconds))
+            plans += [Plan(f"host/{node}{suffix}") for node in sorted(nodes)]
+        if config.reservations:
+            text = output_of(config.scontrol, ["--oneliner", "show", "reservation"], config.timeout_seconds)
+            plans += windows(text, cluster, suffix, now_ms())
+    except ValueError as error:
+        raise RacksenseError(str(error)) from None
+    return plans
+
+
+def _load(path: Path, kind: type[Saved]) -> Saved | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        log.warning("can't use %s (%s), so Slurm is read as for the first time", path, error)
+        return None
+
+
+def _save(path: Path, content: object) -> None:
+    draft = path.with_suffix(".new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(content))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise RacksenseError(f"can't write {path}: {error.strerror}") from None

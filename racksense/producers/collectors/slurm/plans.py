@@ -1,0 +1,80 @@
+"""What Slurm plans for its nodes, and the commands that bring racksense into step with that."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from racksense.producers.collectors.slurm.hostlist import expand
+from racksense.schemas.control import MAX_SILENCE_DAYS, Command, Silence
+
+ISSUER = "slurm"
+
+# Each host's silence is a command of its own, so a large reservation of every node goes by the cluster.
+_MOST_HOSTS_NAMED = 500
+_RESERVATION = re.compile(
+    r"ReservationName=(.*?) StartTime=(\d+) EndTime=(\d+) .*?\bNodes=(\S*) .*?\bFlags=(\S*)", re.A
+)
+# A node on which jobs still run must be watched until they have ended, which may take days.
+_AT_WORK = {"allocated", "mixed", "completing"}
+
+
+class Plan(NamedTuple):
+    """A reboot, or with a `silence` a maintenance window."""
+
+    target: str
+    silence: Silence | None = None
+
+
+def rebooting_nodes(sinfo: str) -> set[str]:
+    """From lines such as n01|down+reboot_issued. Raises ValueError with the reason."""
+    nodes: set[str] = set()
+    for line in filter(str.strip, sinfo.splitlines()):
+        names, bar, state = line.partition("|")
+        if not bar:
+            raise ValueError("its answer has no states of nodes")
+        flags = set(re.findall(r"[a-z_]+", state.lower()))
+        if "reboot_issued" in flags or ("reboot_requested" in flags and not flags & _AT_WORK):
+            nodes.update(expand(names.strip()))
+    return nodes
+
+
+def windows(scontrol: str, cluster: str, suffix: str, now_ms: int) -> Iterator[Plan]:
+    """From `scontrol --oneliner show reservation`, with Unix times. Raises ValueError with the reason."""
+    for line in scontrol.splitlines():
+        if not line.startswith("ReservationName="):
+            continue
+        if (match := _RESERVATION.match(line)) is None:
+            raise ValueError("a reservation has no times, nodes or flags")
+        name, start, end, nodes, flags = match.groups()
+        start_ms = int(start) * 1000
+        until_ms = min(int(end) * 1000, start_ms + MAX_SILENCE_DAYS * 86_400_000)
+        if "MAINT" in flags.split(",") and until_ms > max(now_ms, start_ms):
+            targets = [f"host/{host}{suffix}" for host in expand(nodes)]
+            if "ALL_NODES" in flags.split(",") and len(targets) > _MOST_HOSTS_NAMED:
+                targets = [f"cluster/{cluster}"]
+            silence = Silence(f"slurm:{name[:100]}", start_ms, until_ms)
+            yield from (Plan(target, silence) for target in targets)
+
+
+def commands(told: list[Plan], wanted: list[Plan], source: str, now_ms: int) -> list[Command]:
+    """Only what racksense was told from here is ever taken back, so operators' own silences stay."""
+    before, after = ({_subject(plan): plan for plan in plans} for plans in (told, wanted))
+    changes = []
+    for target, silence in (plan for subject, plan in after.items() if before.get(subject) != plan):
+        if silence:
+            value = msgspec.json.encode(silence).decode()
+            changes.append(("silence", target, value, "a maintenance reservation in Slurm"))
+        else:
+            changes.append(("lifecycle", target, "rebooting", "Slurm reboots it"))
+    for target, silence in (plan for subject, plan in before.items() if subject not in after):
+        if silence is None:
+            changes.append(("lifecycle", target, "running", "Slurm's reboot is over"))
+        elif silence.until_ms > now_ms:
+            changes.append(("unsilence", target, silence.id, "its reservation in Slurm is gone"))
+    return [Command(f"{source} {now_ms} {n}", now_ms, ISSUER, *change) for n, change in enumerate(changes)]
+
+
+def _subject(plan: Plan) -> tuple[str, str | None]:
+    return plan.target, plan.silence.id if plan.silence else None

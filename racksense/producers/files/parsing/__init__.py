@@ -1,0 +1,1 @@
+"""What the readers share: headers, columns, units, values and times."""

@@ -1,1 +1,0 @@
-"""The long-running jobs, each wiring producers, processors and sinks together."""

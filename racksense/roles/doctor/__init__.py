@@ -1,6 +1,0 @@
-"""Checks of everything that a config names. They run side by side, only read, and say what to do."""
-
-from racksense.roles.doctor.checks import Check
-from racksense.roles.doctor.examination import examine
-
-__all__ = ["Check", "examine"]

@@ -1,1 +1,0 @@
-"""What operators use before changing a rule and after an incident."""

@@ -1,0 +1,1 @@
+"""What runs for long. Each service wires producers, processors and sinks together."""

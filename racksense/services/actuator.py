@@ -1,0 +1,107 @@
+"""The actuator role: it follows the actions topic, keeps the audit log, and performs what is approved."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+
+from racksense.audit import AUDIT_FOLDER
+from racksense.client.commands import ask_machine
+from racksense.config import Config
+from racksense.config.actions import LONGEST_ACTION_SECONDS
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError, RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.clients import new_codec
+from racksense.kafka.commanding import submit
+from racksense.kafka.reading import Reader
+from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.monitoring import Vitals
+from racksense.schemas.actions import Action
+from racksense.schemas.control import Command
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import ACTIONS
+from racksense.services.gauges import watch_actions
+from racksense.sinks.actuators import Actuator, Performer
+
+log = logging.getLogger(__name__)
+
+_DECISION_SECONDS = 10
+_RETRY_SECONDS = 2
+
+
+def open_actuator(config: Config) -> Actuator:
+    performer = Performer(config.actuators, config.agent.switch)
+    return Actuator(config.data_dir / AUDIT_FOLDER, config.audit, performer)
+
+
+def run_actuator(config: Config, stop: threading.Event, vitals: Vitals | None = None) -> None:
+    """Until `stop` is set. It outwaits Kafka and the workers, but ends if the audit log fails."""
+    admin = Admin(config.kafka)  # Bad settings fail before anything is created.
+    vitals = vitals or Vitals()
+    acting = vitals.pulse("actions", LONGEST_ACTION_SECONDS)
+    with closing(open_actuator(config)) as actuator:
+        watch_actions(vitals, actuator)
+        log.info("can perform: %s", ", ".join(config.actuators) or "nothing, so only the audit log is kept")
+        for actions in _follow(config.kafka, admin, stop):
+            actuator.accept(actions)
+            try:
+                actuator.work(lambda command: _submit(config.kafka, command), acting.beating(stop.is_set))
+                acting.beat()
+            except _UndecidedError as error:
+                log.warning("%s", error)
+                stop.wait(_RETRY_SECONDS)
+
+
+def live_actions(config: Config) -> list[Action]:
+    """The latest revision of each, from wherever the pipeline runs. Oldest first."""
+    if not config.kafka.brokers:
+        return msgspec.convert(ask_machine(config, "actions", {}), list[Action])
+    Admin(config.kafka).ensure_topics()
+    latest: dict[str, Action] = {}
+    with Reader(config.kafka, ACTIONS) as reader:
+        for action in _actions(config.kafka, _all_so_far(reader)[0]):
+            if action.id not in latest or action.revision > latest[action.id].revision:
+                latest[action.id] = action
+    return list(latest.values())
+
+
+class _UndecidedError(RacksenseError):
+    """The control log gave no answer."""
+
+
+def _submit(kafka: KafkaConfig, command: Command) -> bool:
+    try:
+        return submit(kafka, [command], _DECISION_SECONDS)[0].refusal is None
+    except RacksenseError as error:
+        raise _UndecidedError(f"{command.key} has to wait: {error}") from None
+
+
+def _follow(kafka: KafkaConfig, admin: Admin, stop: threading.Event) -> Iterator[list[Action]]:
+    """All that the topic holds in one go, so that nothing is done on old news; then what arrives."""
+    while not stop.is_set():
+        try:
+            admin.ensure_topics()
+            with Reader(kafka, ACTIONS) as reader:
+                envelopes, end = _all_so_far(reader)
+                reader.start({0: end})
+                while not stop.is_set():
+                    yield _actions(kafka, envelopes)
+                    envelopes = reader.poll(0.2)
+        except InputError:
+            raise
+        except RacksenseError as error:
+            log.warning("no actions read: %s", error)
+            stop.wait(_RETRY_SECONDS)
+
+
+def _all_so_far(reader: Reader) -> tuple[list[Envelope], int]:
+    first, end = reader.bounds(0)
+    return [envelope for batch in reader.read(0, first, end) for envelope in batch], end
+
+
+def _actions(kafka: KafkaConfig, envelopes: list[Envelope]) -> list[Action]:
+    records = open_envelopes(new_codec(kafka), ACTIONS, envelopes) if envelopes else []
+    return [record for record in records if isinstance(record, Action) and record.run == LIVE]

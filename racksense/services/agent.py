@@ -1,0 +1,203 @@
+"""The edge agent: its collectors, published to Kafka. It imports nothing of the server side."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from racksense.config import Config
+from racksense.config.agent import AgentConfig
+from racksense.errors import RacksenseError
+from racksense.kafka.clients import connection_settings
+from racksense.monitoring import Vitals
+from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIMIT, SPOOLED
+from racksense.producers.collectors.host import HostCollector
+from racksense.producers.collectors.kernel_log.collector import LogCollector
+from racksense.producers.collectors.nic.collector import NicCollector
+from racksense.producers.collectors.nvml import NvmlCollector
+from racksense.producers.publisher import Publisher
+from racksense.producers.sampler import Collector, Sampler
+from racksense.schemas.control import Command
+from racksense.schemas.telemetry import LIVE, Telemetry
+from racksense.services.guard import GuardedSampler
+from racksense.storage.spool import Spool
+
+if TYPE_CHECKING:
+    from racksense.producers.collectors.dcgm.collector import ExporterCollector
+    from racksense.producers.collectors.pdus.collector import PduCollector
+    from racksense.producers.collectors.polling import Poller
+    from racksense.producers.collectors.slurm.collector import JobCollector
+    from racksense.producers.collectors.switches.collector import SwitchCollector
+
+log = logging.getLogger(__name__)
+
+# Without persistence mode, NVML takes a second or more for each GPU to start.
+_ONCE_START_SECONDS = 20
+_ONCE_SCRAPES_AT_A_TIME = 32
+
+
+def open_sampler(config: Config) -> Sampler:
+    """Sampling and the thermal guard start when the `with` block is entered."""
+    agent = config.agent
+    collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
+    collectors += [*(pdus := _pdus(agent)), *_controllers(agent), *_slurm(config)]
+    if agent.traps:
+        from racksense.producers.collectors.pdus.traps import TrapListener
+
+        collectors.append(TrapListener(agent.traps, pdus))
+    if agent.kernel_log:
+        collectors.append(LogCollector(agent, config.data_dir, of_kernel=True))
+    if agent.reads_system_logs:
+        collectors.append(LogCollector(agent, config.data_dir, of_kernel=False))
+    if agent.nvml:
+        return GuardedSampler(collectors, config)
+    if config.guard.acts:
+        log.warning("the thermal guard does not run: it needs nvml = true in [agent]")
+    return Sampler(collectors, agent.cluster, agent.interval_seconds, publish_seconds=agent.publish_seconds)
+
+
+def run(config: Config, stop: threading.Event, vitals: Vitals) -> None:
+    connection_settings(config.kafka)  # Refuse a config without brokers before making any folder.
+    sampler = open_sampler(config)
+    with (
+        Spool(config.data_dir / "spool", config.agent.spool_mebibytes * 2**20) as spool,
+        Publisher(config.kafka, spool) as publisher,
+    ):
+        log.info("publishing %s every %g s", _sources(config.agent), config.agent.interval_seconds)
+        vitals.watch(SPOOL_BYTES, lambda: spool.size_bytes)
+        vitals.watch(SPOOL_LIMIT, lambda: config.agent.spool_mebibytes * 2**20)
+        vitals.watch(SPOOL_DROPPED, lambda: spool.dropped)
+        sampling = vitals.pulse("sampling")
+        with sampler:
+            while not stop.is_set():
+                messages = sampler.poll(timeout_seconds=1)
+                for telemetry in messages:
+                    publisher.publish(telemetry)
+                vitals.count(SPOOLED, len(messages))
+                sampling.beat()
+        for telemetry in sampler.poll(timeout_seconds=0):
+            publisher.publish(telemetry)
+
+
+def read_once(config: Config) -> Iterator[Telemetry]:
+    """One reading of this host, and of each other device. The kernel log's cursor stays put."""
+    agent = config.agent
+    if collectors := _own_collectors(agent):
+        yield _read_own(agent, collectors)
+    failures = []
+    remotes: list[ExporterCollector | SwitchCollector | Poller | JobCollector] = [*_exporters(agent)]
+    remotes += [*_switches(agent), *_pdus(agent), *_controllers(agent), *_slurm_jobs(agent, None)]
+    with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
+        for scrape in [pool.submit(remote.scrape) for remote in remotes]:
+            try:
+                for host, reading in scrape.result().items():
+                    interval_ms = round(agent.interval_seconds * 1000)
+                    yield Telemetry(LIVE, agent.cluster, host, 0, 0, [reading], interval_ms)
+            except RacksenseError as error:
+                failures.append(str(error))
+    if failures:
+        raise RacksenseError("\n".join(failures))
+
+
+def _read_own(agent: AgentConfig, collectors: list[Collector]) -> Telemetry:
+    """Waits longer than usual, so that the reading is whole."""
+    patience_seconds = _ONCE_START_SECONDS + 2 * agent.hang_seconds
+    with Sampler(collectors, agent.cluster, agent.interval_seconds, patience_seconds) as sampler:
+        deadline = time.monotonic() + patience_seconds + 1
+        while time.monotonic() < deadline:
+            for message in sampler.poll(timeout_seconds=1):
+                # An Xid may come first, in a reading of its own.
+                if whole := [each for each in message.readings if each.host or each.gpus or each.nics]:
+                    return replace(message, readings=whole[:1])
+    raise RacksenseError(f"this host's metrics could not be read within {patience_seconds:g} s")
+
+
+def _own_collectors(agent: AgentConfig) -> list[Collector]:
+    collectors: list[Collector] = [HostCollector(agent.host_name)] if agent.host_metrics else []
+    if agent.nvml:
+        collectors.append(NvmlCollector(agent.host_name, agent.hang_seconds))
+    if agent.reads_nics:
+        collectors.append(NicCollector(agent.host_name, agent.sysfs_path))
+    return collectors
+
+
+def _exporters(agent: AgentConfig) -> list["ExporterCollector"]:
+    if not agent.dcgm:
+        return []
+    # Most agents scrape nothing, and are spared the memory.
+    from racksense.producers.collectors.dcgm.collector import ExporterCollector
+
+    return [ExporterCollector(exporter, agent.host_behind(exporter)) for exporter in agent.dcgm]
+
+
+def _switches(agent: AgentConfig) -> list["SwitchCollector"]:
+    if not agent.switch:
+        return []
+    from racksense.producers.collectors.switches.collector import SwitchCollector  # It loads gRPC.
+
+    return [SwitchCollector(switch, agent.interval_seconds) for switch in agent.switch]
+
+
+def _pdus(agent: AgentConfig) -> list["PduCollector"]:
+    if not agent.pdu:
+        return []
+    from racksense.producers.collectors.pdus.collector import PduCollector  # It loads pysnmp.
+
+    return [PduCollector(pdu) for pdu in agent.pdu]
+
+
+def _controllers(agent: AgentConfig) -> list["Poller"]:
+    if not agent.redfish:
+        return []
+    from racksense.producers.collectors.redfish.collector import RedfishCollector  # It loads httpx.
+
+    return [RedfishCollector(controller) for controller in agent.redfish]
+
+
+def _slurm_jobs(agent: AgentConfig, folder: Path | None) -> list["JobCollector"]:
+    if not (agent.slurm and agent.slurm.jobs):
+        return []
+    from racksense.producers.collectors.slurm.collector import JobCollector
+
+    return [JobCollector(agent.slurm, agent.cluster, folder)]
+
+
+def _slurm(config: Config) -> list[Collector]:
+    slurm, collectors = config.agent.slurm, list[Collector](_slurm_jobs(config.agent, config.data_dir))
+    if slurm and (slurm.reboots or slurm.reservations):
+        from racksense.producers.collectors.slurm.collector import PlanCollector
+
+        collectors.append(
+            PlanCollector(slurm, config.agent.cluster, config.data_dir, partial(_submit, config))
+        )
+    return collectors
+
+
+def _submit(config: Config, commands: Sequence[Command]) -> None:
+    """With Kafka it awaits no decision, which a light install could not read."""
+    if config.kafka.brokers:
+        from racksense.kafka.sending import Sender
+
+        sender = Sender(config.kafka)
+        for command in commands:
+            sender.send(command)
+        sender.flush()
+    else:
+        from racksense.client.commands import decide
+
+        decide(config, commands, timeout_seconds=0)
+
+
+def _sources(agent: AgentConfig) -> str:
+    own = [agent.host_name] if agent.reports_itself else []
+    own += [f"{len(agent.switch)} switches"] if agent.switch else []
+    own += [f"{len(agent.pdu)} PDUs"] if agent.pdu else []
+    own += [f"{len(agent.redfish)} Redfish controllers"] if agent.redfish else []
+    own += ["Slurm"] if agent.slurm else []
+    return " and ".join([*own, f"the hosts of {len(agent.dcgm)} dcgm-exporters"] if agent.dcgm else own)

@@ -1,0 +1,1 @@
+"""The worker: Faust runs the processors over Kafka's partitions."""

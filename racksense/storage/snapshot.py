@@ -1,0 +1,58 @@
+"""Copying a data directory's files. The copy is made inside it, the one place where a service may write."""
+
+import fcntl
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from racksense.audit.entries import AUDIT_FOLDER, HEAD_FILE
+from racksense.config.guard import GUARD_FOLDER
+from racksense.errors import RacksenseError
+
+SNAPSHOT_FOLDER = "backup.partial"
+AUDIT_LOGS = (Path(AUDIT_FOLDER), Path(GUARD_FOLDER, AUDIT_FOLDER))
+
+
+@contextmanager
+def staging(data_dir: Path) -> Iterator[Path]:
+    """An empty folder, for one backup or restore at a time. What a killed one left is cleared away."""
+    folder = data_dir / SNAPSHOT_FOLDER
+    descriptor = os.open(data_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RacksenseError(f"another backup or restore of {data_dir} is under way") from None
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os.close(descriptor)
+
+
+def copy_files(data_dir: Path, folder: Path) -> None:
+    """The SQLite files and audit logs that `folder` lacks. Their writers may be at work."""
+    for path in data_dir.glob("*.sqlite"):
+        if not (folder / path.name).exists():
+            _copy_sqlite(path, folder / path.name)
+    for audit in AUDIT_LOGS:
+        if (data_dir / audit).is_dir() and not (folder / audit).exists():
+            (folder / audit).mkdir(parents=True)
+            # The head first: a log may be ahead of it, never behind.
+            for path in sorted((data_dir / audit).iterdir(), key=lambda path: path.name != HEAD_FILE):
+                with suppress(FileNotFoundError):  # the next head's draft
+                    shutil.copy(path, folder / audit)
+
+
+def _copy_sqlite(path: Path, copy: Path) -> None:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as database:
+            database.execute("VACUUM INTO ?", [str(copy)])
+    except sqlite3.Error as error:
+        raise RacksenseError(f"can't copy {path}: {error}") from None

@@ -1,0 +1,101 @@
+"""Probes of Kafka and the Schema Registry. They join no group and write nothing."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import httpx
+from confluent_kafka import KafkaException
+
+from racksense.config import Config
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import InputError
+from racksense.kafka.admin import Admin
+from racksense.kafka.reading import Reader
+from racksense.kafka.registry import RegistryClient
+from racksense.schemas.topics import TELEMETRY, TOPICS
+from racksense.times import now_ms
+from racksense.tools.doctor.checks import Check, Finding, clock_check, date_checks
+
+_GROUP_SECONDS = 5
+_TICK_SECONDS = 2  # Workers write one every second.
+
+
+class _Admin(Admin):
+    def workers(self) -> Check:
+        group = self._kafka.topic_prefix + "workers"
+        try:
+            members = self._members(group)
+        except KafkaException as error:
+            detail = f"can't see the group {group}: {error.args[0].str()}"
+            return Check("workers", "warning", detail, "Start `racksense worker`, or allow Describe on it.")
+        if members:
+            return Check("workers", "ok", f"{members} in the group {group}")
+        detail = f"the group {group} has no worker, so no rule is applied"
+        return Check("workers", "failed", detail, "Start `racksense worker`.")
+
+    def _members(self, group: str) -> int:
+        def ask() -> int:
+            answers = self._client.describe_consumer_groups([group], request_timeout=_GROUP_SECONDS)
+            return len(answers[group].result().members)
+
+        # A new cluster sets up its group coordinator at the first such question, which then times out.
+        with suppress(KafkaException):
+            return ask()
+        return ask()
+
+
+class _Registry(RegistryClient):
+    def date_header(self) -> str | None:
+        """Of the answer to a question that needs the login."""
+        answers: list[httpx.Response] = []
+        self._http.event_hooks = {"response": [answers.append]}
+        with self._http:
+            self.fetch(1)
+        date: str | None = answers[-1].headers.get("Date")
+        return date
+
+
+def brokers(config: Config) -> Iterator[Finding]:
+    kafka = config.kafka
+    if not kafka.brokers:
+        yield Check("kafka", "skipped", "the config has no kafka.brokers; one machine needs none")
+        return
+    admin = _Admin(kafka)
+    yield Check(
+        "kafka", "ok", f"{', '.join(kafka.brokers)} answers; brokers: {len(admin.metadata().brokers)}"
+    )
+    missing = admin.missing_topics()
+    try:
+        admin.check(topic for topic in TOPICS if topic not in missing)
+    except InputError as error:
+        yield Check(
+            "topics", "failed", str(error), "Correct the topic or [kafka]; no role starts until then."
+        )
+        return
+    if missing:
+        names = ", ".join(map(kafka.name, missing))
+        advice = "Create them with `racksense topics`, or check kafka.topic_prefix."
+        yield Check("topics", "failed", f"missing: {names}", advice)
+        return
+    yield Check("topics", "ok", f"all {len(TOPICS)} exist as the config says")
+    yield admin.workers()
+    yield from _broker_clock(kafka)
+
+
+def _broker_clock(kafka: KafkaConfig) -> Iterator[Check]:
+    """The broker stamps each message of the telemetry topic, so the next one tells its time."""
+    with Reader(kafka, TELEMETRY) as reader:
+        before_ms = now_ms()
+        reader.start({0: reader.bounds(0)[1]})
+        if envelopes := reader.poll(_TICK_SECONDS):
+            yield clock_check("the Kafka broker", envelopes[-1].timestamp_ms, before_ms, now_ms())
+
+
+def registry(config: Config) -> Iterator[Finding]:
+    if (settings := config.kafka.schema_registry) is None:
+        yield Check("registry", "skipped", "the config has no [kafka.schema_registry]")
+        return
+    before_ms = now_ms()
+    date = _Registry(config.kafka, settings).date_header()
+    yield Check("registry", "ok", f"{settings.url} answers")
+    yield from date_checks("the Schema Registry", date, before_ms, now_ms())

@@ -1,0 +1,57 @@
+"""The silences and maintenance windows that history remembers, and which of them held a signal back."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from racksense.inventory.packing import Shipment
+from racksense.processors.incidents.holds import parse_silence
+from racksense.processors.incidents.topology import Topology
+from racksense.schemas.control import Command, Silence
+from racksense.schemas.findings import Signal
+
+VERBS = ("silence", "unsilence", "inventory")
+
+
+class Silencing(NamedTuple):
+    command: Command
+    silence: Silence  # cut short, if someone ended it early
+
+
+class Silences:
+    def __init__(self, commands: Iterable[Command]) -> None:
+        """`commands` are the accepted ones with a verb of VERBS, in their order."""
+        self._shipment = Shipment()
+        self._all: list[Silencing] = []
+        for command in commands:
+            if command.verb == "inventory":
+                self._shipment.take(command.value)
+            elif command.verb == "unsilence":
+                self._all = [
+                    _ended(each, command.time_ms) if each.command.target == command.target else each
+                    for each in self._all
+                ]
+            elif silence := parse_silence(command.value):
+                start_ms = max(silence.start_ms, command.time_ms)
+                self._all.append(Silencing(command, replace(silence, start_ms=start_ms)))
+
+    def over(self, signal: Signal, at_ms: int) -> Silencing | None:
+        """The longest that holds a raised signal at that time, or that held an ended one while it lasted."""
+        if not self._all:
+            return None
+        first_ms, last_ms = (at_ms, at_ms) if signal.state == "raised" else (signal.onset_ms, signal.time_ms)
+        scopes = Topology(signal.cluster, self._shipment.inventory, {}).groups(signal.device, signal.source)
+        holding = [
+            each
+            for each in self._all
+            if each.command.target in scopes
+            and each.silence.start_ms <= last_ms
+            and each.silence.covers(signal.cause, max(first_ms, each.silence.start_ms))
+        ]
+        return max(holding, key=lambda each: each.silence.until_ms, default=None)
+
+
+def _ended(silencing: Silencing, time_ms: int) -> Silencing:
+    command, silence = silencing
+    return Silencing(command, replace(silence, until_ms=min(silence.until_ms, time_ms)))
