@@ -18,7 +18,8 @@ from racksense.processors.remediation.actions import ActionBook, BookState
 from racksense.processors.remediation.tuning import Traffic, Tuners, TunersState
 from racksense.processors.state import dump_state, load_state
 from racksense.producers.simulator import Fleet, Injection
-from racksense.schemas.actions import KINDS, Action
+from racksense.schemas.actions import Action
+from racksense.schemas.catalog.actions import KINDS
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.telemetry import LIVE, Tick
 from racksense.schemas.topics import Record

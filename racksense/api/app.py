@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from racksense.api import (
     actions,
     ask,
+    catalog,
     clock,
     commands,
     console,
@@ -42,6 +43,7 @@ from racksense.supervisor.passkeys import NotProvenError
 
 _ROUTERS = (
     summary,
+    catalog,
     clock,
     overview,
     search,

@@ -5,10 +5,11 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from racksense.assistant.measures import CAUSES, MEASURES, Measure
+from racksense.assistant.measures import MEASURES, Measure
 from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
 from racksense.assistant.site import IMPORTED, INCIDENT_STATES, JOB_STATES, RACK_STATES, Site
 from racksense.assistant.sources import Source
+from racksense.schemas.catalog.causes import CAUSES
 from racksense.text.quoting import listed, quoted
 
 # A question reads samples up to so many, reckoned at one a GPU every 10 s, and else their hourly rollups.
@@ -35,12 +36,13 @@ _ABSENT = {
     "rack_revisions": "no NVLink racks",
     "statuses": "no GPUs",
 }
-# Causes that show only in one kind of telemetry, and the tables that would have it.
-_SEEN_IN = {
-    **dict.fromkeys(CAUSES["fabric"], ("NICs or switches", {"nic_samples_1h", "port_samples_1h"})),
-    **dict.fromkeys(("breaker_trip", "breaker_overload"), ("breakers", {"bank_samples_1h"})),
-    **dict.fromkeys(("fan", "power_supply", "leak"), ("hosts' controllers", {"part_samples_1h"})),
+# Some causes show only in one kind of telemetry. These are its devices, and the tables that would have it.
+_TELEMETRY = {
+    "fabric": ("NICs or switches", {"nic_samples_1h", "port_samples_1h"}),
+    "pdus": ("breakers", {"bank_samples_1h"}),
+    "controllers": ("hosts' controllers", {"part_samples_1h"}),
 }
+_SEEN_IN = {name: _TELEMETRY[cause.seen_only_by] for name, cause in CAUSES.items() if cause.seen_only_by}
 
 
 class Checked(NamedTuple):

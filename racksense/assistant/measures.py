@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from racksense.assistant import sources as tables
 from racksense.assistant.query import PERIODS, Dimension, Query, Statistic
 from racksense.assistant.sources import Source
+from racksense.schemas.catalog.causes import causes_in
 
 Analyst: TypeAlias = Literal["gpus", "fabric", "power", "incidents", "jobs", "logs", "parts"]
 
@@ -19,13 +20,10 @@ ANALYSTS: dict[Analyst, str] = {
 }
 
 CAUSES: dict[Analyst, tuple[str, ...]] = {
-    "gpus": ("gpu_overheat", "gpu_memory", "gpu_fault", "gpu_lost", "host_silent"),
-    "fabric": ("congestion", "load_balancing", "link", "miscabling"),
-    "power": (
-        *("breaker_trip", "breaker_overload", "power_supply", "power_brake"),
-        *("fan", "cooling", "leak", "nvlink_domain", "firmware_mismatch"),
-    ),
-    "incidents": ("telemetry_lost", "at_risk"),
+    "gpus": causes_in("gpus"),
+    "fabric": causes_in("fabric"),
+    "power": causes_in("power", "racks"),
+    "incidents": causes_in("other"),
 }
 
 _ALL: tuple[Statistic, ...] = ("average", "max", "min")

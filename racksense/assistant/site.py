@@ -239,7 +239,7 @@ def _rules(select: Select, run: str) -> Rules:
         " ORDER BY sequence DESC LIMIT 1",
         {"run": run},
     )
-    return Rules.model_validate_json(rows[0]["value"]) if rows else Rules()
+    return Rules.from_json(rows[0]["value"]) if rows else Rules()
 
 
 def _moment(time_ms: int) -> datetime:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from racksense.config.section import Secret, Section
-from racksense.schemas.actions import KINDS
+from racksense.schemas.catalog.actions import KINDS
 
 LONGEST_ACTION_SECONDS = 600
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from racksense.config.causes import CauseName, CausePattern
 from racksense.config.section import Name, Section
 from racksense.schemas.racks import NAME
 
-Causes = Annotated[list[Name], Field(max_length=100)]
+_TRAY_CAUSES = ["gpu_lost", "gpu_memory", "gpu_fault", "host_silent", "leak"]
 Hold = Annotated[float, Field(ge=0, le=604_800)]
 
 
@@ -23,7 +24,7 @@ class OutsideRacks(Section):
 
 class RackRules(Section):
     # A critical signal of one of these takes its whole tray out of the usable GPUs.
-    tray_causes: Causes = ["gpu_lost", "gpu_memory", "gpu_fault", "host_silent", "leak"]
+    tray_causes: Annotated[list[CauseName], Field(max_length=100)] = _TRAY_CAUSES
     # A domain that only its GPUs tell of is not whole with fewer than this.
     discovered_gpus: Annotated[int, Field(ge=0, le=100_000)] = 0
     firmware_mismatch_seconds: Hold = 30
@@ -40,7 +41,8 @@ class RackRules(Section):
 
 
 class DrainRules(Section):
-    causes: Causes = []  # patterns for the critical incidents that drain their host
+    # The critical incidents that drain their host.
+    causes: Annotated[list[CausePattern], Field(max_length=100)] = []
     # Drained, or about to be, at one time in one cluster. An operator's repair is never held up.
     max_hosts: Annotated[int, Field(ge=0, le=100_000)] = 8
     max_racks: Annotated[int, Field(ge=0, le=100_000)] = 2

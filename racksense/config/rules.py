@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from racksense.config.actions import Policies
+from racksense.config.causes import STORED
 from racksense.config.custom import CustomRule
 from racksense.config.racks import DrainRules, RackRules
 from racksense.config.scope import Scope
@@ -146,6 +147,10 @@ class Rules(Thresholds):
             for name in override.model_fields_set & Thresholds.model_fields.keys()
         }
         return self.model_copy(update=changes) if changes else self
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls.model_validate_json(text, context=STORED)
 
     def to_json(self) -> str:
         """As it travels in the log: the fleet's numbers in full, so that later defaults don't alter it."""

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from racksense.config.causes import CauseName, CausePattern
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
 from racksense.schemas.findings import Incident
 
@@ -58,7 +59,7 @@ class Scope(Section):
 
     clusters: Patterns = ["*"]
     hosts: Patterns = ["*"]
-    causes: Patterns = ["*"]
+    causes: Annotated[list[CausePattern], Field(min_length=1)] = ["*"]
     culprit_kinds: Patterns = ["*"]
     priorities: Annotated[list[Literal[1, 2, 3, 4]], Field(min_length=1)] | None = None
 
@@ -84,7 +85,7 @@ class StormLimit(Section):
 
     tickets: Annotated[int, Field(ge=1, le=10_000)] = 10
     window_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
-    spared_causes: list[Name] = [
+    spared_causes: list[CauseName] = [
         *("breaker_trip", "breaker_overload", "power_brake", "power_supply"),
         *("leak", "cooling", "nvlink_domain", "firmware_mismatch"),
     ]

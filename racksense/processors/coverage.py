@@ -8,10 +8,10 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from racksense.config.rules import Rules
-from racksense.processors.causes import CAUSE_PREFIX
 from racksense.processors.detection import gpu_rules, host, link_rules, nics, pdu, switch
 from racksense.processors.incidents import feeds
 from racksense.processors.troubles import Rule
+from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.schemas.telemetry import Reading
 
 # A part of a Reading and a field of its samples, such as ("gpus", "power_watts").
@@ -180,4 +180,4 @@ def _own_needs(rules: Rules) -> Iterator[Need]:
     for own in rules.custom:
         part = own.device if own.device in Reading.__struct_fields__ else f"{own.device}s"
         names = next((need.names for need in NEEDS if (need.part, need.fields[0]) == (part, own.field)), {})
-        yield Need((CAUSE_PREFIX + own.name,), part, (own.field,), names)
+        yield Need((CUSTOM_PREFIX + own.name,), part, (own.field,), names)

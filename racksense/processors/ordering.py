@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Iterator
 
-from racksense.processors.causes import DEGRADING, URGENT
 from racksense.processors.state import State
+from racksense.schemas.catalog.causes import DEGRADING, URGENT
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import BankLoad, LeafTraffic, Report, Roster, Signal
 from racksense.schemas.jobs import Job

@@ -50,4 +50,4 @@ def _plain(thresholds: Thresholds) -> Thresholds:
 
 @lru_cache(maxsize=16)
 def rulebook(rules_json: str) -> Rulebook:
-    return Rulebook(Rules.model_validate_json(rules_json))
+    return Rulebook(Rules.from_json(rules_json))

@@ -1,12 +1,11 @@
-"""Proposed changes to the world, and the kinds that there are."""
+"""Actions: proposed changes to the world."""
 
-import re
-from collections.abc import Callable
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
 
+from racksense.schemas.catalog.actions import KINDS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 # An action in any other state has ended, though a late outcome may still correct it.
@@ -83,56 +82,6 @@ class Offer(Struct, forbid_unknown_fields=True):
     seen_ms: Annotated[int, Meta(ge=0, le=2**62)] = 0
 
 
-class Kind(NamedTuple):
-    title: str
-    targets: tuple[str, ...]
-    form: re.Pattern[str]  # of its value; an actuator's templates can use the named groups
-    unit: str
-    # What no config can widen.
-    possible: Callable[..., bool] = lambda **_: True
-    # For a kind that is no setting: how to say it, from its {name} and {value}.
-    words: str = ""
-    value_words: str = ""  # follows `words`, unless the value is empty
-    # False for one that the correlator performs itself.
-    has_actuator: bool = True
-
-
-_HOSTS = r"\w[\w.-]*(?:,\w[\w.-]*)*"
-_NOTICE = r"(?P<state>[a-z]+) (?P<usable_gpus>[0-9]{1,7})/(?P<gpus>[0-9]{1,7}) (?P<domain>[^\x00-\x1f]+)"
-
-KINDS = {
-    "ecn_window": Kind(
-        "ECN window",
-        ("leaf",),
-        re.compile(r"(?P<low>[0-9]{1,3})-(?P<high>[0-9]{1,3})"),
-        "%",
-        lambda low, high: 0 <= low < high <= 100,
-    ),
-    "flowlet_interval": Kind(
-        "flowlet inactivity interval",
-        ("leaf",),
-        re.compile(r"(?P<microseconds>[0-9]{1,5})"),
-        "µs",
-        lambda microseconds: 16 <= microseconds <= 65_535,
-    ),
-    "drain": Kind("list of hosts", ("host", "domain"), re.compile(_HOSTS), "", words="drain {name}"),
-    "resume": Kind("list of hosts", ("host", "domain"), re.compile(_HOSTS), "", words="resume {name}"),
-    "notify_customer": Kind("notice", ("customer",), re.compile(_NOTICE), "", words="tell {name}: {value}"),
-    "failover": Kind(
-        "list of hosts", ("breaker",), re.compile(f"(?:{_HOSTS})?"), "", words="fail over from {name}"
-    ),
-    "ticket": Kind(
-        "technician",
-        ("host",),
-        re.compile(r"[^\x00-\x1f]{0,100}"),
-        "",
-        words="open a ticket on {name}",
-        value_words=" for {value}",
-        has_actuator=False,
-    ),
-}
-
-
 def parts(kind: str, target: str, value: str) -> dict[str, int | str]:
     """The target's `name` and the value's named parts. Raises ValueError for what can't be an action."""
     if kind not in KINDS:
@@ -180,14 +129,14 @@ def objection(verb: str, state: str, previous: str | None, under_way: str | None
     return None
 
 
-class Change(Protocol):
+class ActionLike(Protocol):
     kind: str
     target: str
     value: str
     previous: str | None
 
 
-def in_words(action: Change) -> str:
+def in_words(action: ActionLike) -> str:
     """Such as: ECN window of leaf1-3 from 55-90 to 30-65 %."""
     if (kind := KINDS.get(action.kind)) and kind.words:
         words = kind.words + (kind.value_words if action.value else "")

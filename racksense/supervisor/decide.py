@@ -10,16 +10,10 @@ from msgspec import Struct
 from racksense.config import Config
 from racksense.config.actions import Policy
 from racksense.schemas.actions import MAX_REASON_CHARACTERS, UNFINISHED, Offer, can_offer
+from racksense.schemas.catalog.causes import describe
 from racksense.supervisor.facts import HOUR_MS, Evidence, Observation, Proposal, Record, Technician
 from racksense.supervisor.orient import HostRank, by_host, explain, points
 
-# By an incident's cause. All other evidence is for someone who knows GPUs.
-_SKILLS = {
-    "link": "network",
-    "power_supply": "power",
-    "power_brake": "power",
-    **dict.fromkeys(("fan", "cooling", "leak", "gpu_overheat"), "cooling"),
-}
 # A waiting proposal is withdrawn under this share of its points, so that it does not come and go.
 _WITHDRAWN_BELOW = 0.4
 _RETRY_MS = HOUR_MS
@@ -105,7 +99,7 @@ def choose_technician(
 def _skill(evidence: list[Evidence], now_ms: int) -> str:
     weights: dict[str, float] = defaultdict(float)
     for each in evidence:
-        weights[_SKILLS.get(each.label, "gpu")] += points(each, now_ms)
+        weights[describe(each.label).skill] += points(each, now_ms)
     return max(sorted(weights), key=weights.__getitem__)
 
 

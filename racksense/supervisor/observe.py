@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from racksense.config.rules import Rules
-from racksense.processors.causes import AT_RISK, NO_WEAR
 from racksense.processors.detection.xids import classify
+from racksense.schemas.catalog.causes import AT_RISK, NO_WEAR
 from racksense.schemas.telemetry import DeviceEvent
 from racksense.supervisor import sql
 from racksense.supervisor.facts import (

@@ -1,7 +1,7 @@
 """The supervisor's statements. Whatever comes from outside is bound, never written in."""
 
-from racksense.processors.causes import AT_RISK
 from racksense.schemas.actions import SUPERVISOR
+from racksense.schemas.catalog.causes import AT_RISK
 from racksense.supervisor.facts import HEALTHY, PLANNED
 
 # A wider job's failure says next to nothing of any one host.

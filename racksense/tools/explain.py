@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from racksense.config import Config
-from racksense.processors.causes import SHAREABLE
 from racksense.processors.incidents.cases import MAX_EVIDENCE
 from racksense.processors.troubles import NO_CAUSE
 from racksense.queries.stored import choose_run
+from racksense.schemas.catalog.sharing import SHAREABLE
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
 from racksense.sinks.history.recordings import Archive, moment

@@ -21,7 +21,7 @@ from racksense.assistant.wiring import Visitor
 from racksense.cli import main
 from racksense.config import Config
 from racksense.inventory import EMPTY
-from racksense.processors import causes
+from racksense.schemas.catalog import causes
 from racksense.sinks.history import store
 
 START = datetime(2026, 3, 1, 22, tzinfo=UTC)

@@ -11,8 +11,8 @@ from racksense.api.fabric.picture import Picture
 from racksense.api.fabric.readings import read
 from racksense.api.incidents import latest_incidents
 from racksense.api.queries import AtMoment, Filter
+from racksense.schemas.catalog.causes import causes_in
 
-CAUSES = ("congestion", "load_balancing", "link", "miscabling")
 MAX_INCIDENTS = 1000
 
 router = APIRouter(prefix="/fabric", tags=["Fabric"])
@@ -41,7 +41,7 @@ def _picture(backend: Backend, asked: AtMoment) -> Picture:
         where = Filter(backend, asked).between("time", None, asked.at)
         rows = where.select(f"""
             SELECT {", ".join(FabricIncident.model_fields)}, arrayMap(e -> e.device, evidence) AS devices
-            FROM {latest_incidents(where.take())} WHERE open AND cause IN {CAUSES}
+            FROM {latest_incidents(where.take())} WHERE open AND cause IN {causes_in("fabric")}
             ORDER BY priority, since, id LIMIT {MAX_INCIDENTS}""")
         devices = [row.pop("devices") for row in rows]
         incidents = [(FabricIncident(**row), its) for row, its in zip(rows, devices, strict=True)]

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from racksense.config.rules import Rules
 from racksense.inventory.packing import Shipment
-from racksense.processors.causes import CAUSE_PREFIX, CAUSES
 from racksense.processors.commands.reservations import NotGrantedError, Reservations
 from racksense.processors.incidents.holds import parse_silence
 from racksense.processors.state import State
-from racksense.schemas.actions import VERBS, parse_offer
-from racksense.schemas.control import LIFECYCLES, MAX_SILENCE_DAYS, SCOPES, Command, Decision
+from racksense.schemas.actions import parse_offer
+from racksense.schemas.catalog.causes import why_unknown
+from racksense.schemas.catalog.commands import TARGET_KINDS
+from racksense.schemas.control import LIFECYCLES, MAX_SILENCE_DAYS, Command, Decision
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.racks import RACK_VERBS, Rack
 from racksense.schemas.telemetry import LIVE
@@ -22,22 +23,6 @@ from racksense.schemas.topics import Record
 
 KEYS_KEPT = 100_000
 MAX_COMMAND_BYTES = 500_000
-
-_DEVICES = ("host", "gpu", "nic", "leaf", "spine", "pdu", "rack")
-_TARGET_KINDS = {
-    "lifecycle": ("host",),
-    "clear": _DEVICES,
-    "retire": _DEVICES,
-    "silence": SCOPES,
-    "unsilence": SCOPES,
-    "acknowledge": ("incident",),
-    "propose": ("host",),
-    "rules": (),
-    "inventory": (),
-    "deliver": (),
-    **dict.fromkeys(VERBS, ("action",)),
-    **{verb: (kind,) for verb, kind in RACK_VERBS.items()},
-}
 
 
 class Answer(State):
@@ -100,9 +85,9 @@ class Decider:
         return [Decision(self._run, state.sequence, record, refusal)]
 
     def _objection(self, command: Command) -> str | None:
-        if command.verb not in _TARGET_KINDS:
-            return f"the verb must be one of {', '.join(_TARGET_KINDS)}"
-        kinds = _TARGET_KINDS[command.verb]
+        if command.verb not in TARGET_KINDS:
+            return f"the verb must be one of {', '.join(TARGET_KINDS)}"
+        kinds = TARGET_KINDS[command.verb]
         kind, _, name = command.target.partition("/")
         if kinds and (kind not in kinds or not 0 < len(name) <= MAX_NAME_CHARACTERS):
             return f"the target must be {' or '.join(f'{kind}/NAME' for kind in kinds)}"
@@ -113,12 +98,8 @@ class Decider:
         if command.verb == "silence":
             if (silence := parse_silence(command.value)) is None:
                 return f"a silence needs an id, start_ms and until_ms, and may last {MAX_SILENCE_DAYS} days"
-            if unknown := [
-                cause
-                for cause in silence.causes
-                if cause not in CAUSES and not cause.startswith(CAUSE_PREFIX)
-            ]:
-                return f"{unknown[0][:100]} is not one of the causes: {', '.join(CAUSES)}, {CAUSE_PREFIX}NAME"
+            if unknown := next(filter(None, map(why_unknown, silence.causes)), None):
+                return unknown
             if silence.until_ms <= command.time_ms:
                 return "the silence would already be over"
         if command.verb == "inventory":
@@ -132,7 +113,7 @@ class Decider:
             if command.value == self.state.rules:
                 return "these rules are already in force"
             try:
-                Rules.model_validate_json(command.value)
+                Rules.from_json(command.value)
             except ValidationError as error:
                 problem = error.errors()[0]
                 return f"the rules are not valid: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"

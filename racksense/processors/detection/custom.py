@@ -1,10 +1,10 @@
 """Operators' own rules, on any device's samples."""
 
 from racksense.config.custom import CustomRule
-from racksense.processors.causes import CAUSE_PREFIX
 from racksense.processors.state import State
 from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise, Share, Streak, follow_streak
+from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.times import span
 
 
@@ -29,7 +29,7 @@ class Custom(State):
             share.ongoing = False
 
     def _check(self, own: CustomRule, sample: object, time_ms: int) -> Finding | None:
-        rule = Rule(CAUSE_PREFIX + own.name, CAUSE_PREFIX + own.name, own.severity, metrics=(own.field,))
+        rule = Rule(CUSTOM_PREFIX + own.name, CUSTOM_PREFIX + own.name, own.severity, metrics=(own.field,))
         key, value = _key(own), getattr(sample, own.field)
         window = own.within_seconds or 0
         if own.rise is not None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import CAUSES, LOST_WHILE_HOT, is_xid_rule
 from racksense.processors.detection.gauges import Gauges
 from racksense.processors.detection.gpu_rules import (
     DBE,
@@ -21,7 +20,9 @@ from racksense.processors.detection.gpu_rules import (
 from racksense.processors.detection.turn import Moment
 from racksense.processors.detection.watch import NEEDS_LOAD, Watch
 from racksense.processors.detection.xids import GPU_FAULT, OFF_THE_BUS, Uptime, Xids, is_about_the_host
+from racksense.processors.rule_kinds import LOST_WHILE_HOT, is_xid_rule
 from racksense.processors.troubles import Finding, Rule
+from racksense.schemas.catalog.causes import CAUSES
 from racksense.schemas.findings import GpuProof, GpuSlot
 from racksense.schemas.telemetry import DeviceEvent, GpuSample, MigSample
 

@@ -4,7 +4,6 @@ from collections import Counter
 
 from msgspec import field
 
-from racksense.processors.causes import is_hosts_fault
 from racksense.processors.detection.gauges import stale
 from racksense.processors.detection.gpu import GpuWatch, XidWatch
 from racksense.processors.detection.gpu_rules import OVERHEAT
@@ -16,6 +15,7 @@ from racksense.processors.detection.watch import Watch
 from racksense.processors.detection.xids import classify
 from racksense.processors.state import NEVER
 from racksense.processors.troubles import Finding, Rule
+from racksense.schemas.catalog.sharing import is_hosts_fault
 from racksense.schemas.facility import Firmware
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import DeviceEvent, HostSample, Reading

@@ -6,7 +6,6 @@ from msgspec import field
 
 from racksense.config.rules import Thresholds
 from racksense.intake import Seen
-from racksense.processors.causes import CAUSE_PREFIX
 from racksense.processors.detection import xids
 from racksense.processors.detection.equipment import EquipmentWatch
 from racksense.processors.detection.gpu import GpuWatch, XidWatch
@@ -17,6 +16,7 @@ from racksense.processors.detection.watch import Watch
 from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import NEVER, State
 from racksense.processors.troubles import Rule
+from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import Reading, Telemetry
 from racksense.times import span
@@ -181,9 +181,9 @@ def _is_removed(
     rule: Rule, rulebook: Rulebook, place: tuple[str, str, str | None], limits: Thresholds
 ) -> bool:
     """`place` is the cluster, the source, and the model of a GPU."""
-    if rule.cause.startswith(CAUSE_PREFIX):
+    if rule.cause.startswith(CUSTOM_PREFIX):
         return not any(
-            rule.cause == CAUSE_PREFIX + own.name and rule.metrics == (own.field,) and own.covers(*place)
+            rule.cause == CUSTOM_PREFIX + own.name and rule.metrics == (own.field,) and own.covers(*place)
             for own in rulebook.rules.custom
         )
     return limits.reordering_expected if rule == REORDERING else xids.is_removed(rule.name, rulebook.rules)

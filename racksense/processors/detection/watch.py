@@ -6,13 +6,13 @@ from types import MappingProxyType
 from msgspec import field
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import MENDED_BY_RESET
 from racksense.processors.detection.cadence import Cadence
 from racksense.processors.detection.custom import Custom
 from racksense.processors.detection.turn import Moment
 from racksense.processors.returns import RESETS_BEFORE_REPLACING, Past, healthy_ms_needed
 from racksense.processors.state import State
 from racksense.processors.troubles import NO_CAUSE, Change, Finding, Rule, Trouble, Troubles
+from racksense.schemas.catalog.causes import MENDED_BY_RESET
 
 NOTHING_UNPROVEN: Mapping[str, str] = MappingProxyType({})
 NEEDS_LOAD = (

@@ -5,9 +5,11 @@ import shlex
 from collections.abc import Sequence
 from itertools import islice
 
-from racksense.processors.causes import LOST_WHILE_HOT, describe, is_on_one_host, kind_of
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
+from racksense.processors.rule_kinds import LOST_WHILE_HOT
+from racksense.schemas.catalog.causes import describe
 from racksense.schemas.findings import Signal
+from racksense.schemas.nodes import is_on_one_host, kind_of
 
 _ADVICE_SHOWN = 3
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])")

@@ -1,21 +1,12 @@
 """Which incident a raised fault belongs to: joining, widening, merging, reopening and opening them."""
 
-from racksense.processors.causes import (
-    CROWD_CAUSES,
-    GRADUAL,
-    MENDED_BY_RESET,
-    MENDED_WHILE_DOWN,
-    SHAREABLE,
-    SILENCE,
-    SYMPTOM_OF,
-    URGENT,
-    is_on_one_host,
-    kind_of,
-)
 from racksense.processors.incidents.casebook import age
 from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.faults import Explanation, Fault, fault_key
+from racksense.schemas.catalog.causes import GRADUAL, MENDED_BY_RESET, MENDED_WHILE_DOWN, SILENCE, URGENT
+from racksense.schemas.catalog.sharing import CROWD_CAUSES, SHAREABLE, SYMPTOM_OF
+from racksense.schemas.nodes import is_on_one_host, kind_of
 
 
 def wait_seconds(cluster: Cluster, fault: Fault) -> float:

@@ -7,7 +7,6 @@ from itertools import islice
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
-from racksense.processors.causes import INFLICTING, is_named_by_uuid, is_on_one_host
 from racksense.processors.incidents.advice import with_way_out
 from racksense.processors.incidents.cases import MAX_EVIDENCE, Case, incident_id
 from racksense.processors.incidents.faults import AT_ONCE_MS, Explanation, Fault
@@ -16,10 +15,12 @@ from racksense.processors.incidents.holds import Holds
 from racksense.processors.incidents.jobs import JobBook
 from racksense.processors.incidents.repeats import Repeats
 from racksense.processors.incidents.topology import Topology
+from racksense.processors.rule_kinds import INFLICTING
 from racksense.processors.rulebook import Rulebook
 from racksense.processors.state import State
 from racksense.schemas.findings import Incident, Roster, Signal
 from racksense.schemas.jobs import Job
+from racksense.schemas.nodes import is_named_by_uuid, is_on_one_host
 from racksense.times import span
 
 _EARLIER_KEPT = 5

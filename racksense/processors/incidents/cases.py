@@ -6,25 +6,23 @@ from statistics import median
 
 from msgspec import field
 
-from racksense.processors.causes import (
-    MENDED_WHILE_DOWN,
-    SIGNS_OF_DOWNTIME,
-    SILENCE,
-    SYMPTOM_OF,
-    VERDICTS,
-    describe,
-    is_on_one_host,
-    is_xid_rule,
-    kind_of,
-    priority,
-)
 from racksense.processors.incidents.advice import advice
 from racksense.processors.incidents.exposure import Exposure
 from racksense.processors.incidents.faults import Explanation, Fault
 from racksense.processors.incidents.repeats import Repeats
 from racksense.processors.incidents.topology import Topology
+from racksense.processors.rule_kinds import VERDICTS, is_xid_rule
 from racksense.processors.state import State
+from racksense.schemas.catalog.causes import (
+    DEGRADING,
+    MENDED_WHILE_DOWN,
+    SIGNS_OF_DOWNTIME,
+    SILENCE,
+    describe,
+)
+from racksense.schemas.catalog.sharing import SYMPTOM_OF
 from racksense.schemas.findings import Evidence, GpuSlot, Incident, Signal
+from racksense.schemas.nodes import is_on_one_host, kind_of
 
 MAX_GPUS = 72
 MAX_EVIDENCE = 50
@@ -32,6 +30,17 @@ MAX_EVIDENCE = 50
 _NOTABLE_SLOWDOWN_CHANGE = 10
 _NEEDS_SHOWN = 3
 _GPUS_NAMED = 3
+
+
+def priority(cause: str, at: str, severity: str, *, is_outage: bool, in_domain: bool) -> int:
+    """Priority follows reach."""
+    if severity == "warning":
+        return 4
+    if cause == "leak" or is_outage:
+        return 1
+    if in_domain and cause in DEGRADING:
+        return 2
+    return 3 if kind_of(at) in ("gpu", "nic", "link", "host") else 2
 
 
 def incident_id(run: str, signal: Signal, parent: str = "") -> str:

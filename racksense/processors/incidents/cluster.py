@@ -1,12 +1,12 @@
 """What every step of one cluster's correlation works on."""
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import SILENCE
 from racksense.processors.incidents.casebook import Casebook, ClusterState, Sitting
 from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.explaining import Explainer
 from racksense.processors.incidents.faults import AT_ONCE_MS, Explanation, Fault, Faults
 from racksense.processors.incidents.topology import Topology
+from racksense.schemas.catalog.causes import SILENCE
 
 
 class Cluster:

@@ -8,20 +8,15 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from racksense.processors.causes import (
-    LOOKING_BACK,
-    MENDED_BY_RESET,
-    SILENCE,
-    SYMPTOM_OF,
-    describe,
-    is_on_one_host,
-    kind_of,
-)
 from racksense.processors.incidents.assigning import assign, existing_case, merge_narrower
 from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.faults import Explanation, Fault, fault_key
 from racksense.processors.returns import healthy_ms_needed
+from racksense.processors.rule_kinds import LOOKING_BACK
+from racksense.schemas.catalog.causes import MENDED_BY_RESET, SILENCE, describe
+from racksense.schemas.catalog.sharing import SYMPTOM_OF
+from racksense.schemas.nodes import is_on_one_host, kind_of
 
 # In the order in which they count, when several come at one moment.
 ENDINGS = {

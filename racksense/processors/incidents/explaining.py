@@ -6,21 +6,6 @@ from collections.abc import Iterable
 from itertools import chain
 
 from racksense.config.rules import Thresholds
-from racksense.processors.causes import (
-    CREEPING,
-    CROWD_CAUSES,
-    CROWD_GROUPS,
-    EXPLAINED_BY,
-    EXPLAINED_ON_DEVICE_BY,
-    MENDED_BY_RESET,
-    SHAREABLE,
-    SHARINGS,
-    SILENCE,
-    SPILLS,
-    SPREADING,
-    Sharing,
-    kind_of,
-)
 from racksense.processors.incidents.faults import (
     AT_ONCE_MS,
     Explanation,
@@ -31,6 +16,16 @@ from racksense.processors.incidents.faults import (
     fault_key,
 )
 from racksense.processors.incidents.topology import Topology
+from racksense.schemas.catalog.causes import (
+    CREEPING,
+    EXPLAINED_BY,
+    EXPLAINED_ON_DEVICE_BY,
+    MENDED_BY_RESET,
+    SILENCE,
+    SPREADING,
+)
+from racksense.schemas.catalog.sharing import CROWD_CAUSES, CROWD_GROUPS, SHAREABLE, SHARINGS, SPILLS, Sharing
+from racksense.schemas.nodes import kind_of
 
 _SHARINGS: dict[tuple[str, str], list[Sharing]] = defaultdict(list)
 for _sharing in SHARINGS:

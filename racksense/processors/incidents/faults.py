@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from racksense.processors.causes import SILENCE, SPILL_GROUPS, VERDICTS, is_on_one_host, kind_of
 from racksense.processors.incidents.topology import Topology
+from racksense.processors.rule_kinds import VERDICTS
 from racksense.processors.state import State
+from racksense.schemas.catalog.causes import SILENCE
+from racksense.schemas.catalog.sharing import SPILL_GROUPS
 from racksense.schemas.findings import Signal
+from racksense.schemas.nodes import is_on_one_host, kind_of
 
 # Onsets so close count as one moment, since devices are not read together.
 AT_ONCE_MS = 60_000

@@ -6,7 +6,6 @@ order changes nothing, and a recovery is never judged half way.
 
 import heapq
 
-from racksense.processors.causes import SILENCE, URGENT
 from racksense.processors.incidents import moves
 from racksense.processors.incidents.assigning import assign, wait_seconds
 from racksense.processors.incidents.casebook import ClusterState, Sitting
@@ -16,6 +15,7 @@ from racksense.processors.incidents.ending import ENDINGS, review, review_later
 from racksense.processors.incidents.faults import Fault, Faults, fault_key
 from racksense.processors.incidents.feeds import Feeds
 from racksense.processors.incidents.topology import Topology
+from racksense.schemas.catalog.causes import SILENCE, URGENT
 from racksense.schemas.control import Command
 from racksense.schemas.findings import BankLoad, Roster, Signal
 from racksense.schemas.jobs import Job

@@ -5,8 +5,8 @@ The history's view `incident_jobs` states the same rule in SQL, and a test holds
 
 from collections.abc import Iterator, Sequence
 
-from racksense.processors.causes import AT_RISK
 from racksense.processors.state import NEVER, State
+from racksense.schemas.catalog.causes import AT_RISK, HARMLESS_TO_JOBS
 from racksense.schemas.jobs import SLURM, AffectedHost, AffectedJob, Job, Period
 
 EFFECTS = ("failed", "slowed", "unknown")
@@ -17,8 +17,6 @@ NOTABLE_SLOWDOWN_PERCENT = 5
 FAILURE_LEAD_MS = 30_000
 # Running out of memory or of time is the job's own doing.
 _FAILURES = ("failed", "node_fail", "boot_fail")
-# These leave the hardware working as before.
-_HARMLESS_CAUSES = ("firmware_mismatch", "telemetry_lost", "breaker_overload")
 
 # An incident may be opened, or widened, well after its onset.
 _KEPT_MS = 2 * 3_600_000
@@ -29,7 +27,7 @@ def effect(job: Job, cause: str, periods: Sequence[Period]) -> str | None:
     """Of a job on the incident's GPUs. None if it did not run meanwhile, or the incident is a prediction."""
     if job.started_ms is None or cause == AT_RISK:
         return None
-    ended_ms, may_fail = job.ended_ms, job.state in _FAILURES and cause not in _HARMLESS_CAUSES
+    ended_ms, may_fail = job.ended_ms, job.state in _FAILURES and cause not in HARMLESS_TO_JOBS
     if may_fail and ended_ms is not None:
         for period in periods:
             if period.since_ms - FAILURE_LEAD_MS <= ended_ms <= (period.until_ms or NEVER):

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from racksense.processors.causes import MENDED_BY_RESET, is_named_by_uuid, is_xid_rule, kind_of
 from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.faults import Explanation, Fault, fault_key
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
+from racksense.processors.rule_kinds import is_xid_rule
+from racksense.schemas.catalog.causes import MENDED_BY_RESET
 from racksense.schemas.findings import GpuProof, Roster, Signal
+from racksense.schemas.nodes import is_named_by_uuid, kind_of
 
 _GONE = ("replaced", "retired")
 _CAME_FROM = "The GPU came from"

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from racksense.inventory import Host, Inventory, Nic
-from racksense.processors.causes import kind_of
 from racksense.schemas.findings import GpuProof, GpuSlot, Roster
 from racksense.schemas.names import gpu_id
+from racksense.schemas.nodes import kind_of
 
 
 class Topology:

@@ -10,13 +10,14 @@ from racksense.processors.remediation.tuning import Tuners, TunersState
 from racksense.processors.remediation.tuning.medians import median_traffic
 from racksense.processors.state import State
 from racksense.schemas.actions import OUTCOMES, Action, in_words
+from racksense.schemas.catalog.actions import KINDS
 from racksense.schemas.control import Command
 from racksense.schemas.findings import LeafTraffic
 
 # A tuner often moves before its incident opens, so the ticket is told of recent steps when it does.
 _UNTOLD_MS = 900_000
 _UNTOLD_KEPT = 10
-_CAUSES = {"ecn_window": "congestion", "flowlet_interval": "load_balancing"}
+_CAUSES = {name: kind.answers for name, kind in KINDS.items() if kind.answers}
 _NEXT = {
     "advised": "If you make this change by hand, say so with `racksense actions applied {}`",
     "proposed": "To let it happen: `racksense actions approve {}`",

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
-from racksense.processors.causes import AT_RISK, NO_WEAR
 from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.faults import fault_key
 from racksense.processors.incidents.incidents import ClusterIncidents
 from racksense.processors.remediation.actions import ActionBook, Proposal
 from racksense.schemas.actions import Action, parse_offer
+from racksense.schemas.catalog.causes import AT_RISK, NO_WEAR
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Signal
 

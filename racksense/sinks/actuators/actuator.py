@@ -14,7 +14,8 @@ from pathlib import Path
 from racksense.audit import AuditLog, Entry
 from racksense.config.actions import AuditConfig
 from racksense.errors import InputError
-from racksense.schemas.actions import KINDS, Action, in_words
+from racksense.schemas.actions import Action, in_words
+from racksense.schemas.catalog.actions import KINDS
 from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.actuators.performing import Outcome

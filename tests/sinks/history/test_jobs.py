@@ -5,9 +5,9 @@ from random import Random
 
 from msgspec.structs import replace
 
-from racksense.processors.causes import AT_RISK, CAUSES
 from racksense.processors.incidents.jobs import effect
 from racksense.producers.files.formats.accounting import NO_TIME_MS
+from racksense.schemas.catalog.causes import AT_RISK, CAUSES
 from racksense.schemas.findings import Incident
 from racksense.schemas.jobs import Holder, Job, Period
 from racksense.tools.replay import changes

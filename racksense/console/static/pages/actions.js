@@ -1,5 +1,6 @@
 // Actions: those that wait for a person and those that have passed, at /actions, and one at /actions/ID.
 
+import { catalog } from "../shell/api.js";
 import { el, render } from "../shell/dom.js";
 import { moment, number } from "../shell/format.js";
 import { address, incidentUrl } from "../shell/links.js";
@@ -12,24 +13,14 @@ import { deviceLink } from "./parts/devices.js";
 import { timeline } from "./parts/timeline.js";
 
 const AT_ONCE = 500;
-const KINDS = {
-  "": "All",
-  ecn_window: "ECN window",
-  flowlet_interval: "Flowlet interval",
-  drain: "Drain",
-  resume: "Resume",
-  notify_customer: "Notice",
-  failover: "Failover",
-  ticket: "Ticket",
-};
 
 export default async function (page) {
   const { button, obstacle } = await commands(page);
-  return page.parts.length ? showAction(page, page.parts[0], button, obstacle) : showActions(page, button, obstacle);
+  return page.parts.length ? showAction(page, page.parts[0], button, obstacle) : showActions(page, button, obstacle, { "": "All", ...(await catalog()).actions });
 }
 
-function showActions(page, button, obstacle) {
-  page.heading("Actions", obstacle, dropdown(page, "kind", "Kind", KINDS));
+function showActions(page, button, obstacle, kinds) {
+  page.heading("Actions", obstacle, dropdown(page, "kind", "Kind", kinds));
   const waiting = panel("Awaiting approval", { flush: true });
   let inForce;
   const past = table({
@@ -56,7 +47,7 @@ function showActions(page, button, obstacle) {
       el(".controls", el("span.note", expiry(action)), answerButtons(action, button)),
     );
   async function load(get) {
-    const filter = { kind: page.choice("kind", Object.keys(KINDS)), limit: AT_ONCE };
+    const filter = { kind: page.choice("kind", Object.keys(kinds)), limit: AT_ONCE };
     const [proposed, all] = await Promise.all([get("/actions", { ...filter, state: "proposed" }), get("/actions", filter)]);
     const open = proposed.items.some((action) => !action.incident) ? await get("/incidents", { open: true, limit: 1000 }) : { items: [] };
     return [proposed.items.map((action) => withIncident(action, open.items)), all];

@@ -47,6 +47,14 @@ export async function whoami() {
   return caller;
 }
 
+let known;
+
+/** {causes, actions} */
+export async function catalog() {
+  known ??= await get("/catalog", { run: null });
+  return known;
+}
+
 async function call(path, { signal, patienceMs = PATIENCE_MS, ...options }) {
   let response, body;
   try {

@@ -1,5 +1,6 @@
 // One incident: what to do, the evidence, the GPUs that it touches, its ticket and its story.
 
+import { catalog } from "../../shell/api.js";
 import { el, render } from "../../shell/dom.js";
 import { iso, moment, number, plural, quantity, span, toMs, words } from "../../shell/format.js";
 import { address, exploreUrl, incidentUrl } from "../../shell/links.js";
@@ -19,8 +20,6 @@ import { scopesOf, silenceEntry, silenceQuestion } from "./silences.js";
 import { ticketFacts } from "./tickets.js";
 
 const REVISIONS = { open: "Opened", update: "Updated", reopen: "Reopened" };
-const FABRIC_CAUSES = ["congestion", "load_balancing", "link", "miscabling"];
-const RACK_CAUSES = ["nvlink_domain", "firmware_mismatch"];
 
 export async function showIncident(page, id) {
   const { button, obstacle } = await commands(page);
@@ -51,7 +50,8 @@ export async function showIncident(page, id) {
   page.root.append(region);
 
   async function load(get) {
-    const found = await get(path);
+    const [found, { causes }] = await Promise.all([get(path), catalog()]);
+    found.about = causes[found.cause] ?? causes["custom:"];
     const [revisions, ran, own, beside, held, ticket] = await Promise.all([
       get(`${path}/revisions`, { limit: 1000 }),
       get(`${path}/jobs`, { limit: 1000 }),
@@ -115,7 +115,7 @@ const whenOf = (incident) => (incident.open ? {} : { at: iso(Math.round((toMs(in
 /** A GPU goes by its slot, where that is known. */
 function linkTo(device, incident) {
   const gpu = kindOf(device) === "gpu" && incident.gpus.find((each) => each.id === nameOf(device) && each.index !== null);
-  if (kindOf(device) === "rack" && RACK_CAUSES.includes(incident.cause)) return el("a", { href: address(["racks"], { find: nameOf(device) }) }, nameOf(device));
+  if (kindOf(device) === "rack" && incident.about.area === "racks") return el("a", { href: address(["racks"], { find: nameOf(device) }) }, nameOf(device));
   return deviceLink(device, whenOf(incident), gpu ? `${gpu.host} GPU ${gpu.index}` : deviceLabel(device));
 }
 
@@ -136,7 +136,7 @@ function adviceOf(incident) {
     el(
       ".controls.advice-links",
       el("a", { href: address([], { at }) }, at ? "The GPU map at that time" : "The GPU map"),
-      FABRIC_CAUSES.includes(incident.cause) && el("a", { href: address(["fabric"], { at, switch: leaf }) }, at ? "The fabric at that time" : "The fabric"),
+      incident.about.area === "fabric" && el("a", { href: address(["fabric"], { at, switch: leaf }) }, at ? "The fabric at that time" : "The fabric"),
     ),
   ];
 }

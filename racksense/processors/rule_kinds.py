@@ -1,0 +1,21 @@
+"""The rules whose signals the correlator treats in a way of their own."""
+
+# Rules by which a device inflicts trouble on its peers, each with the rule by which it would suffer the same.
+INFLICTING = {"sending_pauses": "paused"}
+# These rules judge a window of the past, and so stay raised for a while after their cause has gone.
+LOOKING_BACK = frozenset(
+    [
+        "chronic_heat",
+        "thermal_violation_warning",
+        "thermal_violation_critical",
+        "link_flapping",
+        "queue_drops",
+    ]
+)
+# The driver's verdict on what a GPU needs. It may give one on all of a host's GPUs for the fault of one.
+VERDICTS = frozenset(["recovery_action", "xid_154"])
+LOST_WHILE_HOT = "It was overheating when it was lost, so check its cooling before anything else."
+
+
+def is_xid_rule(name: str) -> bool:
+    return name in VERDICTS or name.startswith(("xid_", "sxid_"))

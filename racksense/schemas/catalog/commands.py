@@ -1,0 +1,21 @@
+"""Every verb of a command, with the kinds of target that it takes."""
+
+from racksense.schemas.actions import VERBS
+from racksense.schemas.control import SCOPES
+from racksense.schemas.racks import RACK_VERBS
+
+_DEVICES = ("host", "gpu", "nic", "leaf", "spine", "pdu", "rack")
+TARGET_KINDS: dict[str, tuple[str, ...]] = {
+    "lifecycle": ("host",),
+    "clear": _DEVICES,
+    "retire": _DEVICES,
+    "silence": SCOPES,
+    "unsilence": SCOPES,
+    "acknowledge": ("incident",),
+    "propose": ("host",),
+    "rules": (),
+    "inventory": (),
+    "deliver": (),
+    **dict.fromkeys(VERBS, ("action",)),
+    **{verb: (kind,) for verb, kind in RACK_VERBS.items()},
+}
