@@ -11,22 +11,22 @@ from racksense.schemas.catalog.causes import CAUSES, CUSTOM_PREFIX, why_unknown
 
 # Rules that are in a log or a recording must open, whatever they name.
 STORED = {"stored": True}
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 def _known(cause: str, info: ValidationInfo) -> str:
-    if info.context != STORED and (why := why_unknown(cause)):
-        raise ValueError(why)
-    return cause
+    if info.context != STORED and _WILDCARD.search(cause):
+        raise ValueError(f"takes the names of causes, and {cause} is a pattern")
+    return _matching(cause, info)
 
 
 def _matching(pattern: str, info: ValidationInfo) -> str:
     # The rules may be in another file, so whatever could match one of the operator's own is taken on trust.
-    before_wildcard, *rest = re.split(r"[*?\[]", pattern, maxsplit=1)
-    if (rest and CUSTOM_PREFIX.startswith(before_wildcard)) or any(
-        fnmatchcase(each, pattern) for each in CAUSES
-    ):
-        return pattern
-    return _known(pattern, info)
+    start, *rest = _WILDCARD.split(pattern, maxsplit=1)
+    matches = (rest and CUSTOM_PREFIX.startswith(start)) or any(fnmatchcase(each, pattern) for each in CAUSES)
+    if info.context != STORED and not matches and (why := why_unknown(pattern)):
+        raise ValueError(why)
+    return pattern
 
 
 CauseName = Annotated[Name, AfterValidator(_known)]

@@ -1,18 +1,18 @@
-"""One cluster's racks in the correlator: their states, and the actions that their policies call for."""
+"""One cluster in the correlator: its incidents, its racks' states, and the actions that those call for."""
 
 from msgspec import field
 from msgspec.structs import replace
 
-from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
+from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
 from racksense.processors.racks.bookings import Bookings
 from racksense.processors.racks.domains import Domain, Domains
 from racksense.processors.racks.firmware import FirmwareWatch, odd_components
-from racksense.processors.racks.health import DOMAIN_CAUSE, SILENCES, Examiner, Health
-from racksense.processors.racks.sight import Sight
+from racksense.processors.racks.health import DOMAIN_CAUSE, SILENCES, Health, HealthCheck
+from racksense.processors.racks.visibility import Visibility
 from racksense.processors.remediation.acting import ticket_note
 from racksense.processors.remediation.actions import ActionBook, BookState
 from racksense.processors.remediation.drains import WAIT_MS, Drain, Drains
-from racksense.processors.remediation.policy import Told, apply_policy
+from racksense.processors.remediation.policy import LastNotice, apply_policy
 from racksense.processors.remediation.responses import Responses
 from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import VERBS, Action
@@ -27,25 +27,25 @@ _FILLING_MS = 15_000
 _HOLD = "all trays declared"
 
 
-class Circumstances(State):
+class SharedRackState(State):
     """What all the clusters of a run share."""
 
     bookings: Bookings = field(default_factory=Bookings)
-    sight: Sight = field(default_factory=Sight)
+    sight: Visibility = field(default_factory=Visibility)
     pending_until_ms: dict[str, int] = {}  # by host; kept after it has passed
 
 
-class Watched(State):
+class DomainState(State):
     shown: Rack
     firmware: FirmwareWatch = field(default_factory=FirmwareWatch)
-    told: Told = field(default_factory=Told)
+    told: LastNotice = field(default_factory=LastNotice)
     incident: str | None = None  # the latest that its policy has answered
     untold: list[Action] = []  # a policy acts before the incident has opened
 
 
 class RacksState(State):
     now_ms: int = 0
-    domains: dict[str, Watched] = {}
+    domains: dict[str, DomainState] = {}
     due_ms: dict[str, int] = {}  # by target: domain/NAME or host/NAME
     book: BookState = field(default_factory=BookState)
     drains: dict[str, Drain] = {}
@@ -59,19 +59,19 @@ class ClusterRacks:
         self,
         name: str,
         state: RacksState,
-        shared: Circumstances,
+        shared: SharedRackState,
         incidents: ClusterIncidents,
-        sitting: Sitting,
+        context: CorrelatorContext,
     ) -> None:
         self._name = name
         self._state = state
         self._shared = shared
         self._incidents = incidents
-        self._sitting = sitting
+        self._context = context
         self._domains = Domains(name, incidents.topology)
-        self._book = ActionBook(state.book, sitting.run, name, sitting.rulebook.rules.actions)
+        self._book = ActionBook(state.book, context.run, name, context.rulebook.rules.actions)
         self._drains = Drains(state.drains, self._book)
-        self._examiner = Examiner(name, incidents, sitting, shared.pending_until_ms, self._is_drained)
+        self._health_check = HealthCheck(name, incidents, context, shared.pending_until_ms, self._is_drained)
         self._marked: set[str] = set()
         self._next_ms = min(state.due_ms.values(), default=NEVER)
         self._incidents_heard = 0
@@ -93,7 +93,7 @@ class ClusterRacks:
         self._move_to(time_ms)
 
     def take_records(self) -> list[Rack | Action]:
-        """Call at the end of each report, before the sitting's incidents are taken."""
+        """Call at the end of each report, before the context's incidents are taken."""
         self._settle()
         records, self._records, self._incidents_heard = self._records, [], 0
         return records
@@ -102,7 +102,7 @@ class ClusterRacks:
         self.mark(self._domains.place(host))
 
     def take_signal(self, signal: Signal) -> None:
-        if signal.cause in (DOMAIN_CAUSE, *SILENCES, *self._sitting.rulebook.rules.racks.tray_causes):
+        if signal.cause in (DOMAIN_CAUSE, *SILENCES, *self._context.rulebook.rules.racks.tray_causes):
             kind, _, name = signal.device.partition("/")
             self.mark(self._domains.around(signal.source))
             self.mark(
@@ -128,11 +128,11 @@ class ClusterRacks:
             self._book.obey(command, now_ms)
             self._learn()
         elif command.verb == "rules":
-            self._book.policies = self._sitting.rulebook.rules.actions
+            self._book.policies = self._context.rulebook.rules.actions
             self.mark_all()
         elif command.verb in ("lifecycle", "retire"):
             for domain in filter(None, map(self._domains.get, self._domains.around(name))):
-                in_rack = [host.name for host in self._sitting.inventory.hosts_in_rack.get(domain.rack, ())]
+                in_rack = [host.name for host in self._context.inventory.hosts_in_rack.get(domain.rack, ())]
                 self._hold_while_pending(f"domain/{domain.name}", domain.hosts)
                 self._hold_while_pending(f"rack/{domain.rack}", in_rack or domain.hosts)
                 self.mark({domain.name})
@@ -152,9 +152,9 @@ class ClusterRacks:
         self.mark({*self._domains.names(), *self._state.domains})
 
     def _hold_while_pending(self, node: str, hosts: list[str]) -> None:
-        """While all its compute trays are down on purpose, its switch trays' troubles are no news either."""
+        """While all its compute trays are down on purpose, its switch trays' faults are no news either."""
         until_ms = min(self._shared.pending_until_ms.get(host, 0) for host in hosts)
-        by_node = self._sitting.holds.by_node
+        by_node = self._context.holds.by_node
         if until_ms > self._state.now_ms or _HOLD in by_node.get(node, {}):
             hold = Silence(_HOLD, 0, until_ms, [DOMAIN_CAUSE, "telemetry_lost"])
             by_node.setdefault(node, {})[_HOLD] = hold
@@ -167,21 +167,21 @@ class ClusterRacks:
 
     def _hear_incidents(self) -> None:
         """Each is answered at its own time, however far the clock has jumped."""
-        state, sitting = self._state, self._sitting
-        fresh, self._incidents_heard = sitting.incidents[self._incidents_heard :], len(sitting.incidents)
+        state, context = self._state, self._context
+        fresh, self._incidents_heard = context.incidents[self._incidents_heard :], len(context.incidents)
         fresh = [incident for incident in fresh if incident.cluster == self._name]
         for incident, following in zip(fresh, [*fresh[1:], None], strict=False):
             state.now_ms = max(state.now_ms, incident.time_ms)
-            hosts = state.responses.follow_for_drains(incident, sitting.rulebook.rules)
+            hosts = state.responses.follow_for_drains(incident, context.rulebook.rules)
             self._marked |= {f"host/{host}" for host in hosts}
-            state.responses.follow_for_failover(incident, sitting.inventory, self._book)
+            state.responses.follow_for_failover(incident, context.inventory, self._book)
             if following is None or following.time_ms > incident.time_ms:
                 self.mark({name for name, watched in state.domains.items() if watched.untold})
                 self._judge_marked()
 
     def _settle(self) -> None:
         self._judge_marked()
-        while self._incidents_heard < len(self._sitting.incidents):
+        while self._incidents_heard < len(self._context.incidents):
             self._hear_incidents()
 
     def _judge_marked(self) -> None:
@@ -216,12 +216,12 @@ class ClusterRacks:
             else:
                 self._tell_ticket(action.incident, [action])
 
-    def _tell_ticket(self, incident: str | None, actions: list[Action]) -> bool:
-        case = next((case for case in self._incidents.open_cases() if case.id == incident), None)
-        if case:
+    def _tell_ticket(self, id: str | None, actions: list[Action]) -> bool:
+        incident = next((each for each in self._incidents.open_incidents() if each.id == id), None)
+        if incident:
             for action in actions:
-                self._incidents.add_note(case, ticket_note(action))
-        return case is not None
+                self._incidents.add_note(incident, ticket_note(action))
+        return incident is not None
 
     def _is_drained(self, host: str) -> bool:
         return (drain := self._drains.by_target.get(f"host/{host}")) is not None and drain.out
@@ -236,7 +236,7 @@ class ClusterRacks:
             ):
                 return state.now_ms + WAIT_MS
             incident, why = next(iter(calls.items()))
-            cap = self._sitting.rulebook.rules.drains.max_hosts
+            cap = self._context.rulebook.rules.drains.max_hosts
             return self._drains.drain(target, [host], why, state.now_ms, cap, incident)
         if host in state.responses.kept_out:
             return self._drains.keep_out(target, state.now_ms)
@@ -257,14 +257,14 @@ class ClusterRacks:
                 del state.domains[name]
             return NEVER
         doubt = sight.doubt(now_ms)
-        health = self._examiner.examine(domain, now_ms, doubt)
+        health = self._health_check.examine(domain, now_ms, doubt)
         odd = odd_components(health.trays)
         rack = self._describe(domain, health, [text for _, text in odd])
         if doubt:
             rack.heard_ms = min(rack.heard_ms or NEVER, sight.slowest_ms if sight.stalled else sight.lost_ms)
-        watched = watched or state.domains.setdefault(name, Watched(replace(rack, state="")))
+        watched = watched or state.domains.setdefault(name, DomainState(replace(rack, state="")))
         repairer = self._shared.bookings.in_repair.get(name)
-        cap = self._sitting.rulebook.rules.drains.max_racks
+        cap = self._context.rulebook.rules.drains.max_racks
         drain_due_ms = apply_policy(rack, domain, health, self._drains, repairer, cap, now_ms)
         shown = watched.shown
         is_filling = shown.state == rack.state == "unknown" and rack.usable_gpus > shown.usable_gpus
@@ -272,7 +272,7 @@ class ClusterRacks:
             return shown.time_ms + _FILLING_MS
         self._show(watched, rack)
 
-        rules = self._sitting.rulebook.rules.racks
+        rules = self._context.rulebook.rules.racks
         worked_on_ms = max(self._shared.pending_until_ms.get(tray.name, 0) for tray in health.trays)
         quiet_until_ms = (
             NEVER if rack.in_repair else worked_on_ms + int(rules.firmware_upgrade_seconds * 1000)
@@ -296,10 +296,10 @@ class ClusterRacks:
     def _describe(self, domain: Domain, health: Health, odd: list[str]) -> Rack:
         bookings = self._shared.bookings
         holder = bookings.holders.get(domain.name)
-        outside = self._sitting.rulebook.rules.racks.outside_of(self._name, domain.rack, domain.name)
+        outside = self._context.rulebook.rules.racks.outside_of(self._name, domain.rack, domain.name)
         terms = bookings.reservations[holder] if holder else outside
         return Rack(
-            run=self._sitting.run,
+            run=self._context.run,
             time_ms=0,
             revision=0,
             cluster=self._name,
@@ -318,7 +318,7 @@ class ClusterRacks:
             trays=health.trays,
         )
 
-    def _show(self, watched: Watched, rack: Rack) -> None:
+    def _show(self, watched: DomainState, rack: Rack) -> None:
         rack.time_ms, rack.revision = watched.shown.time_ms, watched.shown.revision
         if rack != watched.shown:
             # Revisions never fall below the time, so they go on rising for a domain that comes back.

@@ -2,8 +2,8 @@
 
 from msgspec import field
 
-from racksense.processors.cluster import Circumstances, ClusterRacks, RacksState
-from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
+from racksense.processors.cluster import ClusterRacks, RacksState, SharedRackState
+from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.racks.health import overdue_after_ms
 from racksense.processors.state import State
@@ -17,7 +17,7 @@ CHECK_MS = 5000
 
 
 class RunRacksState(State):
-    shared: Circumstances = field(default_factory=Circumstances)
+    shared: SharedRackState = field(default_factory=SharedRackState)
     clusters: dict[str, RacksState] = {}
     checked_ms: int = 0
 
@@ -31,9 +31,9 @@ class RunRacksState(State):
 
 
 class RunRacks:
-    def __init__(self, state: RunRacksState, sitting: Sitting) -> None:
+    def __init__(self, state: RunRacksState, context: CorrelatorContext) -> None:
         self._state = state
-        self._sitting = sitting
+        self._context = context
         self._clusters: dict[str, ClusterRacks] = {}
 
     def __getitem__(self, cluster: str) -> ClusterRacks:
@@ -42,14 +42,14 @@ class RunRacks:
     def add(self, name: str, incidents: ClusterIncidents, time_ms: int = 0) -> None:
         is_new = name not in self._state.clusters
         stored = self._state.clusters.setdefault(name, RacksState(time_ms))
-        self._clusters[name] = ClusterRacks(name, stored, self._state.shared, incidents, self._sitting)
+        self._clusters[name] = ClusterRacks(name, stored, self._state.shared, incidents, self._context)
         if is_new:
             self._clusters[name].mark_all()
 
     def take_progress(self, report: Report, watermark_ms: int) -> None:
         if report.run != LIVE or report.progress_ms is None:
             return
-        sight, rules = self._state.shared.sight, self._sitting.rulebook.rules
+        sight, rules = self._state.shared.sight, self._context.rulebook.rules
         blind_for_ms = int(rules.outage_grace_seconds * 1000) + overdue_after_ms(rules)
         outage = sight.mark(report.partition, report.partitions, report.progress_ms, blind_for_ms)
         if sight.note_watermark(watermark_ms) or outage:
@@ -57,7 +57,7 @@ class RunRacks:
                 cluster.mark_all()
 
     def obey(self, command: Command) -> None:
-        shared, sitting = self._state.shared, self._sitting
+        shared, context = self._state.shared, self._context
         domains = set(shared.bookings.apply(command)) if command.verb in RACK_VERBS else set()
         host = command.target.removeprefix("host/")
         if command.verb == "retire":
@@ -65,7 +65,7 @@ class RunRacks:
         elif command.verb == "lifecycle":
             # A declaration of `running` ends what is pending, and says nothing otherwise.
             ended_ms = min(shared.pending_until_ms.get(host, 0), command.time_ms)
-            until_ms = pending_until_ms(command, sitting.rulebook, sitting.inventory)
+            until_ms = pending_until_ms(command, context.rulebook, context.inventory)
             shared.pending_until_ms[host] = until_ms or ended_ms
         for cluster in self._clusters.values():
             cluster.mark(domains)

@@ -5,14 +5,14 @@ from msgspec import field
 from racksense.inventory.packing import Shipment
 from racksense.processors.clusters import RunRacks, RunRacksState
 from racksense.processors.incidents.holds import Holds
-from racksense.processors.incidents.incidents import ClusterIncidents, ClusterState, Sitting
 from racksense.processors.incidents.jobs import JobBook, JobsState
+from racksense.processors.incidents.timeline import ClusterIncidents, ClusterState, CorrelatorContext
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.ordering import Ordering, Waiting
 from racksense.processors.remediation.acting import ActingState, ClusterActions
 from racksense.processors.rulebook import rulebook
+from racksense.processors.signals import NO_CAUSE
 from racksense.processors.state import State, remember_ended
-from racksense.processors.troubles import NO_CAUSE
 from racksense.schemas.actions import VERBS, Action
 from racksense.schemas.control import END_OF_DEVICES, Command
 from racksense.schemas.findings import Report
@@ -58,16 +58,16 @@ class Correlator:
 class _Run:
     def __init__(self, name: str, state: RunState) -> None:
         self._state = state
-        self._sitting = Sitting(
+        self._context = CorrelatorContext(
             name, rulebook(state.rules), state.shipment.inventory, state.holds, JobBook(state.jobs)
         )
         self._clusters = {
-            cluster: ClusterIncidents(cluster, stored, self._sitting)
+            cluster: ClusterIncidents(cluster, stored, self._context)
             for cluster, stored in state.clusters.items()
         }
         self._acting: dict[str, ClusterActions] = {}
         self._actions: list[Action] = []
-        self._racks = RunRacks(state.racks, self._sitting)
+        self._racks = RunRacks(state.racks, self._context)
         for cluster, incidents in self._clusters.items():
             self._racks.add(cluster, incidents)
 
@@ -85,7 +85,7 @@ class _Run:
             self._keep(self._actions_of(name).advance(ordering.watermark_ms))
         racks = self._racks.take_records()
         actions, self._actions = self._actions, []
-        incidents, self._sitting.incidents = self._sitting.incidents, []
+        incidents, self._context.incidents = self._context.incidents, []
         for incident in incidents:
             incident.deliverable = report.run == LIVE or self._state.deliver
         return [*incidents, *racks, *actions]
@@ -105,7 +105,7 @@ class _Run:
             self._cluster(item.load.cluster, time_ms).take_load(item.load)
         elif item.job:
             clusters = [self._cluster(name, time_ms) for name in self._clusters]
-            for cluster in clusters if self._sitting.jobs.take(item.job) else ():
+            for cluster in clusters if self._context.jobs.take(item.job) else ():
                 cluster.take_job(item.job)
         elif item.decision:
             for name in self._clusters:
@@ -114,20 +114,20 @@ class _Run:
             self._racks.obey(item.decision.command)
 
     def _obey(self, command: Command) -> None:
-        state, sitting = self._state, self._sitting
+        state, context = self._state, self._context
         if command.verb == "rules":
-            state.rules, sitting.rulebook = command.value, rulebook(command.value)
+            state.rules, context.rulebook = command.value, rulebook(command.value)
             self._acting.clear()
         elif command.verb == END_OF_DEVICES:
             state.jobs.blind_from_ms = command.time_ms
         elif command.verb == "deliver":
             state.deliver = True
         elif command.verb == "inventory" and state.shipment.take(command.value):
-            sitting.inventory = state.shipment.inventory
+            context.inventory = state.shipment.inventory
             for name, cluster in self._clusters.items():
                 cluster.take_inventory()
                 self._racks[name].take_inventory()
-        elif state.holds.obey(command, pending_until_ms(command, sitting.rulebook, sitting.inventory)):
+        elif state.holds.obey(command, pending_until_ms(command, context.rulebook, context.inventory)):
             for cluster in self._clusters.values():
                 cluster.review_holds()
         for cluster in self._clusters.values():
@@ -145,13 +145,13 @@ class _Run:
     def _actions_of(self, name: str) -> ClusterActions:
         if name not in self._acting:
             stored = self._state.acting.setdefault(name, ActingState())
-            self._acting[name] = ClusterActions(name, stored, self._clusters[name], self._sitting)
+            self._acting[name] = ClusterActions(name, stored, self._clusters[name], self._context)
         return self._acting[name]
 
     def _cluster(self, name: str, time_ms: int) -> ClusterIncidents:
         if name not in self._clusters:
             stored = self._state.clusters[name] = ClusterState()
-            self._clusters[name] = ClusterIncidents(name, stored, self._sitting)
+            self._clusters[name] = ClusterIncidents(name, stored, self._context)
             self._clusters[name].advance(time_ms)
             self._clusters[name].review_holds()
             self._racks.add(name, self._clusters[name], time_ms)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from racksense.config.rules import Rules
 from racksense.processors.detection import gpu_rules, host, link_rules, nics, pdu, switch
 from racksense.processors.incidents import feeds
-from racksense.processors.troubles import Rule
+from racksense.processors.signals import Rule
 from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.schemas.telemetry import Reading
 

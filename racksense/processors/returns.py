@@ -23,7 +23,7 @@ class Recoveries(State):
     last_ms: int | None  # None while the fault is back
 
 
-class Past(State):
+class FaultHistory(State):
     """Of one device."""
 
     recoveries: dict[str, Recoveries] = {}  # by cause

@@ -9,6 +9,7 @@ from racksense.processors.migrations import from_version_1
 from racksense.schemas.topics import Record
 
 # State is MessagePack with named fields, so a new field with a default needs no new version.
+# A field that is renamed in the code keeps its stored name with `field(name=...)`.
 STATE_VERSION = 2
 
 NEVER = 2**62  # as a time in milliseconds

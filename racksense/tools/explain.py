@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from racksense.config import Config
-from racksense.processors.incidents.cases import MAX_EVIDENCE
-from racksense.processors.troubles import NO_CAUSE
+from racksense.processors.incidents.incident import MAX_EVIDENCE
+from racksense.processors.signals import NO_CAUSE
 from racksense.queries.stored import choose_run
 from racksense.schemas.catalog.sharing import SHAREABLE
 from racksense.schemas.control import Command

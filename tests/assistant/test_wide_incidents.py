@@ -7,7 +7,7 @@ from racksense.assistant.query import Query
 from racksense.assistant.site import survey
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Inventory, Plan
-from racksense.processors.incidents.cases import MAX_GPUS
+from racksense.processors.incidents.incident import MAX_GPUS
 from racksense.schemas.findings import GpuSlot, Incident
 from racksense.schemas.jobs import AffectedHost
 from racksense.sinks.history import History

@@ -10,7 +10,8 @@ PATTERNS = [
     "rules.drains.causes = [{!r}]",
     "servicenow.deliver = [{{ causes = [{!r}] }}]",
     "servicenow.routes = [{{ assignment_group = 'a', causes = [{!r}] }}]",
-    "paging.webhooks = [{{ name = 'a', url = {{ env = 'A' }}, deliver = [{{ causes = [{!r}] }}] }}]",
+    "paging.webhooks = [{{ name = 'a', url = 'https://b.example', secret.env = 'A', "
+    "deliver = [{{ causes = [{!r}] }}] }}]",
 ]
 
 
@@ -23,7 +24,7 @@ def load(tmp_path, line, cause):
 
 
 @pytest.mark.parametrize("line", NAMES + PATTERNS)
-@pytest.mark.parametrize("cause", ["gpu_lots", "GPU_LOST", "gpu-*", "custom"])
+@pytest.mark.parametrize("cause", ["gpu_lots", "GPU_LOST", "custom"])
 def test_a_cause_that_does_not_exist_is_refused_with_the_list(tmp_path, line, cause):
     with pytest.raises(InputError, match=r"causes.*is not one of the causes: gpu_overheat"):
         load(tmp_path, line, cause)
@@ -37,8 +38,14 @@ def test_every_cause_may_be_named(tmp_path, line):
 @pytest.mark.parametrize("pattern", ["*", "gpu_*", "*_trip", "custom:*", "cus*"])
 def test_patterns_are_taken_only_where_they_are_matched(tmp_path, pattern):
     assert load(tmp_path, PATTERNS[0], pattern).rules.drains.causes == [pattern]
-    with pytest.raises(InputError, match="is not one of the causes"):
+    with pytest.raises(InputError, match="is a pattern"):
         load(tmp_path, NAMES[0], pattern)
+
+
+@pytest.mark.parametrize("line", PATTERNS)
+def test_a_pattern_that_can_match_no_cause_is_refused(tmp_path, line):
+    with pytest.raises(InputError, match="is not one of the causes"):
+        load(tmp_path, line, "gpu-*")
 
 
 def test_rules_that_are_already_in_a_log_open_whatever_they_name():

@@ -4,7 +4,7 @@ from racksense.cli import main
 from racksense.config.rules import Rules
 from racksense.processors.coverage import NEEDS, Coverage, remedies
 from racksense.processors.detection import gpu_rules
-from racksense.processors.troubles import Rule
+from racksense.processors.signals import Rule
 from racksense.producers.dcgm_fields import dcgm_field
 from racksense.producers.files import ReadOptions, open_recording
 from racksense.schemas.fabric import NicSample

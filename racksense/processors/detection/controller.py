@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.pdu import check_inlet
 from racksense.processors.detection.probe import Probe
-from racksense.processors.detection.turn import Moment
 from racksense.processors.detection.watch import Watch
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.facility import Firmware, PartSample
 from racksense.schemas.telemetry import Reading
 
@@ -44,19 +44,19 @@ class Controller(State):
             firmware = [Firmware(each.component[:100], each.version[:100]) for each in reading.firmware[:200]]
             self.firmware, self.changed = firmware, self.changed or firmware != self.firmware
         limits, source = moment.limits(), moment.outbox.source
-        node = controller_node(moment.turn.inventory, source)
+        node = controller_node(moment.context.inventory, source)
         for sample in reading.parts:
             name = f"{sample.kind[:30]} {sample.name}"
             if name not in self.parts and len(self.parts) < MAX_PARTS_PER_CONTROLLER:
                 self.parts[name] = Probe()
             if (part := self.parts.get(name)) and part.cadence.is_new(moment.time_ms):
                 part.hear(moment, limits)
-                findings = _check(part, sample, moment, limits) + part.check_custom("part", sample, moment)
-                for finding in findings:
-                    finding.name_after(f"{source} {_in_words(sample)}")
+                conditions = _check(part, sample, moment, limits) + part.check_custom("part", sample, moment)
+                for condition in conditions:
+                    condition.name_after(f"{source} {_in_words(sample)}")
                 # No declaration makes a leak wait.
                 heard = replace(moment, pending=False) if sample.kind == "leak_detector" else moment
-                part.judge(node, sample, findings, heard, limits)
+                part.judge(node, sample, conditions, heard, limits)
 
 
 def _in_words(part: PartSample) -> str:
@@ -65,29 +65,33 @@ def _in_words(part: PartSample) -> str:
     return part.name if kind in part.name.lower() else f"{kind} {part.name}"
 
 
-def _check(part: Probe, sample: PartSample, moment: Moment, limits: Thresholds) -> list[Finding]:
-    time_ms, findings = moment.time_ms, []
+def _check(part: Probe, sample: PartSample, moment: Moment, limits: Thresholds) -> list[Condition]:
+    time_ms, conditions = moment.time_ms, []
     if rule := FAILURES.get(sample.kind):
-        findings += part.sustained(
+        conditions += part.sustained(
             rule, sample.failed, time_ms, 0, "it is wet" if rule.cause == "leak" else "it has failed"
         )
-    elif sample.kind == "chassis" and (tray := moment.turn.inventory.switch_trays.get(moment.outbox.source)):
-        findings += part.sustained(
+    elif sample.kind == "chassis" and (
+        tray := moment.context.inventory.switch_trays.get(moment.outbox.source)
+    ):
+        conditions += part.sustained(
             SWITCH_TRAY_FAILED, sample.failed, time_ms, 0, "the switch tray has failed"
         )
-        for finding in findings:
-            finding.devices = (f"domain/{tray.nvlink_domain}" if tray.nvlink_domain else f"rack/{tray.rack}",)
+        for condition in conditions:
+            condition.devices = (
+                f"domain/{tray.nvlink_domain}" if tray.nvlink_domain else f"rack/{tray.rack}",
+            )
     elif sample.kind == "inlet":
-        findings += check_inlet(part, sample.temperature_celsius, time_ms, limits)
+        conditions += check_inlet(part, sample.temperature_celsius, time_ms, limits)
     if sample.kind == "coolant":
         celsius, flow = sample.temperature_celsius, sample.flow_liters_per_minute
         warm = None if celsius is None else celsius > limits.coolant_highest_celsius
         slow = None if flow is None else flow < limits.coolant_lowest_liters_per_minute
         seconds = limits.coolant_seconds
-        findings += part.sustained(
+        conditions += part.sustained(
             COOLANT_WARM, warm, time_ms, seconds, f"above {limits.coolant_highest_celsius:g} °C"
         )
-        findings += part.sustained(
+        conditions += part.sustained(
             COOLANT_SLOW, slow, time_ms, seconds, f"under {limits.coolant_lowest_liters_per_minute:g} l/min"
         )
-    return findings
+    return conditions

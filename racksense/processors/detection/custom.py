@@ -1,8 +1,8 @@
 """Operators' own rules, on any device's samples."""
 
 from racksense.config.custom import CustomRule
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise, Share, Streak, follow_streak
 from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.times import span
@@ -13,8 +13,8 @@ class Custom(State):
     rises: dict[str, Rise] = {}
     shares: dict[str, Share] = {}
 
-    def check(self, rules: list[CustomRule], sample: object, time_ms: int) -> list[Finding]:
-        return [finding for rule in rules if (finding := self._check(rule, sample, time_ms))]
+    def check(self, rules: list[CustomRule], sample: object, time_ms: int) -> list[Condition]:
+        return [condition for rule in rules if (condition := self._check(rule, sample, time_ms))]
 
     def keep(self, rules: list[CustomRule]) -> None:
         """Forget what it has seen for any other, which starts afresh if it is ever put back."""
@@ -28,7 +28,7 @@ class Custom(State):
         for share in self.shares.values():
             share.ongoing = False
 
-    def _check(self, own: CustomRule, sample: object, time_ms: int) -> Finding | None:
+    def _check(self, own: CustomRule, sample: object, time_ms: int) -> Condition | None:
         rule = Rule(CUSTOM_PREFIX + own.name, CUSTOM_PREFIX + own.name, own.severity, metrics=(own.field,))
         key, value = _key(own), getattr(sample, own.field)
         window = own.within_seconds or 0
@@ -37,7 +37,7 @@ class Custom(State):
             if (total := rise.follow(value, time_ms, window, own.rise)) < own.rise:
                 return None
             text = f"{own.field} rose by {total:g} within {span(window)}"
-            return Finding(rule, rise.since_ms(), text, advice=own.advice)
+            return Condition(rule, rise.since_ms(), text, advice=own.advice)
 
         breached = None if value is None else own.is_breached_by(value)
         condition = f"{own.field} " + (
@@ -48,11 +48,11 @@ class Custom(State):
             if (percent := share.follow(breached, time_ms, window)) < own.share_percent:
                 return None
             text = f"{condition} for {percent:.0f} % of the last {span(window)}"
-            return Finding(rule, share.spans[0][0], text, advice=own.advice)
+            return Condition(rule, share.spans[0][0], text, advice=own.advice)
 
         if streak := follow_streak(self.streaks, key, breached, time_ms):
             text = f"{condition} for {streak.span}" + ("" if value is None else f", now {value:g}")
-            return Finding(rule, streak.since_ms, text, streak.lasted(own.for_seconds or 0), own.advice)
+            return Condition(rule, streak.since_ms, text, streak.lasted(own.for_seconds or 0), own.advice)
         return None
 
 

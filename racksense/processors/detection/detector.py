@@ -7,9 +7,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from racksense.inventory.packing import Shipment
+from racksense.processors.detection.context import DetectorContext, Outbox
 from racksense.processors.detection.source import Source
 from racksense.processors.detection.traffic import Summariser
-from racksense.processors.detection.turn import Outbox, Turn
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.rulebook import rulebook
 from racksense.processors.state import NEVER, State, UnusableRecordError, remember_ended
@@ -60,7 +60,7 @@ class Detector:
             if record.run in self.state.ended_runs:
                 return []
             run = self.state.runs[record.run] = RunState()
-        turn = Turn(
+        context = DetectorContext(
             record.run,
             rulebook(run.rules),
             run.shipment.inventory,
@@ -71,38 +71,38 @@ class Detector:
         for_all: Report | None = None
         traffic: list[LeafTraffic] = []
         if isinstance(record, Telemetry):
-            self._read(record, run, turn)
+            self._read(record, run, context)
         elif isinstance(record, Tick):
-            _tick(record.time_ms, run, turn)
-            traffic = run.summariser.summaries(run.sources, turn)
-            for_all = self._report(turn, progress_ms=run.now_ms, last=record.last and record.run != LIVE)
+            _tick(record.time_ms, run, context)
+            traffic = run.summariser.summaries(run.sources, context)
+            for_all = self._report(context, progress_ms=run.now_ms, last=record.last and record.run != LIVE)
         elif record.sequence > run.decision_sequence and record.refusal is None:
-            self._obey(record.command, run, turn)
+            self._obey(record.command, run, context)
             run.decision_sequence = record.sequence
-            for_all = self._report(turn, decision=record) if self._partition == 0 else None
+            for_all = self._report(context, decision=record) if self._partition == 0 else None
 
         contents: dict[str, list[Any]] = {
-            "rosters": turn.rosters,
-            "signals": turn.signals,
+            "rosters": context.rosters,
+            "signals": context.signals,
             "traffic": traffic,
-            "loads": turn.loads,
+            "loads": context.loads,
         }
         reports = [
-            self._report(turn, **{name: part})
+            self._report(context, **{name: part})
             for name, items in contents.items()
             if items
             for part in _by_cluster(items)
         ]
-        if turn.jobs:
-            reports += [self._report(turn, jobs=batch) for batch in in_batches(turn.jobs)]
+        if context.jobs:
+            reports += [self._report(context, jobs=batch) for batch in in_batches(context.jobs)]
         for report in [*reports, for_all] if for_all else reports:
             # Tied to the clock so that it goes on rising even if this state is ever lost.
             report.sequence = run.report_sequence = max(run.report_sequence + 1, run.now_ms * 1000)
-            turn.records.append(report)
+            context.records.append(report)
         if for_all and for_all.last:
             del self.state.runs[record.run]
             remember_ended(self.state.ended_runs, record.run)
-        return turn.records
+        return context.records
 
     def count_impossible(self, telemetry: Telemetry, values: int) -> None:
         """Call before `process`, which makes any message look like a repeat."""
@@ -111,61 +111,61 @@ class Detector:
         if not (source and source.seen.has(telemetry.epoch, telemetry.sequence)):
             self.counts["impossible_values"] += values
 
-    def _report(self, turn: Turn, **content: Any) -> Report:
-        return Report(turn.run, self._partition, self._partitions, 0, **content)
+    def _report(self, context: DetectorContext, **content: Any) -> Report:
+        return Report(context.run, self._partition, self._partitions, 0, **content)
 
-    def _read(self, telemetry: Telemetry, run: RunState, turn: Turn) -> None:
+    def _read(self, telemetry: Telemetry, run: RunState, context: DetectorContext) -> None:
         if not telemetry.readings:
             return
-        source = _source(telemetry.source, telemetry.cluster, telemetry.readings[0].time_ms, run, turn)
+        source = _source(telemetry.source, telemetry.cluster, telemetry.readings[0].time_ms, run, context)
         if not source.seen.admit(telemetry.epoch, telemetry.sequence):
             self.counts["repeats"] += 1
             return
-        cluster = turn.inventory.cluster_of(telemetry.source) or telemetry.cluster
+        cluster = context.inventory.cluster_of(telemetry.source) or telemetry.cluster
         for reading in telemetry.readings:
             self.counts["gpu_samples"] += len(reading.gpus)
-            _catch_up(source, reading.time_ms, turn)
+            _catch_up(source, reading.time_ms, context)
             # Only its GPUs' reader may move a host, or two producers with different configs would fight.
             if cluster != source.outbox.cluster and (reading.gpus or source.host is None):
-                source.move(cluster, source.at(reading.time_ms, turn))
-            source.follow(telemetry, reading, turn)
+                source.move(cluster, source.at(reading.time_ms, context))
+            source.follow(telemetry, reading, context)
             for job in reading.jobs:
-                turn.jobs.append(_placed(job, reading.time_ms, cluster, turn))
+                context.jobs.append(_placed(job, reading.time_ms, cluster, context))
 
-    def _obey(self, command: Command, run: RunState, turn: Turn) -> None:
+    def _obey(self, command: Command, run: RunState, context: DetectorContext) -> None:
         time_ms = max(command.time_ms, run.now_ms)
         if command.verb in ("rules", "inventory"):
             if _take_policy(command, run):
-                turn.inventory = run.shipment.inventory
-                self._expect_hosts(time_ms, run, turn)
+                context.inventory = run.shipment.inventory
+                self._expect_hosts(time_ms, run, context)
             elif command.verb == "rules":
-                _apply_rules(time_ms, run, turn)
-            if turn.run == LIVE:  # A new fleet's first tick may come before its rules.
+                _apply_rules(time_ms, run, context)
+            if context.run == LIVE:  # A new fleet's first tick may come before its rules.
                 grace_ms = int(rulebook(run.rules).rules.outage_grace_seconds * 1000)
-                turn.grace_ends_ms = run.grace_ends_ms = min(run.grace_ends_ms, time_ms + grace_ms)
-        elif command.verb == END_OF_SAMPLES and turn.run != LIVE:
+                context.grace_ends_ms = run.grace_ends_ms = min(run.grace_ends_ms, time_ms + grace_ms)
+        elif command.verb == END_OF_SAMPLES and context.run != LIVE:
             run.grace_ends_ms = NEVER
         elif command.verb == "lifecycle":
-            _declare(command, time_ms, run, turn)
+            _declare(command, time_ms, run, context)
         elif command.verb in ("clear", "retire"):
             for name, source in [pair for pair in run.sources.items() if pair[1].owns(command.target)]:
-                _catch_up(source, time_ms, turn)
+                _catch_up(source, time_ms, context)
                 (source.clear if command.verb == "clear" else source.retire)(
-                    command.target, source.at(time_ms, turn)
+                    command.target, source.at(time_ms, context)
                 )
                 if command.verb == "retire" and source.is_named(command.target):
                     del run.sources[name]
             if command.verb == "retire":
                 run.pending_until_ms.pop(command.target.removeprefix("host/"), None)
 
-    def _expect_hosts(self, time_ms: int, run: RunState, turn: Turn) -> None:
-        for host in turn.inventory.hosts.values():
+    def _expect_hosts(self, time_ms: int, run: RunState, context: DetectorContext) -> None:
+        for host in context.inventory.hosts.values():
             if host.gpus and partition_of(host.name, self._partitions) == self._partition:
-                _source(host.name, "default", time_ms, run, turn)
+                _source(host.name, "default", time_ms, run, context)
         for name, source in run.sources.items():
-            _catch_up(source, time_ms, turn)
-            moment, planned = source.at(time_ms, turn), turn.inventory.hosts.get(name)
-            if (cluster := turn.inventory.cluster_of(name)) and cluster != source.outbox.cluster:
+            _catch_up(source, time_ms, context)
+            moment, planned = source.at(time_ms, context), context.inventory.hosts.get(name)
+            if (cluster := context.inventory.cluster_of(name)) and cluster != source.outbox.cluster:
                 source.move(cluster, moment)
             source.expect(planned.gpus if planned else (), moment)
 
@@ -181,10 +181,12 @@ def _by_cluster(items: list[Item]) -> list[list[Item]]:
     ]
 
 
-def _placed(job: Job, time_ms: int, cluster: str, turn: Turn) -> Job:
+def _placed(job: Job, time_ms: int, cluster: str, context: DetectorContext) -> Job:
     """On the broker's clock, and in the cluster that the inventory gives its first host."""
-    planned = next(filter(None, map(turn.inventory.cluster_of, job.hosts)), None)
-    return replace(job, run=turn.run, time_ms=time_ms, cluster=planned or job.cluster or cluster, seen_on="")
+    planned = next(filter(None, map(context.inventory.cluster_of, job.hosts)), None)
+    return replace(
+        job, run=context.run, time_ms=time_ms, cluster=planned or job.cluster or cluster, seen_on=""
+    )
 
 
 def _take_policy(command: Command, run: RunState) -> bool:
@@ -200,49 +202,49 @@ def _take_policy(command: Command, run: RunState) -> bool:
     return False
 
 
-def _apply_rules(time_ms: int, run: RunState, turn: Turn) -> None:
+def _apply_rules(time_ms: int, run: RunState, context: DetectorContext) -> None:
     for source in run.sources.values():
-        _catch_up(source, time_ms, turn)
-    turn.rulebook = rulebook(run.rules)
+        _catch_up(source, time_ms, context)
+    context.rulebook = rulebook(run.rules)
     for source in run.sources.values():
-        source.drop_removed_rules(source.at(time_ms, turn))
+        source.drop_removed_rules(source.at(time_ms, context))
 
 
-def _source(name: str, cluster: str, time_ms: int, run: RunState, turn: Turn) -> Source:
+def _source(name: str, cluster: str, time_ms: int, run: RunState, context: DetectorContext) -> Source:
     if name not in run.sources:
         until_ms = run.pending_until_ms.get(name, 0)
-        outbox = Outbox(turn.inventory.cluster_of(name) or cluster, name)
+        outbox = Outbox(context.inventory.cluster_of(name) or cluster, name)
         run.sources[name] = Source(outbox, pending_until_ms=until_ms if until_ms > time_ms else None)
     return run.sources[name]
 
 
-def _tick(time_ms: int, run: RunState, turn: Turn) -> None:
+def _tick(time_ms: int, run: RunState, context: DetectorContext) -> None:
     if time_ms <= run.now_ms:
         return
-    if turn.run == LIVE and time_ms - run.now_ms > TICK_GAP_MS:
-        grace_ms = int(turn.rulebook.rules.outage_grace_seconds * 1000)
-        turn.grace_ends_ms = run.grace_ends_ms = time_ms + grace_ms
-    turn.now_ms = run.now_ms = time_ms
+    if context.run == LIVE and time_ms - run.now_ms > TICK_GAP_MS:
+        grace_ms = int(context.rulebook.rules.outage_grace_seconds * 1000)
+        context.grace_ends_ms = run.grace_ends_ms = time_ms + grace_ms
+    context.now_ms = run.now_ms = time_ms
     for source in run.sources.values():
         if source.due_ms <= time_ms:
-            source.advance(time_ms, turn)
+            source.advance(time_ms, context)
 
 
-def _catch_up(source: Source, time_ms: int, turn: Turn) -> None:
+def _catch_up(source: Source, time_ms: int, context: DetectorContext) -> None:
     """Fire its timers up to a record that lies between ticks, so that their spacing never matters."""
-    if source.due_ms <= time_ms and (turn.run != LIVE or time_ms - turn.now_ms <= TICK_GAP_MS):
-        source.advance(time_ms, turn)
+    if source.due_ms <= time_ms and (context.run != LIVE or time_ms - context.now_ms <= TICK_GAP_MS):
+        source.advance(time_ms, context)
 
 
-def _declare(command: Command, time_ms: int, run: RunState, turn: Turn) -> None:
+def _declare(command: Command, time_ms: int, run: RunState, context: DetectorContext) -> None:
     name = command.target.removeprefix("host/")
     source = run.sources.get(name)
     until_ms = pending_until_ms(
-        command, turn.rulebook, turn.inventory, source.outbox.cluster if source else ""
+        command, context.rulebook, context.inventory, source.outbox.cluster if source else ""
     )
     run.pending_until_ms.pop(name, None)
     if until_ms > time_ms:
         run.pending_until_ms[name] = until_ms
     if source:
-        _catch_up(source, time_ms, turn)
-        source.declare(run.pending_until_ms.get(name), time_ms, turn)
+        _catch_up(source, time_ms, context)
+        source.declare(run.pending_until_ms.get(name), time_ms, context)

@@ -1,12 +1,12 @@
 """A switch, PDU or controller: a source that can fall silent with no host being down."""
 
+from racksense.processors.detection.context import DetectorContext, Moment
 from racksense.processors.detection.controller import Controller, controller_node
 from racksense.processors.detection.pdu import Pdu
 from racksense.processors.detection.switch import Switch, switch_node
-from racksense.processors.detection.turn import Moment, Turn
 from racksense.processors.detection.watch import Watch
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import NEVER
-from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.fabric import SwitchSample
 from racksense.schemas.telemetry import Reading
 from racksense.times import iso
@@ -33,7 +33,7 @@ class EquipmentWatch(Watch, kw_only=True):
         ]
 
     def follow(self, reading: Reading, moment: Moment) -> None:
-        inventory, name = moment.turn.inventory, moment.outbox.source
+        inventory, name = moment.context.inventory, moment.outbox.source
         if _is_switch(reading):
             self.device, self.switch = switch_node(inventory, name), self.switch or Switch()
             self.switch.follow(reading, moment)
@@ -51,21 +51,23 @@ class EquipmentWatch(Watch, kw_only=True):
                 max(int(limits.source_silence_seconds * 1000), self.cadence.limit_ms),
                 False,
             )
-            findings = (
+            conditions = (
                 self.check_custom("switch", reading.switch or SwitchSample(), moment) if self.switch else []
             )
-            self.judge(self.device, reading.switch, findings, moment, limits)
+            self.judge(self.device, reading.switch, conditions, moment, limits)
 
-    def next_due_ms(self, turn: Turn) -> int:
-        return NEVER if self.silent else max(self.cadence.heard_ms, turn.grace_ends_ms) + self.silence_ms + 1
+    def next_due_ms(self, context: DetectorContext) -> int:
+        return (
+            NEVER if self.silent else max(self.cadence.heard_ms, context.grace_ends_ms) + self.silence_ms + 1
+        )
 
     def fire(self, moment: Moment) -> None:
-        if self.next_due_ms(moment.turn) <= moment.time_ms:
+        if self.next_due_ms(moment.context) <= moment.time_ms:
             self.silent = True
             for watch in self.watches():
                 watch.lapse_onsets(moment)
             last_ms = self.cadence.read_ms or 0
-            self.note(self.device, [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}")], moment)
+            self.note(self.device, [Condition(SILENT, last_ms, f"no sample since {iso(last_ms)}")], moment)
 
     def restart_timers(self, time_ms: int) -> None:
         self.silent, self.cadence.heard_ms = False, max(self.cadence.heard_ms, time_ms)

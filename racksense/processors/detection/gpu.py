@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.gauges import Gauges
 from racksense.processors.detection.gpu_rules import (
     DBE,
@@ -17,11 +18,10 @@ from racksense.processors.detection.gpu_rules import (
     Platform,
     Throttling,
 )
-from racksense.processors.detection.turn import Moment
 from racksense.processors.detection.watch import NEEDS_LOAD, Watch
 from racksense.processors.detection.xids import GPU_FAULT, OFF_THE_BUS, Uptime, Xids, is_about_the_host
 from racksense.processors.rule_kinds import LOST_WHILE_HOT, is_xid_rule
-from racksense.processors.troubles import Finding, Rule
+from racksense.processors.signals import Condition, Rule
 from racksense.schemas.catalog.causes import CAUSES
 from racksense.schemas.findings import GpuProof, GpuSlot
 from racksense.schemas.telemetry import DeviceEvent, GpuSample, MigSample
@@ -78,18 +78,18 @@ class XidWatch(Watch, kw_only=True):
         self.xids = self.xids or Xids()
         if self.xids.withdraws_verdict(event.recovery_action):
             self.note_reset(moment.time_ms, device, moment)
-        is_news = self.xids.take(event, moment.time_ms, moment.turn.rulebook.rules)
+        is_news = self.xids.take(event, moment.time_ms, moment.context.rulebook.rules)
         self.show_xids(device, moment)
         return is_news
 
     def show_xids(self, device: str, moment: Moment) -> None:
         """Raise what is outstanding, and end what a reset has mended."""
-        findings = self.xids.findings() if self.xids else []
-        known = self.troubles.rules_of(GPU_FAULT) if self.troubles else []
-        outstanding = {finding.rule.name for finding in findings}
+        conditions = self.xids.conditions() if self.xids else []
+        known = self.signals.rules_of(GPU_FAULT) if self.signals else []
+        outstanding = {condition.rule.name for condition in conditions}
         mended = [rule for rule in known if is_xid_rule(rule) and rule not in outstanding]
         self.mend(mended, moment, is_blameless=self.is_bystander)
-        self.note(device, findings, moment)
+        self.note(device, conditions, moment)
 
     def note_reset(self, before_ms: int, device: str, moment: Moment) -> None:
         """A reset or reboot has mended whatever last happened before this time."""
@@ -105,9 +105,11 @@ class XidWatch(Watch, kw_only=True):
             self.xids.outstanding.clear()
         super().dismiss(moment)
 
-    def is_blamed_for(self, finding: Finding) -> bool:
-        is_anothers = is_about_the_host(finding) or (self.is_bystander and finding.rule.cause == GPU_FAULT)
-        return not is_anothers and super().is_blamed_for(finding)
+    def is_blamed_for(self, condition: Condition) -> bool:
+        is_anothers = is_about_the_host(condition) or (
+            self.is_bystander and condition.rule.cause == GPU_FAULT
+        )
+        return not is_anothers and super().is_blamed_for(condition)
 
 
 class GpuWatch(XidWatch, kw_only=True):
@@ -123,7 +125,7 @@ class GpuWatch(XidWatch, kw_only=True):
     gauges: Gauges | None = None  # while its samples have no energy counter
     missing: bool = False
     present_since_ms: int = 0
-    lost: Finding | None = None
+    lost: Condition | None = None
     # It is lost because it has fallen off the bus, and not only because its samples have stopped.
     has_fallen: bool = False
     # Since it was lost it could not be read, so any live sample shows that it has been reset.
@@ -163,20 +165,22 @@ class GpuWatch(XidWatch, kw_only=True):
         if self.frozen or (self.still and host_is_frozen) or (self.lost and not self._is_alive(moment)):
             return False
         self.hear(moment, limits)
-        findings = (
+        conditions = (
             self.heat.check(sample, time_ms, limits)
             + self.throttling.check(sample, time_ms, limits)
             + self.memory.check(sample, time_ms, limits, self.reset_ms)
             + self.platform.check(sample, time_ms, limits)
         )
-        if moment.turn.rulebook.has_custom:
-            findings += self.check_custom("gpu", sample, moment, self.slot.model)
+        if moment.context.rulebook.has_custom:
+            conditions += self.check_custom("gpu", sample, moment, self.slot.model)
         if self.xids:
-            findings += self._xid_findings(findings, moment)
+            conditions += self._xid_conditions(conditions, moment)
         alarms: dict[str, str] = {}
-        if findings or self.troubles:
-            self.judge(self.device, sample, findings, moment, limits, self._unproven(sample, time_ms, limits))
-            for rule in (finding.rule for finding in findings if finding.mature):
+        if conditions or self.signals:
+            self.judge(
+                self.device, sample, conditions, moment, limits, self._unproven(sample, time_ms, limits)
+            )
+            for rule in (condition.rule for condition in conditions if condition.mature):
                 if rule.reason and alarms.get(rule.reason) != "critical":
                     alarms[rule.reason] = rule.severity
         self.power_watts, self.utilization_percent = sample.power_watts, sample.utilization_percent
@@ -200,11 +204,11 @@ class GpuWatch(XidWatch, kw_only=True):
     def lose(self, text: str, since_ms: int, moment: Moment, *, has_fallen: bool) -> None:
         if self.lost is None:
             is_hot = self.heat.streaks or any(
-                trouble.finding.rule.cause == OVERHEAT and trouble.state == "raised"
-                for trouble in self.standing()
+                tracked.condition.rule.cause == OVERHEAT and tracked.state == "raised"
+                for tracked in self.standing()
             )
             onset_ms, advice = max(since_ms, (self.reset_ms or 0) + 1), LOST_WHILE_HOT if is_hot else ""
-            self.lost = Finding(LOST, onset_ms, text, advice=advice, remedy=CAUSES[LOST.cause].advice)
+            self.lost = Condition(LOST, onset_ms, text, advice=advice, remedy=CAUSES[LOST.cause].advice)
         if has_fallen and not self.has_fallen:
             self.has_fallen = moment.outbox.statuses_due = True
             self.lapse_onsets(moment)
@@ -308,40 +312,40 @@ class GpuWatch(XidWatch, kw_only=True):
             self.mend([LOST.name], moment)
         self.forget_loss(moment)
 
-    def _was_reset_since(self, finding: Finding) -> bool:
-        return self.reset_ms is not None and self.reset_ms >= finding.onset_ms
+    def _was_reset_since(self, condition: Condition) -> bool:
+        return self.reset_ms is not None and self.reset_ms >= condition.onset_ms
 
-    def _xid_findings(self, others: list[Finding], moment: Moment) -> list[Finding]:
+    def _xid_conditions(self, others: list[Condition], moment: Moment) -> list[Condition]:
         assert self.xids
         if remedy := self.xids.verdict_remedy:
-            for finding in others:
-                finding.remedy = finding.remedy and remedy
+            for condition in others:
+                condition.remedy = condition.remedy and remedy
         if OFF_THE_BUS in self.xids.outstanding:
             self.show_xids(self.device, moment)
-        return self.xids.findings() + ([self.lost] if self.lost else [])
+        return self.xids.conditions() + ([self.lost] if self.lost else [])
 
     def _unproven(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> Mapping[str, str]:
         """A GPU that is cool or clean because its job has left is not mended."""
         unproven: dict[str, str] = {}
-        if self.troubles is None:
+        if self.signals is None:
             return unproven
         if not is_working(sample, limits):
-            for rule in (trouble.finding.rule for trouble in self.troubles.by_rule.values()):
+            for rule in (tracked.condition.rule for tracked in self.signals.by_rule.values()):
                 if rule.cause == OVERHEAT or any(
                     metric.startswith(_ERROR_COUNTERS) for metric in rule.metrics
                 ):
                     unproven[rule.cause] = NEEDS_LOAD
-        if storm := self.troubles.by_rule.get(SBE_STORM.name):
+        if storm := self.signals.by_rule.get(SBE_STORM.name):
             if not self.memory.is_counting(time_ms):
                 unproven[MEMORY] = _NEEDS_A_COUNTER
-            elif unproven.pop(MEMORY, None) and not self._was_reset_since(storm.finding):
+            elif unproven.pop(MEMORY, None) and not self._was_reset_since(storm.condition):
                 unproven[MEMORY] = _NEEDS_CLEAN_LOAD
         return unproven
 
     def _prove(self, sample: GpuSample, interval_ms: int, limits: Thresholds) -> bool:
         """True at the sample that completes its time under load."""
         assert self.proof_ms is not None
-        if self.troubles and any(each.finding.rule.cause for each in self.troubles.by_rule.values()):
+        if self.signals and any(each.condition.rule.cause for each in self.signals.by_rule.values()):
             self.proof_ms = 0
         elif interval_ms <= self.cadence.limit_ms and is_working(sample, limits):
             self.proof_ms += interval_ms

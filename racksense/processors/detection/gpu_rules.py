@@ -4,8 +4,8 @@ from msgspec import field
 
 from racksense.config.rules import Thresholds
 from racksense.processors.detection.xids import RESET
+from racksense.processors.signals import FRESH_MS, NO_CAUSE, Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import FRESH_MS, NO_CAUSE, Finding, Rule
 from racksense.processors.windows import Rise, Share, Streak, follow_streak
 from racksense.schemas.telemetry import GpuSample
 from racksense.times import span
@@ -52,7 +52,7 @@ class Heat(State):
     streaks: dict[str, Streak] = {}
     chronic: Share | None = None
 
-    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Condition]:
         core, memory, mask = (
             sample.temperature_celsius,
             sample.memory_temperature_celsius,
@@ -72,7 +72,7 @@ class Heat(State):
         if not (warm or hot or memory_hot or slowed or self.streaks or self.chronic):
             return []
 
-        findings = []
+        conditions = []
         for rule, breached, hold_seconds, what in (
             (TEMPERATURE_WARNING, warm, limits.temperature_warning_seconds, _above(core, warning_limit)),
             (TEMPERATURE_CRITICAL, hot, limits.temperature_critical_seconds, _above(core, critical_limit)),
@@ -86,15 +86,15 @@ class Heat(State):
         ):
             if streak := follow_streak(self.streaks, rule.name, breached, time_ms):
                 text = f"{what} for {streak.span}"
-                findings.append(Finding(rule, streak.since_ms, text, streak.lasted(hold_seconds)))
-        return findings + self._check_chronic(warm, time_ms, limits)
+                conditions.append(Condition(rule, streak.since_ms, text, streak.lasted(hold_seconds)))
+        return conditions + self._check_chronic(warm, time_ms, limits)
 
     def interrupt(self) -> None:
         self.streaks.clear()
         if self.chronic:
             self.chronic.ongoing = False
 
-    def _check_chronic(self, warm: bool | None, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def _check_chronic(self, warm: bool | None, time_ms: int, limits: Thresholds) -> list[Condition]:
         chronic = self.chronic or Share()
         percent = chronic.follow(warm, time_ms, limits.chronic_heat_window_seconds)
         self.chronic = chronic if chronic.spans else None
@@ -107,7 +107,7 @@ class Heat(State):
         text = (
             f"at or above {limits.temperature_warning_celsius:g} °C for {percent:.0f} % of the last {window}"
         )
-        return [Finding(CHRONIC_HEAT, chronic.spans[0][0], text)]
+        return [Condition(CHRONIC_HEAT, chronic.spans[0][0], text)]
 
 
 def _above(celsius: float | None, limit: float) -> str:
@@ -119,7 +119,7 @@ class Throttling(State):
     power: Rise = field(default_factory=Rise)
     reliability: Rise = field(default_factory=Rise)
 
-    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Condition]:
         window = limits.violation_window_seconds
         power_ns = limits.power_violation_warning_seconds * 1e9
         power = self.power.follow(sample.power_violation_ns, time_ms, window, power_ns, True)
@@ -140,7 +140,7 @@ class Throttling(State):
             sample.reliability_violation_ns, time_ms, window, reliability_ns, timer=True
         )
         return [
-            Finding(
+            Condition(
                 rule, rise.since_ms(), f"held back by {by} for {span(ns / 1e9)} of the last {span(window)}"
             )
             for rule, rise, ns, limit_ns, by in (
@@ -165,9 +165,9 @@ class Platform(State):
     streaks: dict[str, Streak] = {}
     braked_ns: int | None = None
     most_links_up: int = 0
-    escalation: Finding | None = None
+    escalation: Condition | None = None
 
-    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def check(self, sample: GpuSample, time_ms: int, limits: Thresholds) -> list[Condition]:
         braked = (
             None
             if sample.clock_event_reasons is None
@@ -188,7 +188,7 @@ class Platform(State):
 
         if self.escalation and time_ms - self.escalation.onset_ms > _ESCALATION_MS:
             self.escalation = None
-        findings = [self.escalation] if self.escalation else []
+        conditions = [self.escalation] if self.escalation else []
         lost = (
             f"{links} of {self.most_links_up} NVLinks up"
             if (links or 0) < self.most_links_up
@@ -199,10 +199,10 @@ class Platform(State):
             (NVLINK_DOWN, cut_off, limits.nvlink_down_seconds, lost),
         ):
             if streak := follow_streak(self.streaks, rule.name, breached, time_ms):
-                findings.append(
-                    Finding(rule, streak.since_ms, f"{what} for {streak.span}", streak.lasted(seconds))
+                conditions.append(
+                    Condition(rule, streak.since_ms, f"{what} for {streak.span}", streak.lasted(seconds))
                 )
-        return findings
+        return conditions
 
 
 class Memory(State):
@@ -216,7 +216,7 @@ class Memory(State):
 
     def check(
         self, sample: GpuSample, time_ms: int, limits: Thresholds, reset_ms: int | None
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         # The short path, for memory that has had no error since the last sample.
         if (
             self.dbe_count == sample.ecc_dbe_volatile == 0
@@ -226,7 +226,7 @@ class Memory(State):
             and self.sbe.stands_still(sample.ecc_sbe_volatile, time_ms)
         ):
             return []
-        findings = []
+        conditions = []
         if sample.ecc_sbe_volatile is not None and not self.sbe_is_volatile:
             self.sbe_is_volatile, self.sbe.value = True, None
         count = sample.ecc_sbe_volatile if self.sbe_is_volatile else sample.ecc_sbe_aggregate
@@ -234,27 +234,27 @@ class Memory(State):
         if errors := self.sbe.follow(count, time_ms, limits.sbe_window_seconds, enough):
             text = f"correctable ECC errors in the last {span(limits.sbe_window_seconds)}: {errors:.0f}"
             if errors >= limits.sbe_warning_count:
-                findings.append(Finding(SBE, self.sbe.since_ms(), text))
+                conditions.append(Condition(SBE, self.sbe.since_ms(), text))
             # The status keeps an error for the whole window, but a reset gives a storm a fresh start.
             onset_ms, errors = self.sbe.after(reset_ms) if reset_ms else (self.sbe.since_ms(), errors)
             if errors >= limits.sbe_incident_count:
-                findings.append(Finding(SBE_STORM, onset_ms, text, advice=_AFTER_SBE, remedy=RESET))
+                conditions.append(Condition(SBE_STORM, onset_ms, text, advice=_AFTER_SBE, remedy=RESET))
 
         self._follow_dbe(sample, time_ms)
         if self.dbe_since_ms is not None:
             since = "since the driver loaded" if self.dbe_is_volatile else "in its life"
             text = f"uncorrectable ECC errors {since}: {self.dbe_count}"
-            findings.append(Finding(DBE, self.dbe_since_ms, text, advice=_AFTER_DBE, remedy=RESET))
+            conditions.append(Condition(DBE, self.dbe_since_ms, text, advice=_AFTER_DBE, remedy=RESET))
 
         if sample.row_remap_failed is not None:
             self.remap_failed_since_ms = (
                 (self.remap_failed_since_ms or time_ms) if sample.row_remap_failed else None
             )
         if self.remap_failed_since_ms is not None:
-            findings.append(
-                Finding(ROW_REMAP_FAILED, self.remap_failed_since_ms, "a row remap failed", advice=_REPLACE)
+            conditions.append(
+                Condition(ROW_REMAP_FAILED, self.remap_failed_since_ms, "a row remap failed", advice=_REPLACE)
             )
-        return findings
+        return conditions
 
     def is_counting(self, time_ms: int) -> bool:
         """Whether a further correctable error would show."""

@@ -4,17 +4,17 @@ from collections import Counter
 
 from msgspec import field
 
+from racksense.processors.detection.context import DetectorContext, Moment
 from racksense.processors.detection.gauges import stale
 from racksense.processors.detection.gpu import GpuWatch, XidWatch
 from racksense.processors.detection.gpu_rules import OVERHEAT
 from racksense.processors.detection.nics import Nics
 from racksense.processors.detection.slots import Slots
 from racksense.processors.detection.tenants import Tenants
-from racksense.processors.detection.turn import Moment, Turn
 from racksense.processors.detection.watch import Watch
 from racksense.processors.detection.xids import classify
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import NEVER
-from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.catalog.sharing import is_hosts_fault
 from racksense.schemas.facility import Firmware
 from racksense.schemas.findings import Roster
@@ -98,23 +98,23 @@ class HostWatch(XidWatch, kw_only=True):
         for event in reading.events:
             self._take(event, moment)
 
-    def next_due_ms(self, turn: Turn, pending: bool) -> int:
-        silences = [gpu.cadence.silent_at_ms(turn.grace_ends_ms) for gpu in self._awaited_gpus()]
-        return min([NEVER if pending else self._quiet_due_ms(turn), *silences])
+    def next_due_ms(self, context: DetectorContext, pending: bool) -> int:
+        silences = [gpu.cadence.silent_at_ms(context.grace_ends_ms) for gpu in self._awaited_gpus()]
+        return min([NEVER if pending else self._quiet_due_ms(context), *silences])
 
     def fire(self, moment: Moment) -> None:
         """Let every timer fire that is due by now."""
         for gpu in self._awaited_gpus():
-            if gpu.cadence.silent_at_ms(moment.turn.grace_ends_ms) <= moment.time_ms:
+            if gpu.cadence.silent_at_ms(moment.context.grace_ends_ms) <= moment.time_ms:
                 gpu.go_missing(moment)
-        while not moment.pending and self._quiet_due_ms(moment.turn) <= moment.time_ms:
+        while not moment.pending and self._quiet_due_ms(moment.context) <= moment.time_ms:
             self.quiet += 1
             last_ms = self.cadence.read_ms or 0
-            if self.quiet == _SILENT and all(each.finding.rule != SILENT for each in self.standing()):
+            if self.quiet == _SILENT and all(each.condition.rule != SILENT for each in self.standing()):
                 self.brief_until_ms = moment.time_ms + int(moment.limits().brief_silence_seconds * 1000)
             self.note(
                 self.device,
-                [Finding(SILENT, last_ms, f"no sample since {iso(last_ms)}", self.quiet == _SILENT)],
+                [Condition(SILENT, last_ms, f"no sample since {iso(last_ms)}", self.quiet == _SILENT)],
                 moment,
             )
             if self.quiet == _SILENT:
@@ -178,20 +178,18 @@ class HostWatch(XidWatch, kw_only=True):
         ):
             self.returned_ms, self.away_since_ms = moment.time_ms, read_ms or 0
             self.interrupt()
-        self.cadence.follow(moment.time_ms, moment.turn.now_ms, moment.declared_ms, limits)
-        if self.quiet == _SILENT and self.cadence.heard_ms <= self.brief_until_ms and self.troubles:
-            self.end_troubles(
-                "lapsed", moment, [name for name in self.troubles.by_rule if name == SILENT.name]
-            )
+        self.cadence.follow(moment.time_ms, moment.context.now_ms, moment.declared_ms, limits)
+        if self.quiet == _SILENT and self.cadence.heard_ms <= self.brief_until_ms and self.signals:
+            self.end_signals("lapsed", moment, [name for name in self.signals.by_rule if name == SILENT.name])
         self.quiet = 0
 
     def _judge(self, sample: HostSample | None, moment: Moment) -> None:
-        findings = self._check_frozen(moment) + (self.xids.findings() if self.xids else [])
-        if moment.turn.rulebook.has_custom:
-            findings += self.check_custom("host", sample or HostSample(), moment)
-        self.judge(self.device, sample, findings, moment, moment.limits())
+        conditions = self._check_frozen(moment) + (self.xids.conditions() if self.xids else [])
+        if moment.context.rulebook.has_custom:
+            conditions += self.check_custom("host", sample or HostSample(), moment)
+        self.judge(self.device, sample, conditions, moment, moment.limits())
 
-    def _check_frozen(self, moment: Moment) -> list[Finding]:
+    def _check_frozen(self, moment: Moment) -> list[Condition]:
         gpus = self.slots.gpus.values()
         metered = (
             [gpu for gpu in gpus if gpu.uptime.energy_millijoules] if any(gpu.frozen for gpu in gpus) else []
@@ -205,7 +203,7 @@ class HostWatch(XidWatch, kw_only=True):
             for gpu in metered:
                 gpu.go_missing(moment)
         text = f"its GPUs claim to be under load, but have used no energy since {iso(self.frozen_since_ms)}"
-        return [Finding(FROZEN, self.frozen_since_ms, text, advice=_RESTART_EXPORTER)]
+        return [Condition(FROZEN, self.frozen_since_ms, text, advice=_RESTART_EXPORTER)]
 
     def _find_stale(self, moment: Moment) -> None:
         gpus = self.slots.gpus.values()
@@ -271,7 +269,7 @@ class HostWatch(XidWatch, kw_only=True):
         if event.kind == "boot":
             self._note_boot(moment.time_ms, moment)
         if event.kind == "guard_escalation" and (hot := self.slots.gpus.get(event.gpu or "")):
-            hot.platform.escalation = Finding(GUARD_ESCALATION, moment.time_ms, event.text or "")
+            hot.platform.escalation = Condition(GUARD_ESCALATION, moment.time_ms, event.text or "")
             hot.note(hot.device, [hot.platform.escalation], moment)
         if event.kind not in ("xid", "sxid"):
             moment.event(event.kind, gpu=event.gpu, code=event.code, text=event.text or "")
@@ -279,7 +277,7 @@ class HostWatch(XidWatch, kw_only=True):
         gpu = self.slots.subject_of(event, moment.outbox.source) if event.kind == "xid" else None
         subject = gpu or self
         if subject.take_xid(event, subject.device, moment):
-            kind, meaning = classify(event, moment.turn.rulebook.rules)
+            kind, meaning = classify(event, moment.context.rulebook.rules)
             text = f"[{kind}] {event.text or meaning}"
             moment.event(
                 event.kind,
@@ -312,8 +310,8 @@ class HostWatch(XidWatch, kw_only=True):
         # A log with a row for each GPU makes the host's own intervals look tiny.
         return max([watch.cadence.limit_ms for watch in self.watches()])
 
-    def _quiet_due_ms(self, turn: Turn) -> int:
+    def _quiet_due_ms(self, context: DetectorContext) -> int:
         if self.quiet == _SILENT or self.cadence.read_ms is None:
             return NEVER
-        since_ms = max(self.cadence.heard_ms, turn.grace_ends_ms, self.excused_ms)
+        since_ms = max(self.cadence.heard_ms, context.grace_ends_ms, self.excused_ms)
         return since_ms + (self._limit_ms() if self.quiet == _OVERDUE else self._limit_ms() // 2) + 1

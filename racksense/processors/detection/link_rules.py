@@ -8,7 +8,7 @@ from racksense.config.rules import Thresholds
 from racksense.processors.detection.probe import Probe
 from racksense.processors.detection.rates import Rates, describe, exceeds
 from racksense.processors.detection.watch import NEEDS_LOAD, NOTHING_UNPROVEN
-from racksense.processors.troubles import Finding, Rule
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.windows import Rise, Spell
 from racksense.times import span
 
@@ -53,7 +53,7 @@ class LinkEnd(Probe, kw_only=True):
 
     def mostly(
         self, rule: Rule, breached: bool | None, what: str, time_ms: int, limits: Thresholds
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         spell = self.spells.get(rule.name)
         if spell is None and breached:
             spell = self.spells[rule.name] = Spell(time_ms, time_ms, time_ms)
@@ -63,7 +63,7 @@ class LinkEnd(Probe, kw_only=True):
         if spell is None:
             return []
         return [
-            Finding(rule, spell.since_ms, f"{what} for {spell.span}", spell.lasted(limits.fabric_seconds))
+            Condition(rule, spell.since_ms, f"{what} for {spell.span}", spell.lasted(limits.fabric_seconds))
         ]
 
     def check_rate(
@@ -74,7 +74,7 @@ class LinkEnd(Probe, kw_only=True):
         level: tuple[float, float],
         time_ms: int,
         limits: Thresholds,
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         """`level` is per million packets, and the least per second."""
         if not rate and rule.name not in self.spells:
             return []
@@ -83,12 +83,12 @@ class LinkEnd(Probe, kw_only=True):
             rule, exceeds(rate, packets, *level), describe(what, rate, packets), time_ms, limits
         )
 
-    def check_pauses(self, time_ms: int, limits: Thresholds, background: float = 0) -> list[Finding]:
+    def check_pauses(self, time_ms: int, limits: Thresholds, background: float = 0) -> list[Condition]:
         level = (limits.pause_frames_per_million, max(limits.pause_frames_per_second, background))
         return [
-            finding
+            condition
             for rule, way in ((PAUSED, "received"), (PAUSING, "sent"))
-            for finding in self.check_rate(
+            for condition in self.check_rate(
                 rule,
                 self.rates.per_second.get(f"pause_frames_{way}"),
                 f"pause frames {way}",
@@ -105,18 +105,18 @@ class LinkEnd(Probe, kw_only=True):
         is_expected: bool,
         time_ms: int,
         limits: Thresholds,
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         """A link that was never up and is not in the inventory is a spare port."""
         if link_up is not None:
             self.downs_seen += bool(self.link_up and not link_up)
             self.link_up, self.was_up = link_up, self.was_up or link_up
         level = (limits.link_errors_per_million, limits.fabric_errors_per_second)
-        findings = self.check_rate(
+        conditions = self.check_rate(
             ERRORS, self.rates.per_second.get("link_errors"), "CRC or FEC errors", level, time_ms, limits
         )
         if self.link_up is False or self.streaks:
             down = self.link_up is False and (self.was_up or is_expected)
-            findings += self.sustained(DOWN, down, time_ms, limits.link_down_seconds, "the link is down")
+            conditions += self.sustained(DOWN, down, time_ms, limits.link_down_seconds, "the link is down")
         # The device's own counter also sees what happens between samples.
         if link_downs is not None:
             self.downs_seen = link_downs
@@ -125,5 +125,5 @@ class LinkEnd(Probe, kw_only=True):
             count = None if link_downs is None and link_up is None else self.downs_seen
             if (flaps := self.flaps.follow(count, time_ms, window, limits.flap_count)) >= limits.flap_count:
                 text = f"the link went down {flaps:.0f} times within {span(window)}"
-                findings.append(Finding(FLAPPING, self.flaps.since_ms(), text))
-        return findings
+                conditions.append(Condition(FLAPPING, self.flaps.since_ms(), text))
+        return conditions

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.gpu import GpuWatch
 from racksense.processors.detection.link_rules import (
     CONGESTION,
@@ -21,9 +22,8 @@ from racksense.processors.detection.link_rules import (
 )
 from racksense.processors.detection.pace import Pace, Work, typical_of
 from racksense.processors.detection.rates import background, describe, exceeds
-from racksense.processors.detection.turn import Moment
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Rise
 from racksense.schemas.fabric import NicInfo, NicSample
 from racksense.schemas.findings import NicSlot
@@ -107,9 +107,9 @@ class NicWatch(LinkEnd, kw_only=True):
 
     def unproven_by(self, sample: NicSample, limits: Thresholds) -> Mapping[str, str]:
         stuck = {
-            trouble.finding.rule.cause: _NEEDS_CLEARING.format(counter.replace("_", " "))
-            for trouble in (self.standing() if sample.stuck_counters else ())
-            if (counter := _COUNTED_BY.get(trouble.finding.rule.name, "")) in sample.stuck_counters
+            tracked.condition.rule.cause: _NEEDS_CLEARING.format(counter.replace("_", " "))
+            for tracked in (self.standing() if sample.stuck_counters else ())
+            if (counter := _COUNTED_BY.get(tracked.condition.rule.name, "")) in sample.stuck_counters
         }
         return {**self.unproven(limits), **stuck}
 
@@ -140,34 +140,36 @@ class NicWatch(LinkEnd, kw_only=True):
 
     def check_signs(
         self, sample: NicSample, background: Background, moment: Moment, limits: Thresholds
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         rates, time_ms, host = self.rates.per_second, moment.time_ms, moment.outbox.source
-        is_expected = (host, sample.name) in moment.turn.inventory.nics
-        findings = self.check_link(sample.link_up, sample.link_downs, is_expected, time_ms, limits)
-        for finding in self.check_pauses(time_ms, limits, background.pauses):
-            if finding.rule is PAUSING and self.starts_pauses:
-                finding.advice = f"Pause frames start at {host} {sample.name}, whose host does not keep up."
-            findings.append(finding)
+        is_expected = (host, sample.name) in moment.context.inventory.nics
+        conditions = self.check_link(sample.link_up, sample.link_downs, is_expected, time_ms, limits)
+        for condition in self.check_pauses(time_ms, limits, background.pauses):
+            if condition.rule is PAUSING and self.starts_pauses:
+                condition.advice = f"Pause frames start at {host} {sample.name}, whose host does not keep up."
+            conditions.append(condition)
         level = (limits.drops_per_million, limits.fabric_errors_per_second)
-        findings += self.check_rate(DROPPING, rates.get("drops"), "dropped packets", level, time_ms, limits)
+        conditions += self.check_rate(DROPPING, rates.get("drops"), "dropped packets", level, time_ms, limits)
         if (paused_us := rates.get("pause_received_us")) or self.spells:
             percent = (paused_us or 0) / 10_000
             stalled = None if paused_us is None else percent >= limits.paused_percent
-            findings += self.mostly(STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits)
+            conditions += self.mostly(
+                STALLED, stalled, f"paused {percent:.0f} % of the time", time_ms, limits
+            )
         if not self.errors.steps:
             self.errors_since_ms = time_ms
         self.errors.follow(sample.link_errors, time_ms, _ERROR_WINDOW_SECONDS, _TELLING_ERRORS)
-        return findings + self._check_reordering(background.reordering, time_ms, limits)
+        return conditions + self._check_reordering(background.reordering, time_ms, limits)
 
     def check_pace(
         self,
-        findings: list[Finding],
+        conditions: list[Condition],
         work: Work | None,
         typical: Work | None,
         time_ms: int,
         limits: Thresholds,
     ) -> None:
-        """Add a slow-down to the findings, or else learn from the pace as it is."""
+        """Add a slow-down to the conditions, or else learn from the pace as it is."""
         loss_percent = self.pace.compare(work, typical) if work else -1
         if loss_percent >= limits.slowdown_percent or self.spells:
             # Once it counts as slowed, it takes a clear gain to count as well again.
@@ -176,33 +178,33 @@ class NicWatch(LinkEnd, kw_only=True):
             slowed = loss_percent >= level and exceeds(
                 cnps, packets, limits.cnps_per_million, limits.fabric_errors_per_second
             )
-            findings += self.mostly(
+            conditions += self.mostly(
                 SLOWED, slowed, f"slowed down, with {describe('CNPs', cnps, packets)},", time_ms, limits
             )
         if work is None:
-            self.pace.rest(time_ms, keep=self.troubles is not None)
-        elif not findings:
+            self.pace.rest(time_ms, keep=self.signals is not None)
+        elif not conditions:
             self.pace.learn(work, time_ms)
         elif self.pace.slowdown_percent is not None:
-            for finding in findings:
-                finding.slowdown_percent = float(round(self.pace.slowdown_percent))
+            for condition in conditions:
+                condition.slowdown_percent = float(round(self.pace.slowdown_percent))
 
     @property
     def starts_pauses(self) -> bool:
         return PAUSED.name not in self.spells and "pause_frames_received" in self.rates.per_second
 
-    def _check_reordering(self, background: float, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def _check_reordering(self, background: float, time_ms: int, limits: Thresholds) -> list[Condition]:
         level = (limits.reordered_per_million, max(limits.fabric_errors_per_second, background))
-        findings = self.check_rate(
+        conditions = self.check_rate(
             REORDERING, self.reordered, "packets out of sequence", level, time_ms, limits
         )
         if not self.has_link_errors:
-            return [] if limits.reordering_expected else findings
+            return [] if limits.reordering_expected else conditions
         # A corrupted packet is dropped, which puts the next one out of sequence.
-        for finding in findings:
-            finding.rule, finding.text = CORRUPTING, f"{finding.text}, with CRC or FEC errors"
-            finding.onset_ms = max(finding.onset_ms, self.errors_since_ms)
-        return findings
+        for condition in conditions:
+            condition.rule, condition.text = CORRUPTING, f"{condition.text}, with CRC or FEC errors"
+            condition.onset_ms = max(condition.onset_ms, self.errors_since_ms)
+        return conditions
 
 
 class Nics(State):
@@ -221,7 +223,7 @@ class Nics(State):
         for sample, nic in fresh:
             nic.hear(moment, limits)
             nic.rates.follow(_COUNTERS, _values_of(sample), time_ms)
-        planned = moment.turn.inventory.hosts.get(host)
+        planned = moment.context.inventory.hosts.get(host)
         served = {nic.name: nic.gpus for nic in planned.nics} if planned else {}
         work = self._work(served, gpus, limits)
         # A storage NIC is no measure for the compute rails, nor they for it.
@@ -232,17 +234,17 @@ class Nics(State):
 
         background = None
         for sample, nic in fresh:
-            findings = []
+            conditions = []
             if nic.shows_signs(sample, limits):
                 background = background or self._background()
-                findings = nic.check_signs(sample, background, moment, limits)
+                conditions = nic.check_signs(sample, background, moment, limits)
             peers = typical.get((nic.rate_gigabits, sample.name in served))
-            nic.check_pace(findings, work.get(sample.name), peers, time_ms, limits)
-            if moment.turn.rulebook.has_custom:
-                findings += nic.check_custom("nic", sample, moment)
-            if findings or nic.troubles:
+            nic.check_pace(conditions, work.get(sample.name), peers, time_ms, limits)
+            if moment.context.rulebook.has_custom:
+                conditions += nic.check_custom("nic", sample, moment)
+            if conditions or nic.signals:
                 unproven = nic.unproven_by(sample, limits)
-                nic.judge(f"nic/{host}/{sample.name}", sample, findings, moment, limits, unproven)
+                nic.judge(f"nic/{host}/{sample.name}", sample, conditions, moment, limits, unproven)
 
     def find_vanished(self, returned_ms: int, moment: Moment) -> None:
         limit_ms = moment.limits().source_silence_seconds * 1000
@@ -267,7 +269,7 @@ class Nics(State):
         newer = [other for other, each in self.by_name.items() if each.first_ms > (nic.cadence.read_ms or 0)]
         nic.lapse_onsets(moment)
         # With a new name for each one that is gone, a healthy NIC has only been renamed.
-        if len(newer) >= absent and not nic.standing() and (host, name) not in moment.turn.inventory.nics:
+        if len(newer) >= absent and not nic.standing() and (host, name) not in moment.context.inventory.nics:
             del self.by_name[name]
             self.changed = True
             return
@@ -275,18 +277,18 @@ class Nics(State):
         text = f"no sample for {span((moment.time_ms - since_ms) / 1000)}, while its host still reports"
         hint = _SEEMS_RENAMED.format(", ".join(newer[:8]), shlex.quote(device)) if newer else ""
         advice = "Its faults can't be seen now. Check that the host still has it, and its driver."
-        nic.note(device, [Finding(VANISHED, since_ms, text, advice=advice, needs=hint)], moment)
+        nic.note(device, [Condition(VANISHED, since_ms, text, advice=advice, needs=hint)], moment)
 
     def _admit(self, sample: NicSample, reading: list[NicSample], moment: Moment) -> NicWatch | None:
-        """A NIC that is back under another name keeps its watch, and so its troubles."""
+        """A NIC that is back under another name keeps its watch, and so its signals."""
         present, port = {each.name for each in reading}, sample.name.partition(":")[2]
         for name, nic in self.by_name.items():
             is_candidate = name not in present and name.partition(":")[2] == port
             if is_candidate and sample.info and nic.is_described_by(sample.info):
                 del self.by_name[name]
                 nic.former_name, host = name, moment.outbox.source
-                if nic.troubles:
-                    nic.troubles.move_to(f"nic/{host}/{sample.name}", f"nic/{host}/{name}")
+                if nic.signals:
+                    nic.signals.move_to(f"nic/{host}/{sample.name}", f"nic/{host}/{name}")
                 break
         else:
             if len(self.by_name) >= MAX_NICS_PER_HOST:
@@ -303,7 +305,7 @@ class Nics(State):
             nic.rate_gigabits = sample.rate_gigabits
         if info := sample.info:
             if nic.guid and info.guid and nic.guid != info.guid:
-                nic.end_troubles("replaced", moment)
+                nic.end_signals("replaced", moment)
                 nic = self.by_name[sample.name] = NicWatch(first_ms=nic.first_ms)
             nic.pci_address, nic.guid = info.pci_address or nic.pci_address, info.guid or nic.guid
             self.changed |= (info.nearest_gpus, info.firmware_version) != (

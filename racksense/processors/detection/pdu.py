@@ -2,11 +2,11 @@
 
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.probe import Probe
-from racksense.processors.detection.turn import Moment
 from racksense.processors.detection.watch import Watch
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.facility import BankSample, PduSample
 from racksense.schemas.findings import BankLoad
 from racksense.schemas.telemetry import Reading
@@ -33,7 +33,7 @@ def trip_advice(inventory: Inventory, feed: str) -> str:
     return " ".join(filter(None, [*effects, "Find the short or overload before you reset the breaker."]))
 
 
-def check_inlet(probe: Probe, celsius: float | None, time_ms: int, limits: Thresholds) -> list[Finding]:
+def check_inlet(probe: Probe, celsius: float | None, time_ms: int, limits: Thresholds) -> list[Condition]:
     bounds = (limits.inlet_lowest_celsius, limits.inlet_highest_celsius)
     return _check_range(probe, INLET_TEMPERATURE, "inlet air", celsius, "°C", bounds, time_ms, limits)
 
@@ -47,7 +47,7 @@ def _check_range(
     bounds: tuple[float, float],
     time_ms: int,
     limits: Thresholds,
-) -> list[Finding]:
+) -> list[Condition]:
     outside = None if value is None else not bounds[0] <= value <= bounds[1]
     level = "" if value is None else f" at {value:g} {unit}"
     text = f"{what}{level}, outside {bounds[0]:g} to {bounds[1]:g} {unit},"
@@ -59,22 +59,24 @@ class BankWatch(Probe, kw_only=True):
     has_breaker_state: bool = False
     told: BankLoad | None = None
 
-    def check(self, sample: BankSample, feed: str, moment: Moment, limits: Thresholds) -> list[Finding]:
+    def check(self, sample: BankSample, feed: str, moment: Moment, limits: Thresholds) -> list[Condition]:
         time_ms, amps = moment.time_ms, sample.current_amps
         self.rated_amps = sample.rated_amps or self.rated_amps
         self.has_breaker_state |= sample.breaker_tripped is not None
-        advice = trip_advice(moment.turn.inventory, feed) if sample.breaker_tripped or self.streaks else ""
-        findings = self.sustained(TRIPPED, sample.breaker_tripped, time_ms, 0, "the breaker is open", advice)
+        advice = trip_advice(moment.context.inventory, feed) if sample.breaker_tripped or self.streaks else ""
+        conditions = self.sustained(
+            TRIPPED, sample.breaker_tripped, time_ms, 0, "the breaker is open", advice
+        )
         high, what = None, "the load is high"
         if amps is not None and self.rated_amps:
             high = amps * 100 > self.rated_amps * limits.breaker_load_percent
             what = f"{amps:g} A is over {limits.breaker_load_percent:g} % of its {self.rated_amps:g} A"
-        if amps is not None and feed in moment.turn.inventory.hosts_on_feed:
+        if amps is not None and feed in moment.context.inventory.hosts_on_feed:
             self._tell(
                 BankLoad(time_ms, moment.outbox.cluster, feed, amps, self.rated_amps, self.has_breaker_state),
                 moment,
             )
-        return findings + self.sustained(OVERLOADED, high, time_ms, limits.breaker_load_seconds, what)
+        return conditions + self.sustained(OVERLOADED, high, time_ms, limits.breaker_load_seconds, what)
 
     def interrupt(self) -> None:
         trip = self.streaks.get(TRIPPED.name)
@@ -90,7 +92,7 @@ class BankWatch(Probe, kw_only=True):
             or abs(load.current_amps - told.current_amps) > _NOTABLE_LOAD_CHANGE * told.current_amps
         ):
             self.told = load
-            moment.turn.loads.append(load)
+            moment.context.loads.append(load)
 
 
 class Pdu(State):
@@ -108,10 +110,10 @@ class Pdu(State):
             if (bank := self.banks.get(sample.name)) and bank.cadence.is_new(moment.time_ms):
                 bank.hear(moment, limits)
                 feed = f"{moment.outbox.source}/{sample.name}"
-                findings = bank.check(sample, feed, moment, limits) + bank.check_custom(
+                conditions = bank.check(sample, feed, moment, limits) + bank.check_custom(
                     "bank", sample, moment
                 )
-                bank.judge(f"breaker/{feed}", sample, findings, moment, limits)
+                bank.judge(f"breaker/{feed}", sample, conditions, moment, limits)
         if reading.pdu:
             self._check_air(reading.pdu, moment, limits)
 
@@ -122,12 +124,12 @@ class Pdu(State):
         self.air = air
         air.hear(moment, limits)
         bounds = (limits.humidity_lowest_percent, limits.humidity_highest_percent)
-        findings = check_inlet(air, sample.temperature_celsius, time_ms, limits)
-        findings += _check_range(
+        conditions = check_inlet(air, sample.temperature_celsius, time_ms, limits)
+        conditions += _check_range(
             air, HUMIDITY, "humidity", sample.humidity_percent, "%", bounds, time_ms, limits
         )
-        racks = {host.rack for host in moment.turn.inventory.hosts_on_pdu.get(name, ())}
-        for finding in findings:
-            finding.name_after(name)
-            finding.devices = tuple(f"rack/{rack}" for rack in racks if rack and len(racks) == 1)
-        air.judge(f"pdu/{name}", sample, findings + air.check_custom("pdu", sample, moment), moment, limits)
+        racks = {host.rack for host in moment.context.inventory.hosts_on_pdu.get(name, ())}
+        for condition in conditions:
+            condition.name_after(name)
+            condition.devices = tuple(f"rack/{rack}" for rack in racks if rack and len(racks) == 1)
+        air.judge(f"pdu/{name}", sample, conditions + air.check_custom("pdu", sample, moment), moment, limits)

@@ -1,8 +1,8 @@
 """A watch whose rules are thresholds held for a time."""
 
-from racksense.processors.detection.turn import Moment
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.watch import Watch
-from racksense.processors.troubles import Finding, Rule
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.windows import Streak, follow_streak
 
 
@@ -19,9 +19,9 @@ class Probe(Watch, kw_only=True):
 
     def sustained(
         self, rule: Rule, breached: bool | None, time_ms: int, seconds: float, what: str, advice: str = ""
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         streak = follow_streak(self.streaks, rule.name, breached, time_ms)
         if streak is None:
             return []
         text = f"{what} for {streak.span}" if seconds else what
-        return [Finding(rule, streak.since_ms, text, streak.lasted(seconds), advice)]
+        return [Condition(rule, streak.since_ms, text, streak.lasted(seconds), advice)]

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.gpu import GpuWatch
-from racksense.processors.detection.turn import Moment
 from racksense.processors.state import State
 from racksense.schemas.findings import GpuSlot
 from racksense.schemas.names import gpu_id
@@ -87,7 +87,7 @@ class Slots(State):
         )
 
     def retire(self, gpu: GpuWatch, why: str, moment: Moment) -> None:
-        gpu.end_troubles(why, moment)
+        gpu.end_signals(why, moment)
         if gpu.shown:
             moment.event("gpu_retired", gpu=gpu.slot.id, text=why)
         del self.gpus[gpu.slot.id]
@@ -97,7 +97,7 @@ class Slots(State):
         self.changed = moment.outbox.statuses_due = True
 
     def roster(self) -> list[GpuSlot]:
-        return [gpu.slot for gpu in self.gpus.values() if gpu.troubles or not _is_only_expected(gpu)]
+        return [gpu.slot for gpu in self.gpus.values() if gpu.signals or not _is_only_expected(gpu)]
 
     def _settle(self, present: set[str], moment: Moment) -> None:
         for gpu in list(self.gpus.values()):
@@ -123,8 +123,8 @@ class Slots(State):
                 # The same GPU under its true name. The roster tells the correlator so.
                 former_device, newcomer = gpu.device, self.gpus.pop(gpu.slot.id)
                 newcomer.slot = GpuSlot(sample.id, moment.outbox.source)
-                if newcomer.troubles:
-                    newcomer.troubles.move_to(newcomer.device, former_device)
+                if newcomer.signals:
+                    newcomer.signals.move_to(newcomer.device, former_device)
             elif gpu.cadence.is_new(moment.time_ms) and not (gpu.was_read and sample.id in self.retired):
                 if len(reading) > 1 or gpu.missing or not gpu.was_read or (address and gpu.slot.pci_address):
                     self.retire(gpu, "replaced", moment)

@@ -7,15 +7,15 @@ from msgspec import field
 from racksense.config.rules import Thresholds
 from racksense.intake import Seen
 from racksense.processors.detection import xids
+from racksense.processors.detection.context import DetectorContext, Moment, Outbox
 from racksense.processors.detection.equipment import EquipmentWatch
 from racksense.processors.detection.gpu import GpuWatch, XidWatch
 from racksense.processors.detection.host import HostWatch
 from racksense.processors.detection.nics import REORDERING
-from racksense.processors.detection.turn import Moment, Outbox, Turn
 from racksense.processors.detection.watch import Watch
 from racksense.processors.rulebook import Rulebook
+from racksense.processors.signals import Rule
 from racksense.processors.state import NEVER, State
-from racksense.processors.troubles import Rule
 from racksense.schemas.catalog.causes import CUSTOM_PREFIX
 from racksense.schemas.findings import Roster
 from racksense.schemas.telemetry import Reading, Telemetry
@@ -33,11 +33,11 @@ class Source(State):
     clock_is_wrong: bool = False
     due_ms: int = NEVER  # no timer falls due before this
 
-    def at(self, time_ms: int, turn: Turn) -> Moment:
-        return Moment(turn, self.outbox, time_ms, self.pending_until_ms is not None)
+    def at(self, time_ms: int, context: DetectorContext) -> Moment:
+        return Moment(context, self.outbox, time_ms, self.pending_until_ms is not None)
 
-    def follow(self, telemetry: Telemetry, reading: Reading, turn: Turn) -> None:
-        moment = self.at(reading.time_ms, turn)
+    def follow(self, telemetry: Telemetry, reading: Reading, context: DetectorContext) -> None:
+        moment = self.at(reading.time_ms, context)
         moment.declared_ms = telemetry.interval_ms or 0
         if (error_ms := telemetry.clock_error_ms) and not self.clock_is_wrong:
             text = f"its clock is {span(abs(error_ms) / 1000)} {'ahead' if error_ms > 0 else 'behind'}"
@@ -50,22 +50,22 @@ class Source(State):
             self.equipment.follow(reading, moment)
         self._settle(moment)
 
-    def advance(self, time_ms: int, turn: Turn) -> None:
+    def advance(self, time_ms: int, context: DetectorContext) -> None:
         """Let every timer fire that is due by then, each at its own time."""
-        while (due_ms := self._next_due_ms(turn)) <= time_ms:
+        while (due_ms := self._next_due_ms(context)) <= time_ms:
             if self.pending_until_ms is not None and self.pending_until_ms <= due_ms:
-                self.declare(None, due_ms, turn, by_operator=False)
+                self.declare(None, due_ms, context, by_operator=False)
             for part in self._parts():
-                part.fire(self.at(due_ms, turn))
-            self._show(self.at(due_ms, turn))
+                part.fire(self.at(due_ms, context))
+            self._show(self.at(due_ms, context))
         self.due_ms = due_ms
 
     def declare(
-        self, pending_until_ms: int | None, time_ms: int, turn: Turn, by_operator: bool = True
+        self, pending_until_ms: int | None, time_ms: int, context: DetectorContext, by_operator: bool = True
     ) -> None:
         changed = (pending_until_ms is None) != (self.pending_until_ms is None)
         self.pending_until_ms = pending_until_ms
-        moment = self.at(time_ms, turn)
+        moment = self.at(time_ms, context)
         if changed and self.host:
             self.host.change_lifecycle(moment, declared_running=by_operator and pending_until_ms is None)
         if changed and self.equipment:
@@ -87,9 +87,9 @@ class Source(State):
 
     def drop_removed_rules(self, moment: Moment) -> None:
         """The rules have changed. Even a silent source must not go on waiting for one that is gone."""
-        rulebook, limits = moment.turn.rulebook, moment.limits()
+        rulebook, limits = moment.context.rulebook, moment.limits()
         for watch in self._watches():
-            if watch.troubles:
+            if watch.signals:
                 model = watch.slot.model if isinstance(watch, GpuWatch) else None
                 place = (self.outbox.cluster, self.outbox.source, model)
                 watch.drop_rules(partial(_is_removed, rulebook=rulebook, place=place, limits=limits), moment)
@@ -103,7 +103,7 @@ class Source(State):
         """Forget one of its devices; or, given the source itself, all of them."""
         ending = self._watches_of(target)
         for watch in ending:
-            watch.end_troubles("retired", moment)
+            watch.end_signals("retired", moment)
         if host := self.host:
             for gpu in [gpu for gpu in host.slots.gpus.values() if any(gpu is watch for watch in ending)]:
                 host.slots.retire(gpu, "retired", moment)
@@ -111,15 +111,17 @@ class Source(State):
                 host.nics.by_name.pop(target.removeprefix(f"nic/{self.outbox.source}/"), None) is not None
             )
         if self.is_named(target):
-            moment.turn.rosters.append(Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None))
+            moment.context.rosters.append(
+                Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None)
+            )
         else:
             self._settle(moment)
 
     def move(self, cluster: str, moment: Moment) -> None:
         """Another cluster means another correlator, so what still holds is raised again there."""
         for watch in self._watches():
-            watch.end_troubles("retired", moment)
-        moment.turn.rosters.append(Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None))
+            watch.end_signals("retired", moment)
+        moment.context.rosters.append(Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, None))
         self.outbox.cluster = cluster
         for part in self._parts():
             part.restart_timers(moment.time_ms)
@@ -167,14 +169,14 @@ class Source(State):
             roster = roster or Roster(moment.time_ms, self.outbox.cluster, self.outbox.source, [])
             roster.firmware, controller.changed = [*roster.firmware, *controller.firmware], False
         if roster:
-            moment.turn.rosters.append(roster)
-        self.due_ms = self._next_due_ms(moment.turn)
+            moment.context.rosters.append(roster)
+        self.due_ms = self._next_due_ms(moment.context)
 
-    def _next_due_ms(self, turn: Turn) -> int:
+    def _next_due_ms(self, context: DetectorContext) -> int:
         due_ms = self.pending_until_ms or NEVER
         if self.host:
-            due_ms = min(due_ms, self.host.next_due_ms(turn, self.pending_until_ms is not None))
-        return min(due_ms, self.equipment.next_due_ms(turn)) if self.equipment else due_ms
+            due_ms = min(due_ms, self.host.next_due_ms(context, self.pending_until_ms is not None))
+        return min(due_ms, self.equipment.next_due_ms(context)) if self.equipment else due_ms
 
 
 def _is_removed(

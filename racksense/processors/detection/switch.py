@@ -7,6 +7,7 @@ from statistics import fmean
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory, Link, Nic
 from racksense.processors.detection import cabling
+from racksense.processors.detection.context import Moment
 from racksense.processors.detection.link_rules import (
     CONGESTION,
     DOWN,
@@ -17,10 +18,9 @@ from racksense.processors.detection.link_rules import (
     LinkEnd,
 )
 from racksense.processors.detection.probe import Probe
-from racksense.processors.detection.turn import Moment
 from racksense.processors.detection.watch import NEEDS_LOAD, Watch
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.processors.windows import Share, Streak, follow_streak
 from racksense.schemas.fabric import BgpSample, PortSample
 from racksense.schemas.telemetry import Reading
@@ -57,34 +57,34 @@ class PortWatch(LinkEnd, kw_only=True):
 
     def check(
         self, sample: PortSample, starts_pauses: bool, moment: Moment, limits: Thresholds
-    ) -> list[Finding]:
-        time_ms, switch, inventory = moment.time_ms, moment.outbox.source, moment.turn.inventory
+    ) -> list[Condition]:
+        time_ms, switch, inventory = moment.time_ms, moment.outbox.source, moment.context.inventory
         cable = inventory.cables.get((switch, sample.name))
         # With an inventory, a port that it doesn't list may be unplugged at will.
         link_up = sample.link_up if cable or not inventory.cables else None
-        findings = self.check_link(link_up, None, cable is not None, time_ms, limits)
-        findings += self.check_pauses(time_ms, limits)
+        conditions = self.check_link(link_up, None, cable is not None, time_ms, limits)
+        conditions += self.check_pauses(time_ms, limits)
         percent = sample.buffer_percent
         full = None if percent is None else percent >= limits.buffer_percent
         if full or self.streaks or self.spells:
-            findings += self.sustained(
+            conditions += self.sustained(
                 BUFFER,
                 full,
                 time_ms,
                 limits.buffer_seconds,
                 f"its buffer is {limits.buffer_percent:g} % full or more",
             )
-            findings += self._check_origin(sample.name, cable, starts_pauses, moment, limits)
-        findings += self._check_drops(time_ms, limits)
+            conditions += self._check_origin(sample.name, cable, starts_pauses, moment, limits)
+        conditions += self._check_drops(time_ms, limits)
 
         where = cabling.device_behind(cable) if cable else switch_node(inventory, switch)
-        for finding in findings:
-            finding.devices = (where,)
-        return findings + self._check_cabling(sample, moment, limits)
+        for condition in conditions:
+            condition.devices = (where,)
+        return conditions + self._check_cabling(sample, moment, limits)
 
     def _check_origin(
         self, port: str, cable: Nic | Link | None, starts_pauses: bool, moment: Moment, limits: Thresholds
-    ) -> list[Finding]:
+    ) -> list[Condition]:
         """Pauses spread backwards, from a NIC that doesn't keep up or a full queue that is not paused."""
         place, paused = f"{moment.outbox.source} {port}", PAUSED.name in self.spells
         if paused and isinstance(cable, Nic):
@@ -96,7 +96,7 @@ class PortWatch(LinkEnd, kw_only=True):
         what = "starts the pause frames"
         return self.sustained(PAUSE_ORIGIN, bool(advice), moment.time_ms, limits.fabric_seconds, what, advice)
 
-    def _check_drops(self, time_ms: int, limits: Thresholds) -> list[Finding]:
+    def _check_drops(self, time_ms: int, limits: Thresholds) -> list[Condition]:
         rate = self.rates.per_second.get("drops")
         if not rate and self.dropping is None:
             return []
@@ -108,17 +108,17 @@ class PortWatch(LinkEnd, kw_only=True):
         if percent < limits.queue_drop_percent:
             return []
         return [
-            Finding(
+            Condition(
                 QUEUE_DROPS,
                 dropping.spans[0][0],
                 f"dropped packets during {percent:.0f} % of the last {span(window)}",
             )
         ]
 
-    def _check_cabling(self, sample: PortSample, moment: Moment, limits: Thresholds) -> list[Finding]:
+    def _check_cabling(self, sample: PortSample, moment: Moment, limits: Thresholds) -> list[Condition]:
         if sample.neighbour:
             self.mismatch = cabling.compare(
-                moment.turn.inventory,
+                moment.context.inventory,
                 moment.outbox.source,
                 sample.name,
                 sample.neighbour,
@@ -131,7 +131,7 @@ class PortWatch(LinkEnd, kw_only=True):
             return []
         text, devices = self.mismatch
         return [
-            Finding(
+            Condition(
                 MISCABLED, streak.since_ms, text, streak.lasted(limits.miscabling_seconds), devices=devices
             )
         ]
@@ -150,7 +150,7 @@ class Switch(State):
         return [*self.ports.values(), *self.sessions.values(), *filter(None, [self.balance])]
 
     def follow(self, reading: Reading, moment: Moment) -> None:
-        limits, time_ms, inventory = moment.limits(), moment.time_ms, moment.turn.inventory
+        limits, time_ms, inventory = moment.limits(), moment.time_ms, moment.context.inventory
         switch, node = moment.outbox.source, switch_node(inventory, moment.outbox.source)
         # A switch that is paused anywhere fills its shared buffer, and only passes those pauses on.
         spells = {name for port in self.ports.values() for name in port.spells}
@@ -161,21 +161,21 @@ class Switch(State):
             if (port := self.ports.get(sample.name)) and port.cadence.is_new(time_ms):
                 port.hear(moment, limits)
                 port.rates.follow(_COUNTERS, _values_of(sample), time_ms)
-                findings = port.check(sample, pauses, moment, limits) + port.check_custom(
+                conditions = port.check(sample, pauses, moment, limits) + port.check_custom(
                     "port", sample, moment
                 )
-                for finding in findings:
-                    finding.name_after(f"{switch} {sample.name}")
+                for condition in conditions:
+                    condition.name_after(f"{switch} {sample.name}")
                 cable = inventory.cables.get((switch, sample.name))
                 rebooting = (
-                    isinstance(cable, Nic) and moment.turn.pending_until_ms.get(cable.host, 0) > time_ms
+                    isinstance(cable, Nic) and moment.context.pending_until_ms.get(cable.host, 0) > time_ms
                 )
                 if rebooting:
                     port.interrupt()
                 port.judge(
                     node,
                     sample,
-                    findings,
+                    conditions,
                     replace(moment, pending=True) if rebooting else moment,
                     limits,
                     port.unproven(limits),
@@ -190,7 +190,7 @@ class Switch(State):
             self._check_session(session, node, moment, limits)
 
     def _check_balance(self, node: str, moment: Moment, limits: Thresholds) -> None:
-        links = moment.turn.inventory.links_of_leaf.get(moment.outbox.source, ())
+        links = moment.context.inventory.links_of_leaf.get(moment.outbox.source, ())
         uplinks = {name: port for link in links if (port := self.ports.get(name := link.leaf_port or ""))}
         loads = {
             name: rate
@@ -210,34 +210,36 @@ class Switch(State):
             and not is_avoiding
             and loads[busiest] * 100 >= mean * (100 + limits.uplink_imbalance_percent)
         )
-        findings = []
+        conditions = []
         if streak := follow_streak(balance.streaks, UNEVEN.name, uneven, moment.time_ms):
             text = f"uplink {busiest} carries {loads[busiest] / mean:.1f} times the mean for {streak.span}"
-            findings.append(
-                Finding(UNEVEN, streak.since_ms, text, streak.lasted(limits.uplink_imbalance_seconds))
+            conditions.append(
+                Condition(UNEVEN, streak.since_ms, text, streak.lasted(limits.uplink_imbalance_seconds))
             )
-        balance.judge(node, None, findings, moment, limits, {} if is_busy else {LOAD_BALANCING: NEEDS_LOAD})
+        balance.judge(node, None, conditions, moment, limits, {} if is_busy else {LOAD_BALANCING: NEEDS_LOAD})
 
     def _check_session(self, session: Session, node: str, moment: Moment, limits: Thresholds) -> None:
         if not session.cadence.is_new(moment.time_ms):
             return
         sample = session.latest
         session.hear(moment, limits)
-        findings = []
+        conditions = []
         if streak := follow_streak(session.streaks, BGP_DOWN.name, not sample.established, moment.time_ms):
             switch = moment.outbox.source
             peer = " ".join(filter(None, [sample.peer, sample.description and f"({sample.description})"]))
             rule = BGP_DOWN._replace(name=f"{BGP_DOWN.name} {switch} {sample.peer}"[:600])
             text = f"{switch}: the BGP session with {peer} is down for {streak.span}"
             where = self._link_of(sample, streak, moment) or node
-            findings.append(
-                Finding(rule, streak.since_ms, text, streak.lasted(limits.bgp_down_seconds), devices=(where,))
+            conditions.append(
+                Condition(
+                    rule, streak.since_ms, text, streak.lasted(limits.bgp_down_seconds), devices=(where,)
+                )
             )
-        session.judge(node, sample, findings, moment, limits)
+        session.judge(node, sample, conditions, moment, limits)
 
     def _link_of(self, sample: BgpSample, down: Streak, moment: Moment) -> str | None:
         """The cable that a session runs over: to the peer that it names, or one that went down with it."""
-        switch, inventory = moment.outbox.source, moment.turn.inventory
+        switch, inventory = moment.outbox.source, moment.context.inventory
         words = {sample.peer, *(sample.description or "").replace(":", " ").split()}
         for link in (*inventory.links_of_leaf.get(switch, ()), *inventory.links_of_spine.get(switch, ())):
             if (link.spine if link.leaf == switch else link.leaf) in words:

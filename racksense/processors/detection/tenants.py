@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from racksense.processors.detection.turn import Moment
+from racksense.processors.detection.context import Moment
 from racksense.processors.state import State
 from racksense.schemas.jobs import KUBERNETES, Holder, Job
 from racksense.schemas.telemetry import GpuSample
@@ -52,7 +52,7 @@ class Tenants(State):
 def _first_seen(holder: Holder, moment: Moment) -> Job:
     is_pod = holder.scheduler == KUBERNETES
     return Job(
-        run=moment.turn.run,
+        run=moment.context.run,
         time_ms=moment.time_ms - 1,
         cluster=moment.outbox.cluster,
         scheduler=holder.scheduler,
@@ -79,4 +79,4 @@ def _tell(tenant: _Tenant, job: Job, moment: Moment) -> None:
         gpus=sorted(tenant.indexes),
         gpu_indexes=sorted(indexes) if len(indexes) == len(tenant.indexes) else [],
     )
-    moment.turn.jobs.append(tenant.job)
+    moment.context.jobs.append(tenant.job)

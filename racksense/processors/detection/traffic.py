@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from racksense.processors.detection.context import DetectorContext
 from racksense.processors.detection.nics import NicWatch
 from racksense.processors.detection.source import Source
-from racksense.processors.detection.turn import Turn
 from racksense.processors.state import State
 from racksense.schemas.findings import LeafTraffic, NicTraffic
 
@@ -16,15 +16,15 @@ class Summariser(State):
     # By host: where its latest rates begin at the earliest, and where they end.
     spans: dict[str, tuple[int, int]] = {}
 
-    def summaries(self, sources: Mapping[str, Source], turn: Turn) -> list[LeafTraffic]:
+    def summaries(self, sources: Mapping[str, Source], context: DetectorContext) -> list[LeafTraffic]:
         """At the first tick of each period. Every partition gives them the same time, so that they meet."""
-        config, period = turn.rulebook.rules.tuning, turn.now_ms // PERIOD_MS
+        config, period = context.rulebook.rules.tuning, context.now_ms // PERIOD_MS
         if period == self.period or not (config.ecn or config.flowlet):
             return []
         self.period = period
         earlier, self.spans = self.spans, {}
         leaves = {}
-        for leaf in filter(config.covers, turn.inventory.nics_on_leaf):
+        for leaf in filter(config.covers, context.inventory.nics_on_leaf):
             summary = LeafTraffic(period * PERIOD_MS, "", leaf)
             if (switch := sources.get(leaf)) and _has_port_errors(switch):
                 summary.cluster, summary.link_errors = switch.outbox.cluster, True
@@ -37,11 +37,11 @@ class Summariser(State):
             start_ms, known_end_ms = earlier.get(name, (end_ms, end_ms))
             start_ms = start_ms if end_ms == known_end_ms else known_end_ms
             self.spans[name] = (start_ms, end_ms)
-            if start_ms == end_ms or turn.now_ms - end_ms > end_ms - start_ms + PERIOD_MS:
+            if start_ms == end_ms or context.now_ms - end_ms > end_ms - start_ms + PERIOD_MS:
                 continue
-            expected = turn.rulebook.thresholds(source.outbox.cluster, name).reordering_expected
+            expected = context.rulebook.thresholds(source.outbox.cluster, name).reordering_expected
             for nic_name, nic in nics.items():
-                planned = turn.inventory.nics.get((name, nic_name))
+                planned = context.inventory.nics.get((name, nic_name))
                 if planned and planned.leaf in leaves and (nic.cadence.read_ms or 0) >= end_ms:
                     summary = leaves[planned.leaf]
                     summary.cluster = source.outbox.cluster

@@ -5,8 +5,8 @@ from functools import cache
 from importlib.resources import files
 
 from racksense.config.rules import Rules
+from racksense.processors.signals import Condition, Rule
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule
 from racksense.schemas.telemetry import DeviceEvent, GpuSample
 
 GPU_FAULT = "gpu_fault"
@@ -54,12 +54,12 @@ def is_removed(rule: str, rules: Rules) -> bool:
     return classify(DeviceEvent(kind, "", int(code)), rules)[0] in ("application", "informational", "unknown")
 
 
-def is_about_the_host(finding: Finding) -> bool:
+def is_about_the_host(condition: Condition) -> bool:
     """The driver gives such a verdict on every GPU, whichever of them failed."""
-    return finding.rule.name == "xid_154" or (finding.rule == VERDICT and finding.remedy == _REBOOT)
+    return condition.rule.name == "xid_154" or (condition.rule == VERDICT and condition.remedy == _REBOOT)
 
 
-class Tellings(State):
+class XidSightings(State):
     last_ms: int
     by_origin: dict[str, int] = {}
 
@@ -75,7 +75,7 @@ class Outstanding(State):
 class Xids(State):
     """Of one GPU, or of a host's NVSwitches."""
 
-    tellings: dict[str, Tellings] = {}
+    tellings: dict[str, XidSightings] = {}
     outstanding: dict[str, Outstanding] = {}
     verdict: int | None = None
 
@@ -96,7 +96,7 @@ class Xids(State):
 
         told = self.tellings.pop(name, None)
         if told is None or time_ms - told.last_ms > _TWIN_MS:
-            told = Tellings(time_ms)
+            told = XidSightings(time_ms)
         self.tellings = dict([*list(self.tellings.items())[1 - _CODES_KEPT :], (name, told)])
         most = max(told.by_origin.values(), default=0)
         told.last_ms, told.by_origin[event.origin] = time_ms, told.by_origin.get(event.origin, 0) + 1
@@ -129,9 +129,9 @@ class Xids(State):
         verdict = self.outstanding.get(VERDICT.name)
         return verdict.remedy if verdict else None
 
-    def findings(self) -> list[Finding]:
+    def conditions(self) -> list[Condition]:
         return [
-            Finding(
+            Condition(
                 Rule(name, GPU_FAULT, "critical"),
                 fault.onset_ms,
                 fault.text,

@@ -1,9 +1,9 @@
 """Which incident a raised fault belongs to: joining, widening, merging, reopening and opening them."""
 
-from racksense.processors.incidents.casebook import age
-from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.book import age
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.faults import Explanation, Fault, fault_key
+from racksense.processors.incidents.incident import IncidentState
 from racksense.schemas.catalog.causes import GRADUAL, MENDED_BY_RESET, MENDED_WHILE_DOWN, SILENCE, URGENT
 from racksense.schemas.catalog.sharing import CROWD_CAUSES, SHAREABLE, SYMPTOM_OF
 from racksense.schemas.nodes import is_on_one_host, kind_of
@@ -26,9 +26,9 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
     if fault.raised_ms is None:
         return
     explanation = cluster.explain(fault)
-    if case := existing_case(cluster, fault, explanation):
+    if incident := existing_incident(cluster, fault, explanation):
         if fault.incident is None:
-            _join(cluster, case, fault)
+            _join(cluster, incident, fault)
         return
     if may_wait and (due_ms := _end_of_brief_silence_ms(cluster, explanation)) > cluster.state.now_ms:
         cluster.state.set_timer(due_ms, "assign", fault.key)
@@ -40,9 +40,14 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
         *(each for each in around if each is not fault and cluster.explain(each) == explanation),
     ]
     keys = {each.key for each in related}
-    owners = {case.id: case for case in map(cluster.case_of, related) if case}.values()
+    owners = {incident.id: incident for incident in map(cluster.incident_of, related) if incident}.values()
     narrower = sorted(
-        (case for case in owners if not case.is_remnant and _own_faults(cluster, case) <= keys), key=age
+        (
+            incident
+            for incident in owners
+            if not incident.is_remnant and _own_faults(cluster, incident) <= keys
+        ),
+        key=age,
     )
     if fault.incident and not narrower:
         return
@@ -57,38 +62,38 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
     _open_or_widen(cluster, fault, explanation, newcomers, narrower, parent)
 
 
-def existing_case(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+def existing_incident(cluster: Cluster, fault: Fault, explanation: Explanation) -> IncidentState | None:
     """The open incident that has this explanation, or has its root, or for which its host is down."""
     root = cluster.faults.by_key.get(fault_key(*explanation))
     return (
-        cluster.book.open_case(explanation)
-        or cluster.case_of(root if root is not fault else None)
-        or _case_of_host(cluster, fault, explanation)
-        or _case_of_downtime(cluster, fault, explanation)
+        cluster.book.find_open(explanation)
+        or cluster.incident_of(root if root is not fault else None)
+        or _incident_of_host(cluster, fault, explanation)
+        or _incident_of_downtime(cluster, fault, explanation)
     )
 
 
-def merge_narrower(cluster: Cluster, case: Case) -> None:
+def merge_narrower(cluster: Cluster, incident: IncidentState) -> None:
     """Take in the incidents that opened beside it, and that it has since come to explain whole."""
     narrower = [
         other
-        for other in cluster.book.open_cases()
-        if other is not case
+        for other in cluster.book.open_incidents()
+        if other is not incident
         and not other.is_remnant
         and (own := [cluster.faults.by_key[key] for key in _own_faults(cluster, other)])
-        and all(each.is_raised and cluster.explain(each) == case.explanation for each in own)
+        and all(each.is_raised and cluster.explain(each) == incident.explanation for each in own)
     ]
     if narrower:
-        _take_over(cluster, case, narrower)
-        cluster.book.tell(case)
-        _resolve_as_duplicates(cluster, case, narrower)
+        _take_over(cluster, incident, narrower)
+        cluster.book.tell(incident)
+        _resolve_as_duplicates(cluster, incident, narrower)
 
 
-def _join(cluster: Cluster, case: Case, fault: Fault) -> None:
-    severity = case.severity
-    cluster.book.take_in(case, [fault])
-    if case.severity != severity:
-        cluster.book.tell(case, "Now critical.")
+def _join(cluster: Cluster, incident: IncidentState, fault: Fault) -> None:
+    severity = incident.severity
+    cluster.book.take_in(incident, [fault])
+    if incident.severity != severity:
+        cluster.book.tell(incident, "Now critical.")
 
 
 def _open_or_widen(
@@ -96,7 +101,7 @@ def _open_or_widen(
     fault: Fault,
     explanation: Explanation,
     newcomers: list[Fault],
-    narrower: list[Case],
+    narrower: list[IncidentState],
     parent: str,
 ) -> None:
     assert fault.raised_ms is not None
@@ -107,54 +112,54 @@ def _open_or_widen(
             for each in newcomers
             if each.cause == fault.cause == explanation.cause
         ]
-    earlier = book.resolved_case(names, fault.raised_ms)
+    earlier = book.find_resolved(names, fault.raised_ms)
     # What only outlived an incident goes back into it, and does not take its place.
-    if narrower and not (earlier and all(case.left_by == earlier.id for case in narrower)):
-        case, *narrower = narrower
+    if narrower and not (earlier and all(incident.left_by == earlier.id for incident in narrower)):
+        incident, *narrower = narrower
         action, change = "update", f"Now explained by {explanation.cause} at {explanation.at}."
-        case.returns = max(case.returns, earlier.returns + 1 if earlier else 0)
-        book.rename(case, explanation)
+        incident.returns = max(incident.returns, earlier.returns + 1 if earlier else 0)
+        book.rename(incident, explanation)
     elif earlier and earlier.id != parent:
-        case, action, change = earlier, "reopen", "The fault is back."
+        incident, action, change = earlier, "reopen", "The fault is back."
         # A host whose cooling has failed before is to blame again, whichever of its GPUs shows that first.
-        is_hosts = case.at == fault.host and SYMPTOM_OF.get(case.cause) == explanation.cause
-        book.reopen(case, case.explanation if is_hosts else explanation)
-        change += " Each return lengthens the healthy time that it needs." if case.returns else ""
+        is_hosts = incident.at == fault.host and SYMPTOM_OF.get(incident.cause) == explanation.cause
+        book.reopen(incident, incident.explanation if is_hosts else explanation)
+        change += " Each return lengthens the healthy time that it needs." if incident.returns else ""
     else:
-        case, action, change = book.new_case(fault, explanation, parent), "open", "Opened."
-    book.take_in(case, newcomers)
-    _take_over(cluster, case, narrower)
-    book.publish(case, action, change)
-    _resolve_as_duplicates(cluster, case, narrower)
+        incident, action, change = book.new_incident(fault, explanation, parent), "open", "Opened."
+    book.take_in(incident, newcomers)
+    _take_over(cluster, incident, narrower)
+    book.publish(incident, action, change)
+    _resolve_as_duplicates(cluster, incident, narrower)
 
 
-def _take_over(cluster: Cluster, case: Case, others: list[Case]) -> None:
+def _take_over(cluster: Cluster, incident: IncidentState, others: list[IncidentState]) -> None:
     for other in others:
-        cluster.book.take_in(case, cluster.faults_of(other))
+        cluster.book.take_in(incident, cluster.faults_of(other))
 
 
-def _resolve_as_duplicates(cluster: Cluster, case: Case, others: list[Case]) -> None:
+def _resolve_as_duplicates(cluster: Cluster, incident: IncidentState, others: list[IncidentState]) -> None:
     for other in others:
-        other.duplicate_of = case.id
-        cluster.book.resolve(other, "duplicate", f"Merged into {case.id}, which has the same cause.")
+        other.duplicate_of = incident.id
+        cluster.book.resolve(other, "duplicate", f"Merged into {incident.id}, which has the same cause.")
 
 
-def _own_faults(cluster: Cluster, case: Case) -> set[str]:
+def _own_faults(cluster: Cluster, incident: IncidentState) -> set[str]:
     """The keys of those that it is about; or, if they have ended, of all that remain."""
-    own = {each.key for each in cluster.faults_of(case) if case.is_about(each.cause, each.device)}
-    return own or set(case.faults)
+    own = {each.key for each in cluster.faults_of(incident) if incident.is_about(each.cause, each.device)}
+    return own or set(incident.faults)
 
 
-def _case_of_host(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+def _incident_of_host(cluster: Cluster, fault: Fault, explanation: Explanation) -> IncidentState | None:
     """While a host is blamed for a fault of its GPUs, that fault on any one of them is the host's too."""
     if fault.host is None or kind_of(explanation.at) != "gpu":
         return None
-    return cluster.book.open_case(
+    return cluster.book.find_open(
         Explanation(CROWD_CAUSES.get(explanation.cause, explanation.cause), fault.host)
     )
 
 
-def _case_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) -> Case | None:
+def _incident_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) -> IncidentState | None:
     """What a host shows while it is rebooted or repaired belongs to the incident that called for that."""
     if fault.host is None or not is_on_one_host(explanation.at):
         return None
@@ -164,7 +169,7 @@ def _case_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) 
         is_starting = (
             silence and silence.cleared_ms and not silence.dormant and fault.onset_ms <= silence.cleared_ms
         )
-        return cluster.case_of(silence) if is_starting and fault.cause == "gpu_lost" else None
+        return cluster.incident_of(silence) if is_starting and fault.cause == "gpu_lost" else None
     if explanation.cause == SILENCE:
         causes = MENDED_WHILE_DOWN
     elif explanation.cause == "telemetry_lost" and kind_of(fault.device) == "nic":
@@ -172,16 +177,18 @@ def _case_of_downtime(cluster: Cluster, fault: Fault, explanation: Explanation) 
     else:
         return None
     calling = [
-        case
+        incident
         for other in cluster.faults.on(fault.host)
-        if (case := cluster.case_of(other))
-        and case.cause in causes
-        and case.is_about(other.cause, other.device)
+        if (incident := cluster.incident_of(other))
+        and incident.cause in causes
+        and incident.is_about(other.cause, other.device)
         # Nobody takes a host down for a warning that is passing by itself.
-        and (case.severity == "critical" or other.is_stuck)
-        and (is_on_one_host(case.at) or (other.cause in MENDED_BY_RESET and kind_of(other.device) == "gpu"))
+        and (incident.severity == "critical" or other.is_stuck)
+        and (
+            is_on_one_host(incident.at) or (other.cause in MENDED_BY_RESET and kind_of(other.device) == "gpu")
+        )
     ]
-    return min(calling, key=lambda case: (case.severity != "critical", age(case)), default=None)
+    return min(calling, key=lambda incident: (incident.severity != "critical", age(incident)), default=None)
 
 
 def _end_of_brief_silence_ms(cluster: Cluster, explanation: Explanation) -> int:

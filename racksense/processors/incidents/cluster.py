@@ -1,30 +1,30 @@
 """What every step of one cluster's correlation works on."""
 
 from racksense.config.rules import Thresholds
-from racksense.processors.incidents.casebook import Casebook, ClusterState, Sitting
-from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.book import ClusterState, CorrelatorContext, IncidentBook
 from racksense.processors.incidents.explaining import Explainer
 from racksense.processors.incidents.faults import AT_ONCE_MS, Explanation, Fault, Faults
+from racksense.processors.incidents.incident import IncidentState
 from racksense.processors.incidents.topology import Topology
 from racksense.schemas.catalog.causes import SILENCE
 
 
 class Cluster:
-    """One is made anew when the inventory changes."""
+    """One cluster's faults, incidents and topology. It is made anew when the inventory changes."""
 
-    def __init__(self, name: str, state: ClusterState, sitting: Sitting) -> None:
+    def __init__(self, name: str, state: ClusterState, context: CorrelatorContext) -> None:
         self.name = name
         self.state = state
-        self.sitting = sitting
-        self.topology = Topology(name, sitting.inventory, state.rosters)
+        self.context = context
+        self.topology = Topology(name, context.inventory, state.rosters)
         self.faults = Faults(state.faults, self.topology)
-        self.faults.take_stopped(sitting.holds.declared_hosts(state.now_ms))
-        self.book = Casebook(name, state, sitting, self.topology)
+        self.faults.take_stopped(context.holds.declared_hosts(state.now_ms))
+        self.book = IncidentBook(name, state, context, self.topology)
         self._explainer: Explainer | None = None
 
     @property
     def limits(self) -> Thresholds:
-        return self.sitting.rulebook.thresholds(self.name)
+        return self.context.rulebook.thresholds(self.name)
 
     @property
     def explainer(self) -> Explainer:
@@ -35,14 +35,14 @@ class Cluster:
     def explain(self, fault: Fault) -> Explanation:
         return self.explainer.explain(fault)
 
-    def case_of(self, fault: Fault | None) -> Case | None:
-        return self.state.cases[fault.incident] if fault and fault.incident else None
+    def incident_of(self, fault: Fault | None) -> IncidentState | None:
+        return self.state.incidents[fault.incident] if fault and fault.incident else None
 
-    def faults_of(self, case: Case) -> list[Fault]:
-        return [self.faults.by_key[key] for key in case.faults]
+    def faults_of(self, incident: IncidentState) -> list[Fault]:
+        return [self.faults.by_key[key] for key in incident.faults]
 
     def is_held(self, fault: Fault) -> bool:
-        return self.sitting.holds.covers(fault, self.state.now_ms) or self.new_name(fault) is not None
+        return self.context.holds.covers(fault, self.state.now_ms) or self.new_name(fault) is not None
 
     def new_name(self, fault: Fault) -> str | None:
         """If this is the silence of a host whose GPUs have all turned up in another since: that one."""
@@ -58,6 +58,6 @@ class Cluster:
         return names.pop() if len(names) == 1 else None
 
     def detach(self, fault: Fault) -> None:
-        if case := self.case_of(fault):
-            del case.faults[fault.key]
+        if incident := self.incident_of(fault):
+            del incident.faults[fault.key]
         fault.incident = None

@@ -41,7 +41,7 @@ _FEW_LEAVES = 3
 
 
 class Explainer:
-    """It remembers what it has found, so each change to the faults needs a new one."""
+    """Finds each fault's cause and culprit. It caches answers, so a change to the faults needs a new one."""
 
     def __init__(self, faults: Faults, topology: Topology, limits: Thresholds) -> None:
         self._faults = faults

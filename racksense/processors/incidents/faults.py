@@ -67,6 +67,8 @@ class Fault(State):
 
 
 class Explanation(NamedTuple):
+    """A cause and its culprit."""
+
     cause: str
     at: str  # a node of the topology
 

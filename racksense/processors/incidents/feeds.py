@@ -8,8 +8,8 @@ from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
 from racksense.processors.detection.pdu import trip_advice
 from racksense.processors.incidents.faults import Faults, fault_key
+from racksense.processors.signals import Condition, Rule, SignalStates
 from racksense.processors.state import State
-from racksense.processors.troubles import Finding, Rule, Troubles
 from racksense.processors.windows import Streak, follow_streak
 from racksense.schemas.findings import BankLoad, Signal
 
@@ -30,7 +30,7 @@ class Bank(State):
     fell: BankLoad | None = None  # the last load before it fell to zero
     suspected: bool = False
     streaks: dict[str, Streak] = {}
-    troubles: Troubles = field(default_factory=Troubles)
+    signals: SignalStates = field(default_factory=SignalStates, name="troubles")
 
     @property
     def now(self) -> BankLoad:
@@ -43,7 +43,7 @@ class Bank(State):
 
 
 class Feeds:
-    """Each call gives the signals that follow."""
+    """Compares the loads of a cluster's banks. Each method returns the signals that result."""
 
     def __init__(
         self, banks: dict[str, Bank], inventory: Inventory, faults: Faults, limits: Thresholds
@@ -65,10 +65,10 @@ class Feeds:
         recent = [each for each in bank.loads if load.time_ms - each.time_ms <= _LOADS_KEPT_MS]
         bank.loads = [*(recent or bank.loads[-1:]), load]
 
-        findings = self._check_trip(bank) + self._check_headroom(bank, load.time_ms)
-        troubles = bank.troubles
-        changes = troubles.note(f"breaker/{load.feed}", findings) + troubles.clear_others(findings)
-        changes += troubles.recover(findings, None, {}, load.time_ms, self._limits, {})
+        conditions = self._check_trip(bank) + self._check_headroom(bank, load.time_ms)
+        signals = bank.signals
+        changes = signals.note(f"breaker/{load.feed}", conditions) + signals.clear_others(conditions)
+        changes += signals.recover(conditions, None, {}, load.time_ms, self._limits, {})
         own = [change.signal(now_ms, load.cluster, _pdu_of(load.feed)) for change in changes]
         return own + self._look_again(self._inventory.partners_of_feed(load.feed), now_ms)
 
@@ -83,7 +83,7 @@ class Feeds:
             if target == f"pdu/{_pdu_of(feed)}":
                 bank.fell, bank.suspected, bank.streaks = None, False, {}
                 signals += [
-                    each.signal(now_ms, bank.now.cluster, _pdu_of(feed)) for each in bank.troubles.end(state)
+                    each.signal(now_ms, bank.now.cluster, _pdu_of(feed)) for each in bank.signals.end(state)
                 ]
         return signals
 
@@ -92,10 +92,10 @@ class Feeds:
             change.signal(now_ms, bank.now.cluster, _pdu_of(feed))
             for feed in feeds
             if (bank := self._banks.get(feed)) and bank.fell and not bank.suspected
-            for change in bank.troubles.note(f"breaker/{feed}", self._check_trip(bank))
+            for change in bank.signals.note(f"breaker/{feed}", self._check_trip(bank))
         ]
 
-    def _check_trip(self, bank: Bank) -> list[Finding]:
+    def _check_trip(self, bank: Bank) -> list[Condition]:
         """A bank at zero may only be idle. It takes a second sign to suspect its breaker."""
         if (fell := bank.fell) is None:
             return []
@@ -125,9 +125,9 @@ class Feeds:
             sign = "it has not come back"
         text = f"suspected trip: the load fell from {fell.current_amps:g} A to zero, and {sign}"
         advice = trip_advice(self._inventory, fell.feed)
-        return [Finding(SUSPECTED_TRIP, fell.time_ms, text, advice=advice)] if bank.suspected else []
+        return [Condition(SUSPECTED_TRIP, fell.time_ms, text, advice=advice)] if bank.suspected else []
 
-    def _check_headroom(self, bank: Bank, time_ms: int) -> list[Finding]:
+    def _check_headroom(self, bank: Bank, time_ms: int) -> list[Condition]:
         """Of a pair that can't carry each other, the one that would be worse off speaks for both."""
         load, text = bank.now, ""
         for feed in self._inventory.partners_of_feed(load.feed):
@@ -152,7 +152,7 @@ class Feeds:
             "Redundancy is lost: neither feed could carry the rack alone. Move load, or cap the GPUs' power."
         )
         return [
-            Finding(
+            Condition(
                 NO_HEADROOM, streak.since_ms, text, streak.lasted(self._limits.breaker_load_seconds), advice
             )
         ]

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.faults import Explanation, Fault, fault_key
+from racksense.processors.incidents.incident import IncidentState
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.rule_kinds import is_xid_rule
 from racksense.schemas.catalog.causes import MENDED_BY_RESET
@@ -72,11 +72,11 @@ def rename_device(cluster: Cluster, host: str, former: str, device: str) -> list
         if all(signal.source == host for signal in fault.signals.values())
         and fault_key(fault.cause, device) not in cluster.faults.by_key
     ]
-    cases = [_relocate(cluster, fault, device, host) for fault in faults]
-    for case in {case.id: case for case in cases if case}.values():
-        if case.at == former and not cluster.book.open_case(Explanation(case.cause, device)):
-            cluster.book.rename(case, Explanation(case.cause, device))
-            cluster.book.tell(case, f"The {kind_of(device).upper()} is {device}.")
+    incidents = [_relocate(cluster, fault, device, host) for fault in faults]
+    for incident in {incident.id: incident for incident in incidents if incident}.values():
+        if incident.at == former and not cluster.book.find_open(Explanation(incident.cause, device)):
+            cluster.book.rename(incident, Explanation(incident.cause, device))
+            cluster.book.tell(incident, f"The {kind_of(device).upper()} is {device}.")
     return [fault for fault in faults if fault.incident is None]
 
 
@@ -90,8 +90,8 @@ def follow_gpus(cluster: Cluster, roster: Roster) -> tuple[list[Fault], list[Sig
             if successor and successor[0] == roster.host:
                 fault.carried = list(fault.signals)
                 carried.append(fault)
-                if case := _relocate(cluster, fault, device, roster.host):
-                    moves[case.id], case.changed_ms = (case, former), cluster.state.now_ms
+                if incident := _relocate(cluster, fault, device, roster.host):
+                    moves[incident.id], incident.changed_ms = (incident, former), cluster.state.now_ms
                 signals += [_carried(each, former, cluster.state.now_ms) for each in fault.signals.values()]
             if fault.source == roster.host:
                 ended = (
@@ -99,15 +99,17 @@ def follow_gpus(cluster: Cluster, roster: Roster) -> tuple[list[Fault], list[Sig
                 )
                 signals += [_ended(signal, "recovered", cluster.state.now_ms) for signal in ended]
         signals += _brought_back(cluster, roster.host, proof)
-    for case, former in moves.values():
-        at = f"host/{roster.host}" if case.at == f"host/{former}" else case.at
+    for incident, former in moves.values():
+        at = f"host/{roster.host}" if incident.at == f"host/{former}" else incident.at
         has_all = all(
-            at in each.groups for each in cluster.faults_of(case) if case.is_about(each.cause, each.device)
+            at in each.groups
+            for each in cluster.faults_of(incident)
+            if incident.is_about(each.cause, each.device)
         )
-        if at != case.at and has_all and not cluster.book.open_case(Explanation(case.cause, at)):
-            cluster.book.rename(case, Explanation(case.cause, at))
+        if at != incident.at and has_all and not cluster.book.find_open(Explanation(incident.cause, at)):
+            cluster.book.rename(incident, Explanation(incident.cause, at))
         cluster.book.tell(
-            case, f"What was in {former} is now in {roster.host}, and has taken its fault along."
+            incident, f"What was in {former} is now in {roster.host}, and has taken its fault along."
         )
     present = {slot.id for slot in roster.gpus or ()}
     for fault in cluster.faults.on(f"host/{roster.host}"):
@@ -122,8 +124,8 @@ def end_carried(fault: Fault, state: str, time_ms: int) -> list[Signal]:
     return [_ended(fault.signals[rule], state, time_ms) for rule in fault.carried]
 
 
-def _relocate(cluster: Cluster, fault: Fault, device: str, source: str) -> Case | None:
-    case, former = cluster.case_of(fault), fault.device
+def _relocate(cluster: Cluster, fault: Fault, device: str, source: str) -> IncidentState | None:
+    incident, former = cluster.incident_of(fault), fault.device
     cluster.detach(fault)
     cluster.faults.remove(fault)
     fault.device, fault.source, fault.groups = device, source, []
@@ -131,14 +133,14 @@ def _relocate(cluster: Cluster, fault: Fault, device: str, source: str) -> Case 
         rule: replace(each, device=device, source=source) for rule, each in fault.signals.items()
     }
     cluster.faults.add(fault)
-    if case:
-        fault.incident, case.faults[fault.key] = case.id, None
+    if incident:
+        fault.incident, incident.faults[fault.key] = incident.id, None
         moved = (
             replace(each, device=device, source=source) if each.device == former else each
-            for each in case.signals.values()
+            for each in incident.signals.values()
         )
-        case.signals = {f"{signal.device} {signal.rule}": signal for signal in moved}
-    return case
+        incident.signals = {f"{signal.device} {signal.rule}": signal for signal in moved}
+    return incident
 
 
 def _brought_back(cluster: Cluster, host: str, proof: GpuProof) -> list[Signal]:

@@ -11,7 +11,7 @@ _ONE_RETURN_MS = 120_000
 
 
 class Repeats(State):
-    """Those that have yet to be told."""
+    """The returns of an incident's faults that no note has reported yet."""
 
     returns: int = 0
     first_ms: int = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
 from racksense.processors.incidents.faults import Fault, fault_key
-from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
+from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
 from racksense.processors.racks.domains import Domain
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import NEVER
@@ -37,16 +37,16 @@ class Health:
 
 
 @dataclass
-class Examiner:
+class HealthCheck:
     cluster: str
     incidents: ClusterIncidents
-    sitting: Sitting
+    context: CorrelatorContext
     pending_until_ms: dict[str, int]  # by host; kept after it has passed
     is_drained: Callable[[str], bool]
 
     def examine(self, domain: Domain, now_ms: int, doubt: str | None) -> Health:
         """`doubt` says why no tray's silence would have been noticed."""
-        health, rules = Health(), self.sitting.rulebook.rules.racks
+        health, rules = Health(), self.context.rulebook.rules.racks
         nodes = [f"domain/{domain.name}", f"rack/{domain.rack}"]
         shared = self._faults(nodes, list(dict.fromkeys((DOMAIN_CAUSE, *rules.tray_causes))))
         for host in domain.hosts:
@@ -57,10 +57,10 @@ class Examiner:
             own = [fault for fault in shared if any(each.source == name for each in _critical(fault))]
             health.trays.append(self._tray(name, "switch", own, health, now_ms))
 
-        troubled = [tray for tray in health.trays if tray.state != "ok"]
-        health.reasons = [f"{tray.name}: {tray.why}" for tray in troubled if tray.state not in _USABLE]
-        health.recovering = [f"{tray.name}: {tray.why}" for tray in troubled if tray.state in _USABLE]
-        severed = any(tray.kind == "switch" and tray.state in _OUT for tray in troubled)
+        unhealthy = [tray for tray in health.trays if tray.state != "ok"]
+        health.reasons = [f"{tray.name}: {tray.why}" for tray in unhealthy if tray.state not in _USABLE]
+        health.recovering = [f"{tray.name}: {tray.why}" for tray in unhealthy if tray.state in _USABLE]
+        severed = any(tray.kind == "switch" and tray.state in _OUT for tray in unhealthy)
         for fault in shared:
             for signal in _critical(fault):
                 if signal.source in domain.switch_trays:
@@ -82,7 +82,7 @@ class Examiner:
             health.usable_gpus = sum(tray.gpus for tray in health.trays if tray.state in _USABLE)
         if severed or all(tray.state in _OUT for tray in health.trays if tray.kind == "compute"):
             health.state = "down"
-        elif not doubt and any(tray.state in _OUT for tray in troubled):
+        elif not doubt and any(tray.state in _OUT for tray in unhealthy):
             health.state = "degraded"
         elif health.reasons:
             health.state = "unknown"
@@ -94,7 +94,7 @@ class Examiner:
         seen = sum(not slot.goes_by_address for slot in (roster and roster.gpus) or ())
         gpus = len(planned.gpus) if planned and planned.gpus else seen
         pending_ms = self.pending_until_ms.get(name, 0)
-        limits = self.sitting.rulebook.thresholds(self.cluster, name)
+        limits = self.context.rulebook.thresholds(self.cluster, name)
         confirmed_ms = pending_ms + overdue_after_ms(limits) if pending_ms else 0
         health.due_ms = min([health.due_ms, *(ms for ms in (pending_ms, confirmed_ms) if ms > now_ms)])
         silence = next(self._silences(name, kind), None)
@@ -142,7 +142,7 @@ class Examiner:
     def _blame(self, fault: Fault, health: Health, now_ms: int) -> None:
         if not fault.held:
             health.faults[fault.key] = fault
-        elif change_ms := self.sitting.holds.next_change_ms(now_ms - 1):
+        elif change_ms := self.context.holds.next_change_ms(now_ms - 1):
             health.due_ms = min(health.due_ms, change_ms + 1)
 
 

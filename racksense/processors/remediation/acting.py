@@ -2,8 +2,8 @@
 
 from msgspec import field
 
-from racksense.processors.incidents.cases import Case
-from racksense.processors.incidents.incidents import ClusterIncidents, Sitting
+from racksense.processors.incidents.incident import IncidentState
+from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
 from racksense.processors.remediation.actions import ActionBook, BookState
 from racksense.processors.remediation.proposals import Proposals
 from racksense.processors.remediation.tuning import Tuners, TunersState
@@ -35,13 +35,15 @@ class ActingState(State):
 class ClusterActions:
     """Each method returns the new revisions of actions. One is made anew whenever the rules change."""
 
-    def __init__(self, name: str, state: ActingState, incidents: ClusterIncidents, sitting: Sitting) -> None:
+    def __init__(
+        self, name: str, state: ActingState, incidents: ClusterIncidents, context: CorrelatorContext
+    ) -> None:
         self._name = name
         self._state = state
         self._incidents = incidents
-        self._sitting = sitting
-        self._config = sitting.rulebook.rules.tuning
-        self._book = ActionBook(state.book, sitting.run, name, sitting.rulebook.rules.actions)
+        self._context = context
+        self._config = context.rulebook.rules.tuning
+        self._book = ActionBook(state.book, context.run, name, context.rulebook.rules.actions)
         self._tuners = Tuners(state.tuners, self._config, self._book)
         self._proposals = Proposals(name, self._book, incidents)
 
@@ -57,16 +59,19 @@ class ClusterActions:
     def take_traffic(self, parts: list[LeafTraffic]) -> list[Action]:
         """What all the detectors have said of one leaf at one time."""
         leaf, time_ms = parts[0].leaf, parts[0].time_ms
-        changes, cases = self.advance(time_ms), self._cases_over(f"leaf/{leaf}")
+        changes, incidents = self.advance(time_ms), self._incidents_over(f"leaf/{leaf}")
         self._tell(f"leaf/{leaf}", time_ms)
         if traffic := median_traffic(parts, self._state.seen_until_ms.get(leaf, 0), self._config):
             self._state.seen_until_ms[leaf] = traffic.end_ms
-            if any(case.cause == "congestion" and case.at.startswith(("spine/", "link/")) for case in cases):
+            if any(
+                incident.cause == "congestion" and incident.at.startswith(("spine/", "link/"))
+                for incident in incidents
+            ):
                 traffic.pauses_per_second = None
-            if any(case.cause == "link" for case in cases):
+            if any(incident.cause == "link" for incident in incidents):
                 traffic.reordered_per_million = None
-            incidents = {kind: case.id for kind in _CAUSES if (case := _case_for(kind, cases))}
-            self._tuners.see(leaf, traffic, time_ms, incidents)
+            answered = {kind: found.id for kind in _CAUSES if (found := _incident_for(kind, incidents))}
+            self._tuners.see(leaf, traffic, time_ms, answered)
         return changes + self._settle()
 
     def _settle(self) -> list[Action]:
@@ -86,31 +91,33 @@ class ClusterActions:
         if (action.kind, action.state) == ("ticket", "approved"):
             self._proposals.open_ticket(action)
         elif action.kind == "drain" and action.state in OUTCOMES:
-            for case in self._proposals.cases_of(action.target):
-                self._incidents.add_note(case, ticket_note(action))
+            for incident in self._proposals.incidents_of(action.target):
+                self._incidents.add_note(incident, ticket_note(action))
 
     def _tell(self, target: str, now_ms: int) -> None:
         for action in self._state.untold.pop(target, ()):
-            own = (case for case in self._incidents.open_cases() if case.id == action.incident)
-            if case := next(own, None) or _case_for(action.kind, self._cases_over(target)):
-                self._incidents.add_note(case, ticket_note(action))
+            own = (
+                incident for incident in self._incidents.open_incidents() if incident.id == action.incident
+            )
+            if incident := next(own, None) or _incident_for(action.kind, self._incidents_over(target)):
+                self._incidents.add_note(incident, ticket_note(action))
             elif now_ms - action.time_ms < _UNTOLD_MS:
                 self._state.untold.setdefault(target, []).append(action)
 
-    def _cases_over(self, target: str) -> list[Case]:
+    def _incidents_over(self, target: str) -> list[IncidentState]:
         """The open incidents of a leaf, of its uplinks, or of what it is part of."""
-        if not (cases := self._incidents.open_cases()):
+        if not (incidents := self._incidents.open_incidents()):
             return []
-        inventory, leaf = self._sitting.inventory, target.removeprefix("leaf/")
+        inventory, leaf = self._context.inventory, target.removeprefix("leaf/")
         places = {target, f"cluster/{self._name}"}
         places |= {f"stripe/{nic.stripe}" for nic in inventory.nics_on_leaf.get(leaf, ())}
         for link in inventory.links_of_leaf.get(leaf, ()):
             places |= {f"spine/{link.spine}", f"link/{leaf}/{link.spine}"}
-        return [case for case in cases if case.at in places]
+        return [incident for incident in incidents if incident.at in places]
 
 
-def _case_for(kind: str, cases: list[Case]) -> Case | None:
-    return next((case for case in cases if case.cause == _CAUSES.get(kind)), None)
+def _incident_for(kind: str, incidents: list[IncidentState]) -> IncidentState | None:
+    return next((incident for incident in incidents if incident.cause == _CAUSES.get(kind)), None)
 
 
 def ticket_note(action: Action) -> str:

@@ -11,7 +11,7 @@ from racksense.schemas.racks import Rack
 _NEXT_NOTICE_MS = 5000
 
 
-class Told(State):
+class LastNotice(State):
     """What its customer last heard."""
 
     state: str = "whole"

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from racksense.processors.incidents.cases import Case
 from racksense.processors.incidents.faults import fault_key
-from racksense.processors.incidents.incidents import ClusterIncidents
+from racksense.processors.incidents.incident import IncidentState
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.remediation.actions import ActionBook, Proposal
 from racksense.schemas.actions import Action, parse_offer
 from racksense.schemas.catalog.causes import AT_RISK, NO_WEAR
@@ -50,13 +50,13 @@ class Proposals:
         held = "its incident opens once the host is neither silenced nor declared down"
         self._book.finish(action, "its incident is open" if incident else held, incident)
 
-    def cases_of(self, target: str) -> Iterator[Case]:
+    def incidents_of(self, target: str) -> Iterator[IncidentState]:
         """The open incidents that say something of the host's own hardware."""
         host_of, host = self._incidents.topology.host_of, target.removeprefix("host/")
-        for case in self._incidents.open_cases():
-            source = next(iter(case.signals.values())).source
-            if case.cause not in NO_WEAR and host_of(case.at, source) == host:
-                yield case
+        for incident in self._incidents.open_incidents():
+            source = next(iter(incident.signals.values())).source
+            if incident.cause not in NO_WEAR and host_of(incident.at, source) == host:
+                yield incident
 
     def _end(self, target: str, state: str, time_ms: int) -> None:
         if fault := self._incidents.faults.by_key.get(fault_key(AT_RISK, target)):

@@ -28,8 +28,8 @@ class Reported(NamedTuple):
 
 
 # Besides its checks, a probe hands over the samples that it came across: they show which rules are blind.
-Finding: TypeAlias = Check | Reading | Reported
-Probe: TypeAlias = Callable[[Config], Iterator[Finding]]
+Result: TypeAlias = Check | Reading | Reported
+Probe: TypeAlias = Callable[[Config], Iterator[Result]]
 
 
 def clock_check(peer: str, theirs_ms: int, before_ms: int, after_ms: int) -> Check:

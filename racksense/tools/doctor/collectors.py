@@ -12,13 +12,13 @@ from racksense.config import Config
 from racksense.errors import RacksenseError
 from racksense.producers.collectors.dcgm.collector import ExporterCollector
 from racksense.producers.collectors.nvml import NvmlCollector
-from racksense.tools.doctor.checks import Check, Finding
+from racksense.tools.doctor.checks import Check, Result
 
 _SCRAPES_AT_A_TIME = 32
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
-def nvml(config: Config) -> Iterator[Finding]:
+def nvml(config: Config) -> Iterator[Result]:
     agent = config.agent
     if not agent.nvml:
         yield Check("nvml", "skipped", "agent.nvml is false")
@@ -47,7 +47,7 @@ def nvml(config: Config) -> Iterator[Finding]:
         yield Check("nvml", "ok", f"GPUs read: {len(reading.gpus)}")
 
 
-def exporters(config: Config) -> Iterator[Finding]:
+def exporters(config: Config) -> Iterator[Result]:
     agent = config.agent
     if not agent.dcgm:
         yield Check("exporters", "skipped", "the config has no [[agent.dcgm]]")
@@ -68,7 +68,7 @@ def exporters(config: Config) -> Iterator[Finding]:
         yield Check("exporters", "ok", f"{answered} of {len(collectors)} answered; GPUs read: {gpus}")
 
 
-def kernel_log(config: Config) -> Iterator[Finding]:
+def kernel_log(config: Config) -> Iterator[Result]:
     path = config.agent.kernel_log_path
     if not config.agent.kernel_log:
         yield Check("kernel log", "skipped", "agent.kernel_log is false")

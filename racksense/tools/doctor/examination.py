@@ -11,12 +11,12 @@ from racksense.inventory.loading import load_inventory
 from racksense.processors.coverage import Coverage, remedies
 from racksense.schemas.telemetry import Reading
 from racksense.tools.doctor import collectors, history, kafka, servicenow, slurm
-from racksense.tools.doctor.checks import Check, Finding, Probe, Reported
+from racksense.tools.doctor.checks import Check, Probe, Reported, Result
 
 log = logging.getLogger(__name__)
 
 
-def _inventory(config: Config) -> Iterator[Finding]:
+def _inventory(config: Config) -> Iterator[Result]:
     if config.inventory is None:
         yield Check("inventory", "skipped", "the config names none")
     else:
@@ -44,7 +44,7 @@ PROBES: dict[str, tuple[Probe, str]] = {
 
 def examine(config: Config, timeout_seconds: float) -> list[Check]:
     deadline = time.monotonic() + timeout_seconds
-    found: dict[str, list[Finding]] = {name: [] for name in PROBES}
+    found: dict[str, list[Result]] = {name: [] for name in PROBES}
     # Daemons, because a call into a hanging driver can't be interrupted.
     threads = {
         name: threading.Thread(target=_probe, args=(name, config, found[name]), daemon=True)
@@ -52,40 +52,40 @@ def examine(config: Config, timeout_seconds: float) -> list[Check]:
     }
     for thread in threads.values():
         thread.start()
-    findings: list[Finding] = []
+    results: list[Result] = []
     for name, thread in threads.items():
         thread.join(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
         late = thread.is_alive()
-        findings += found[name]
+        results += found[name]
         if late:
-            findings.append(Check(name, "failed", f"no answer within {timeout_seconds:g} s", PROBES[name][1]))
-    checks = [finding for finding in findings if isinstance(finding, Check)]
+            results.append(Check(name, "failed", f"no answer within {timeout_seconds:g} s", PROBES[name][1]))
+    checks = [result for result in results if isinstance(result, Check)]
     clocks = [check for check in checks if check.name == "clock"]
     return [
         *(check for check in checks if check.name != "clock"),
         *(clocks or [Check("clock", "skipped", "nothing answered that tells its time")]),
-        *_blind_rules(config, findings),
+        *_blind_rules(config, results),
     ]
 
 
-def _probe(name: str, config: Config, findings: list[Finding]) -> None:
+def _probe(name: str, config: Config, results: list[Result]) -> None:
     probe, advice = PROBES[name]
     try:
-        for finding in probe(config):
-            findings.append(finding)  # One by one, so that a timeout loses none.
+        for result in probe(config):
+            results.append(result)  # One by one, so that a timeout loses none.
     except Exception as error:  # One broken probe must not hide what the others find.
         log.debug("the check of %s failed", name, exc_info=True)
         cause = str(error) if isinstance(error, RacksenseError | OSError) else repr(error)
-        findings.append(Check(name, "failed", cause, advice))
+        results.append(Check(name, "failed", cause, advice))
 
 
-def _blind_rules(config: Config, findings: list[Finding]) -> Iterator[Check]:
+def _blind_rules(config: Config, results: list[Result]) -> Iterator[Check]:
     coverage = Coverage(config.rules)
-    for finding in findings:
-        if isinstance(finding, Reading):
-            coverage.add(finding)
-        elif isinstance(finding, Reported):
-            coverage.add_fields(finding.fields)
+    for result in results:
+        if isinstance(result, Reading):
+            coverage.add(result)
+        elif isinstance(result, Reported):
+            coverage.add_fields(result.fields)
     if "gpus" not in coverage.parts_seen:
         advice = "Run this on a GPU host, or where it reaches the live history."
         yield Check("rules", "skipped", "no GPU's samples are at hand, to tell which rules have data", advice)

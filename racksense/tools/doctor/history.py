@@ -11,14 +11,14 @@ from racksense.schemas.telemetry import LIVE
 from racksense.sinks.history.recordings import Archive, moment
 from racksense.text.quoting import listed
 from racksense.times import now_ms, span
-from racksense.tools.doctor.checks import Check, Finding, Reported, clock_check
+from racksense.tools.doctor.checks import Check, Reported, Result, clock_check
 
 _RECENT_MS = 15 * 60_000
 _CLOCK_ERRORS_MS = 86_400_000
 _HOSTS_NAMED = 10
 
 
-def clickhouse(config: Config) -> Iterator[Finding]:
+def clickhouse(config: Config) -> Iterator[Result]:
     with ExitStack() as stack:
         try:
             archive = stack.enter_context(open_archive(config, patience_seconds=5))

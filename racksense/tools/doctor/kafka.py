@@ -14,7 +14,7 @@ from racksense.kafka.reading import Reader
 from racksense.kafka.registry import RegistryClient
 from racksense.schemas.topics import TELEMETRY, TOPICS
 from racksense.times import now_ms
-from racksense.tools.doctor.checks import Check, Finding, clock_check, date_checks
+from racksense.tools.doctor.checks import Check, Result, clock_check, date_checks
 
 _GROUP_SECONDS = 5
 _TICK_SECONDS = 2  # Workers write one every second.
@@ -55,7 +55,7 @@ class _Registry(RegistryClient):
         return date
 
 
-def brokers(config: Config) -> Iterator[Finding]:
+def brokers(config: Config) -> Iterator[Result]:
     kafka = config.kafka
     if not kafka.brokers:
         yield Check("kafka", "skipped", "the config has no kafka.brokers; one machine needs none")
@@ -91,7 +91,7 @@ def _broker_clock(kafka: KafkaConfig) -> Iterator[Check]:
             yield clock_check("the Kafka broker", envelopes[-1].timestamp_ms, before_ms, now_ms())
 
 
-def registry(config: Config) -> Iterator[Finding]:
+def registry(config: Config) -> Iterator[Result]:
     if (settings := config.kafka.schema_registry) is None:
         yield Check("registry", "skipped", "the config has no [kafka.schema_registry]")
         return

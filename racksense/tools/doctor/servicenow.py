@@ -9,7 +9,7 @@ from racksense.config import Config
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.sinks.servicenow.client import Client, QueryIgnoredError, RejectedError
 from racksense.times import now_ms
-from racksense.tools.doctor.checks import Check, Finding, date_checks
+from racksense.tools.doctor.checks import Check, Result, date_checks
 
 _NEEDED_COLUMNS = ("sys_id", "number", "state", "correlation_id", "correlation_display")
 _ACL_ADVICE = "Let the account read and query those fields; the itil role does."
@@ -26,7 +26,7 @@ class _Reader(Client):
         return [record for record in records if isinstance(record, dict)] if isinstance(records, list) else []
 
 
-def instance(config: Config) -> Iterator[Finding]:
+def instance(config: Config) -> Iterator[Result]:
     settings = config.servicenow
     if settings.url is None or not (settings.oauth or settings.password):
         yield Check("servicenow", "skipped", "the config has no url and login; tickets stay in shadow mode")

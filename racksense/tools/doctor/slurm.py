@@ -6,10 +6,10 @@ from racksense.config import Config
 from racksense.inventory.loading import load_inventory
 from racksense.producers.collectors.slurm.collector import JobCollector, read_plans
 from racksense.text.quoting import listed, quoted
-from racksense.tools.doctor.checks import Check, Finding
+from racksense.tools.doctor.checks import Check, Result
 
 
-def jobs(config: Config) -> Iterator[Finding]:
+def jobs(config: Config) -> Iterator[Result]:
     slurm = config.agent.slurm
     if not (slurm and slurm.jobs):
         yield Check("slurm jobs", "skipped", "the config follows none")
@@ -31,7 +31,7 @@ def jobs(config: Config) -> Iterator[Finding]:
         yield Check("slurm jobs", "ok", f"jobs in the last hour: {len(reading.jobs):,}")
 
 
-def plans(config: Config) -> Iterator[Finding]:
+def plans(config: Config) -> Iterator[Result]:
     slurm = config.agent.slurm
     if not (slurm and (slurm.reboots or slurm.reservations)):
         yield Check("slurm plans", "skipped", "the config follows no reboots or reservations")

@@ -1,4 +1,4 @@
-"""The circumstances in which the detectors judge a record, and where they put what they find."""
+"""What the detectors need to judge a record, and where they put their results."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from racksense.config.rules import Thresholds
 from racksense.inventory import Inventory
 from racksense.processors.rulebook import Rulebook
+from racksense.processors.signals import SignalChange
 from racksense.processors.state import State
-from racksense.processors.troubles import Change
 from racksense.schemas.findings import BankLoad, Event, Roster, Signal, Status
 from racksense.schemas.jobs import Job
 from racksense.schemas.topics import Record
 
 
 @dataclass(slots=True)
-class Turn:
-    """One input record of one run."""
+class DetectorContext:
+    """The rules, inventory and time in force for one input record, and the records that it causes."""
 
     run: str
     rulebook: Rulebook
@@ -49,14 +49,14 @@ class Outbox(State):
 class Moment:
     """One source at one time."""
 
-    turn: Turn
+    context: DetectorContext
     outbox: Outbox
     time_ms: int
     pending: bool = False
     declared_ms: int = 0  # the interval at which the source means to report
 
     def limits(self, model: str | None = None) -> Thresholds:
-        return self.turn.rulebook.thresholds(self.outbox.cluster, self.outbox.source, model)
+        return self.context.rulebook.thresholds(self.outbox.cluster, self.outbox.source, model)
 
     def status(
         self, gpu: str, index: int | None, instance: int | None, status: str, reasons: list[str], usable: bool
@@ -65,8 +65,10 @@ class Moment:
         outbox.status_ms = max(outbox.status_ms, self.time_ms)
         outbox.status_revision = max(outbox.status_revision + 1, self.time_ms)
         place = (outbox.cluster, outbox.source, gpu, index, instance)
-        self.turn.records.append(
-            Status(self.turn.run, outbox.status_ms, *place, status, reasons, outbox.status_revision, usable)
+        self.context.records.append(
+            Status(
+                self.context.run, outbox.status_ms, *place, status, reasons, outbox.status_revision, usable
+            )
         )
 
     def event(
@@ -80,13 +82,15 @@ class Moment:
     ) -> None:
         outbox = self.outbox
         outbox.event_revision = max(outbox.event_revision + 1, self.time_ms)
-        place = (self.turn.run, self.time_ms, outbox.cluster, outbox.source)
-        self.turn.records.append(Event(*place, kind, outbox.event_revision, gpu, instance, code, text[:1000]))
+        place = (self.context.run, self.time_ms, outbox.cluster, outbox.source)
+        self.context.records.append(
+            Event(*place, kind, outbox.event_revision, gpu, instance, code, text[:1000])
+        )
 
-    def signals(self, changes: Iterable[Change]) -> None:
+    def signals(self, changes: Iterable[SignalChange]) -> None:
         outbox = self.outbox
         for change in changes:
             # The correlator sorts by time, which must not undo the order of a source's signals.
             outbox.signal_ms = max(outbox.signal_ms, self.time_ms)
             outbox.statuses_due = True
-            self.turn.signals.append(change.signal(outbox.signal_ms, outbox.cluster, outbox.source))
+            self.context.signals.append(change.signal(outbox.signal_ms, outbox.cluster, outbox.source))

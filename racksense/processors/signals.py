@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import field
+
 from racksense.config.rules import Thresholds
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import State
@@ -30,7 +32,7 @@ class Rule(NamedTuple):
     metrics: tuple[str, ...] = ()  # recovery counts only while the device reports one of these
 
 
-class Finding(State):
+class Condition(State):
     """A rule that holds at this reading, or whose streak has begun."""
 
     rule: Rule
@@ -39,7 +41,7 @@ class Finding(State):
     mature: bool = True
     advice: str = ""
     slowdown_percent: float | None = None
-    # Where the trouble lies, if not with the device that shows it; then any others that it touches.
+    # Where the fault lies, if not with the device that shows it; then any others that it touches.
     devices: tuple[str, ...] = ()
     remedy: str = ""  # follows the advice, until resets have been tried in vain
     resets: int = 0  # that it has come back after
@@ -50,7 +52,7 @@ class Finding(State):
         self.rule = self.rule._replace(name=f"{self.rule.name} {part}")
         self.text = f"{part}: {self.text}"
 
-    def says_more_than(self, earlier: "Finding") -> bool:
+    def says_more_than(self, earlier: "Condition") -> bool:
         slowed_by = abs((self.slowdown_percent or 0) - (earlier.slowdown_percent or 0))
         return _words_of(self) != _words_of(earlier) or slowed_by >= _NOTABLE_SLOWDOWN_CHANGE
 
@@ -62,8 +64,10 @@ class Finding(State):
         return f"{self.advice} {remedy}".strip()
 
 
-class Trouble(State):
-    finding: Finding
+class SignalState(State):
+    """Where one rule's signal stands on one device."""
+
+    condition: Condition = field(name="finding")
     state: str
     device: str
     measured_ms: int = 0
@@ -79,98 +83,102 @@ class Recovery(State):
         self.earlier_ms, self.healthy_ms, self.counted_to_ms = self.earlier_ms + self.healthy_ms, 0, None
 
 
-class Change(NamedTuple):
-    finding: Finding
+class SignalChange(NamedTuple):
+    """A signal's step to a new state, yet to be stamped with its time and source."""
+
+    condition: Condition
     state: str
     device: str
     needs: str = ""
 
     def signal(self, time_ms: int, cluster: str, source: str) -> Signal:
-        finding = self.finding
+        condition = self.condition
         return Signal(
             time_ms=time_ms,
             cluster=cluster,
             source=source,
             device=self.device,
-            rule=finding.rule.name,
-            cause=finding.rule.cause,
+            rule=condition.rule.name,
+            cause=condition.rule.cause,
             state=self.state,
-            severity=finding.rule.severity,
-            onset_ms=finding.onset_ms,
-            text=finding.text[:1000],
-            advice=finding.advice_for(self.device)[:1000],
-            slowdown_percent=finding.slowdown_percent,
-            also_affects=list(finding.devices[1:]),
+            severity=condition.rule.severity,
+            onset_ms=condition.onset_ms,
+            text=condition.text[:1000],
+            advice=condition.advice_for(self.device)[:1000],
+            slowdown_percent=condition.slowdown_percent,
+            also_affects=list(condition.devices[1:]),
             needs=self.needs[:1000],
-            resets=finding.resets,
+            resets=condition.resets,
         )
 
 
-class Troubles(State):
-    by_rule: dict[str, Trouble] = {}
+class SignalStates(State):
+    """All the signals of one device that have not ended."""
+
+    by_rule: dict[str, SignalState] = {}
     recoveries: dict[str, Recovery] = {}
 
-    def note(self, device: str, findings: Iterable[Finding]) -> list[Change]:
+    def note(self, device: str, conditions: Iterable[Condition]) -> list[SignalChange]:
         """Start or raise what was found; leave every other rule as it is."""
         changes = []
-        for finding in findings:
-            if finding.mature:
-                self.recoveries.pop(finding.rule.cause, None)
-            elif recovery := self.recoveries.get(finding.rule.cause):
+        for condition in conditions:
+            if condition.mature:
+                self.recoveries.pop(condition.rule.cause, None)
+            elif recovery := self.recoveries.get(condition.rule.cause):
                 recovery.interrupt()
-            known = self.by_rule.get(finding.rule.name)
+            known = self.by_rule.get(condition.rule.name)
             if known is None or (
-                finding.mature and (known.state != "raised" or finding.says_more_than(known.finding))
+                condition.mature and (known.state != "raised" or condition.says_more_than(known.condition))
             ):
-                # A trouble stays with the device that it began on, even if the inventory changes.
-                where = known.device if known else finding.devices[0] if finding.devices else device
-                state = "raised" if finding.mature else "onset"
-                self.by_rule[finding.rule.name] = Trouble(finding, state, where)
-                changes.append(Change(finding, state, where, finding.needs))
+                # A signal stays with the device that it began on, even if the inventory changes.
+                where = known.device if known else condition.devices[0] if condition.devices else device
+                state = "raised" if condition.mature else "onset"
+                self.by_rule[condition.rule.name] = SignalState(condition, state, where)
+                changes.append(SignalChange(condition, state, where, condition.needs))
         return changes
 
-    def clear_others(self, findings: Iterable[Finding]) -> list[Change]:
+    def clear_others(self, conditions: Iterable[Condition]) -> list[SignalChange]:
         """Clear what a full reading no longer finds."""
-        found = {finding.rule.name: finding.mature for finding in findings}
+        found = {condition.rule.name: condition.mature for condition in conditions}
         changes = []
-        for rule, trouble in list(self.by_rule.items()):
-            if trouble.state == "onset" and rule not in found:
+        for rule, tracked in list(self.by_rule.items()):
+            if tracked.state == "onset" and rule not in found:
                 changes += self.end("lapsed", [rule])
-            elif trouble.state == "raised" and not found.get(rule):
+            elif tracked.state == "raised" and not found.get(rule):
                 changes += self.clear([rule])
         return changes
 
-    def clear(self, rules: Iterable[str]) -> list[Change]:
+    def clear(self, rules: Iterable[str]) -> list[SignalChange]:
         """These no longer hold, and their recovery may begin."""
         cleared = [self.by_rule[rule] for rule in rules if self.by_rule[rule].state == "raised"]
-        for trouble in cleared:
-            trouble.state = "cleared"
-            if trouble.finding.rule.cause == NO_CAUSE:
-                del self.by_rule[trouble.finding.rule.name]
-        return [Change(trouble.finding, "cleared", trouble.device) for trouble in cleared]
+        for tracked in cleared:
+            tracked.state = "cleared"
+            if tracked.condition.rule.cause == NO_CAUSE:
+                del self.by_rule[tracked.condition.rule.name]
+        return [SignalChange(tracked.condition, "cleared", tracked.device) for tracked in cleared]
 
     def recover(
         self,
-        findings: Iterable[Finding],
+        conditions: Iterable[Condition],
         sample: object,
         unproven: Mapping[str, str],
         time_ms: int,
         limits: Thresholds,
         needed_ms: Mapping[str, int],
-    ) -> list[Change]:
+    ) -> list[SignalChange]:
         """Count a reading towards each cause's recovery. For `unproven` causes the count pauses.
 
         A recovery takes `recovery_seconds` without a break, and in all the time that `needed_ms` has for it.
         """
         changes = []
-        troubled, unmeasured = {finding.rule.cause for finding in findings}, {}
-        for trouble in self.by_rule.values():
-            rule = trouble.finding.rule
+        unhealthy, unmeasured = {condition.rule.cause for condition in conditions}, {}
+        for tracked in self.by_rule.values():
+            rule = tracked.condition.rule
             if not rule.metrics or any(getattr(sample, metric, None) is not None for metric in rule.metrics):
-                trouble.measured_ms = time_ms
-            elif time_ms - trouble.measured_ms > FRESH_MS:
+                tracked.measured_ms = time_ms
+            elif time_ms - tracked.measured_ms > FRESH_MS:
                 unmeasured[rule.cause] = NEEDS_ITS_METRIC
-        for cause in sorted({trouble.finding.rule.cause for trouble in self.by_rule.values()} - troubled):
+        for cause in sorted({tracked.condition.rule.cause for tracked in self.by_rule.values()} - unhealthy):
             recovery = self.recoveries.setdefault(cause, Recovery())
             if needs := unproven.get(cause) or unmeasured.get(cause):
                 recovery.counted_to_ms = None
@@ -184,13 +192,13 @@ class Troubles(State):
                 changes += self.end("recovered", self.rules_of(cause))
         return changes
 
-    def ask_for(self, cause: str, needs: str) -> list[Change]:
-        """Say, once, what the cause's cleared troubles wait for."""
+    def ask_for(self, cause: str, needs: str) -> list[SignalChange]:
+        """Say, once, what the cause's cleared signals wait for."""
         waiting = [self.by_rule[rule] for rule in self.rules_of(cause)]
-        waiting = [trouble for trouble in waiting if trouble.state == "cleared" and trouble.needs != needs]
-        for trouble in waiting:
-            trouble.needs = needs
-        return [Change(trouble.finding, "cleared", trouble.device, needs) for trouble in waiting]
+        waiting = [tracked for tracked in waiting if tracked.state == "cleared" and tracked.needs != needs]
+        for tracked in waiting:
+            tracked.needs = needs
+        return [SignalChange(tracked.condition, "cleared", tracked.device, needs) for tracked in waiting]
 
     def interrupt(self) -> None:
         for recovery in self.recoveries.values():
@@ -198,21 +206,22 @@ class Troubles(State):
 
     def move_to(self, device: str, former: str) -> None:
         """The device has a new name, of which its roster tells the correlator."""
-        for trouble in self.by_rule.values():
-            trouble.device = device if trouble.device == former else trouble.device
+        for tracked in self.by_rule.values():
+            tracked.device = device if tracked.device == former else tracked.device
 
     def rules_of(self, cause: str) -> list[str]:
-        return [rule for rule, trouble in self.by_rule.items() if trouble.finding.rule.cause == cause]
+        return [rule for rule, tracked in self.by_rule.items() if tracked.condition.rule.cause == cause]
 
-    def lapse_onsets(self) -> list[Change]:
+    def lapse_onsets(self) -> list[SignalChange]:
         return self.end("lapsed", [rule for rule, known in self.by_rule.items() if known.state == "onset"])
 
-    def end(self, state: str, rules: Iterable[str] | None = None) -> list[Change]:
-        """End these rules' troubles, or all. One that was never raised only lapses."""
+    def end(self, state: str, rules: Iterable[str] | None = None) -> list[SignalChange]:
+        """End these rules' signals, or all. One that was never raised only lapses."""
         ended = [self.by_rule.pop(rule) for rule in list(self.by_rule if rules is None else rules)]
-        for cause in {each.finding.rule.cause for each in ended}:
+        for cause in {each.condition.rule.cause for each in ended}:
             if not self.rules_of(cause):
                 self.recoveries.pop(cause, None)
         return [
-            Change(each.finding, "lapsed" if each.state == "onset" else state, each.device) for each in ended
+            SignalChange(each.condition, "lapsed" if each.state == "onset" else state, each.device)
+            for each in ended
         ]

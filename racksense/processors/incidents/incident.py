@@ -49,14 +49,16 @@ def incident_id(run: str, signal: Signal, parent: str = "") -> str:
     return "rs-" + hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
 
 
-class Told(State):
+class LastPublished(State):
     """What the last revision said of a host's parts."""
 
     summary: str
     gpus: list[GpuSlot]
 
 
-class Case(State):
+class IncidentState(State):
+    """What the correlator remembers of one incident. `publish` turns it into a revision."""
+
     id: str
     cause: str
     at: str
@@ -69,7 +71,7 @@ class Case(State):
     signals: dict[str, Signal] = {}  # all since it last opened, by device and rule
     news: list[str] = []  # changes yet to be published
     told_slowdown_percent: float | None = None
-    told: Told | None = None
+    told: LastPublished | None = None
     acknowledged_by: str | None = None
     resolved_ms: int | None = None
     resolution: str | None = None
@@ -183,7 +185,7 @@ class Case(State):
         if self.told and self.resolution in ("replaced", "retired"):
             # The topology has forgotten the part, but its ticket must keep the slot and the serial number.
             summary, gpus = self.told.summary, self.told.gpus
-        self.told = Told(summary, gpus) if host else None
+        self.told = LastPublished(summary, gpus) if host else None
         named = (device.removeprefix("host/") for device, _ in devices if kind_of(device) == "host")
         self.exposure.reach(gpus, filter(None, (host, *named)))
         # Evidence with advice of its own is the most telling, so it must survive the cut.

@@ -5,7 +5,7 @@ from racksense.processors.state import State
 from racksense.times import iso
 
 
-class Sight(State):
+class Visibility(State):
     progress_ms: list[int] = []  # by partition
     lost_ms: int = 0  # when the latest outage began
     # The detectors call nobody silent in the grace period after an outage.

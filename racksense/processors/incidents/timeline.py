@@ -8,19 +8,19 @@ import heapq
 
 from racksense.processors.incidents import moves
 from racksense.processors.incidents.assigning import assign, wait_seconds
-from racksense.processors.incidents.casebook import ClusterState, Sitting
-from racksense.processors.incidents.cases import Case
+from racksense.processors.incidents.book import ClusterState, CorrelatorContext
 from racksense.processors.incidents.cluster import Cluster
 from racksense.processors.incidents.ending import ENDINGS, review, review_later
 from racksense.processors.incidents.faults import Fault, Faults, fault_key
 from racksense.processors.incidents.feeds import Feeds
+from racksense.processors.incidents.incident import IncidentState
 from racksense.processors.incidents.topology import Topology
 from racksense.schemas.catalog.causes import SILENCE, URGENT
 from racksense.schemas.control import Command
 from racksense.schemas.findings import BankLoad, Roster, Signal
 from racksense.schemas.jobs import Job
 
-__all__ = ["ClusterIncidents", "ClusterState", "Sitting"]
+__all__ = ["ClusterIncidents", "ClusterState", "CorrelatorContext"]
 
 _ONGOING = ("onset", "raised", "cleared")
 # These need time to pass, which the end of a recording does not give.
@@ -28,10 +28,10 @@ _PATIENT_TASKS = ("review", "doze", "it lasts")
 
 
 class ClusterIncidents:
-    def __init__(self, name: str, state: ClusterState, sitting: Sitting) -> None:
+    def __init__(self, name: str, state: ClusterState, context: CorrelatorContext) -> None:
         self._state = state
-        self._sitting = sitting
-        self._cluster = Cluster(name, state, sitting)
+        self._context = context
+        self._cluster = Cluster(name, state, context)
         self._signals: list[Signal] = []  # of this moment
 
     @property
@@ -70,24 +70,24 @@ class ClusterIncidents:
         for _, task, subject in timers:
             if task not in _PATIENT_TASKS:
                 self._fire(self._state.now_ms, task, subject, may_wait=False)
-        for case in self.open_cases():
-            self._cluster.book.tell_of_repeats(case)
-            self._cluster.book.tell(case)
-            self._cluster.book.tell_last_of_jobs(case)
+        for incident in self.open_incidents():
+            self._cluster.book.tell_of_repeats(incident)
+            self._cluster.book.tell(incident)
+            self._cluster.book.tell_last_of_jobs(incident)
 
-    def open_cases(self) -> list[Case]:
-        return self._cluster.book.open_cases()
+    def open_incidents(self) -> list[IncidentState]:
+        return self._cluster.book.open_incidents()
 
-    def add_note(self, case: Case, text: str) -> None:
+    def add_note(self, incident: IncidentState, text: str) -> None:
         """Publish an update whose change is this text, which becomes a work note on the ticket."""
-        self._cluster.book.publish(case, "update", text)
+        self._cluster.book.publish(incident, "update", text)
 
     def obey(self, command: Command) -> None:
         if command.verb == "acknowledge":
-            case = self._cluster.book.open.get(command.target.removeprefix("incident/"))
-            if case and case.acknowledged_by != command.issued_by:
-                case.acknowledged_by = command.issued_by
-                self.add_note(case, f"Acknowledged by {command.issued_by}. {command.note[:1000]}".strip())
+            incident = self._cluster.book.open.get(command.target.removeprefix("incident/"))
+            if incident and incident.acknowledged_by != command.issued_by:
+                incident.acknowledged_by = command.issued_by
+                self.add_note(incident, f"Acknowledged by {command.issued_by}. {command.note[:1000]}".strip())
         elif command.verb in ("clear", "retire"):
             self._end_by_hand(command.target, "dismissed" if command.verb == "clear" else "retired")
 
@@ -95,7 +95,7 @@ class ClusterIncidents:
         self.settle()
         for fault in self._state.faults.values():
             fault.groups = []
-        self._cluster = Cluster(self._cluster.name, self._state, self._sitting)
+        self._cluster = Cluster(self._cluster.name, self._state, self._context)
         self.review_holds()
 
     def take_roster(self, roster: Roster) -> None:
@@ -122,8 +122,8 @@ class ClusterIncidents:
                 self._end_if_renamed(silence)
 
     def take_job(self, job: Job) -> None:
-        for case in self.open_cases():
-            self._cluster.book.take_job(case, job)
+        for incident in self.open_incidents():
+            self._cluster.book.take_job(incident, job)
 
     def take_load(self, load: BankLoad) -> None:
         self.settle()
@@ -135,16 +135,16 @@ class ClusterIncidents:
     def review_holds(self) -> None:
         """Faults that are no longer held wait like new ones, so that they are grouped."""
         state = self._state
-        self.faults.take_stopped(self._sitting.holds.declared_hosts(state.now_ms))
+        self.faults.take_stopped(self._context.holds.declared_hosts(state.now_ms))
         for fault in state.faults.values():
             self._review_hold(fault)
-        due_ms = self._sitting.holds.next_change_ms(state.now_ms)
+        due_ms = self._context.holds.next_change_ms(state.now_ms)
         if due_ms is not None and due_ms != state.holds_due_ms:
             state.holds_due_ms = due_ms
             state.set_timer(due_ms, "a hold changes", "")
 
     def _feeds(self) -> Feeds:
-        return Feeds(self._state.banks, self._sitting.inventory, self.faults, self._cluster.limits)
+        return Feeds(self._state.banks, self._context.inventory, self.faults, self._cluster.limits)
 
     def _apply(self, by_fault: dict[str, list[Signal]]) -> None:
         cluster = self._cluster
@@ -154,16 +154,16 @@ class ClusterIncidents:
         for key, signals in by_fault.items():
             if (fault := self.faults.by_key.get(key) or self._begin(signals)) is None:
                 continue
-            case, was_raised = cluster.case_of(fault), fault.is_raised
-            if case:
-                severities.setdefault(case.id, case.severity)
+            incident, was_raised = cluster.incident_of(fault), fault.is_raised
+            if incident:
+                severities.setdefault(incident.id, incident.severity)
             ended = self._update(fault, signals)
             # The end of a fault that had long cleared is no sign that others are about to recover.
             has_eased = was_raised and any(signal.state not in ("onset", "raised") for signal in signals)
-            if case and (has_eased or (fault.is_raised and not was_raised)):
-                case.changed_ms = self._state.now_ms
-            if case and fault.incident is None and case.is_about(fault.cause, fault.device):
-                endings.setdefault(case.id, set()).update(ended)
+            if incident and (has_eased or (fault.is_raised and not was_raised)):
+                incident.changed_ms = self._state.now_ms
+            if incident and fault.incident is None and incident.is_about(fault.cause, fault.device):
+                endings.setdefault(incident.id, set()).update(ended)
             if fault.is_raised and not was_raised:
                 raised.append(fault)
         for fault in raised:
@@ -173,12 +173,12 @@ class ClusterIncidents:
             if fault.cause in URGENT and fault.incident is None:
                 assign(cluster, fault)
         for id, severity in sorted(severities.items()):
-            if case := cluster.book.open.get(id):
+            if incident := cluster.book.open.get(id):
                 if id in endings:
-                    case.ending = next((each for each in ENDINGS if each in endings[id]), "recovered")
-                if case.severity != severity and case.faults:
-                    cluster.book.tell(case, "Now critical.")
-                review_later(cluster, case)
+                    incident.ending = next((each for each in ENDINGS if each in endings[id]), "recovered")
+                if incident.severity != severity and incident.faults:
+                    cluster.book.tell(incident, "Now critical.")
+                review_later(cluster, incident)
 
     def _begin(self, signals: list[Signal]) -> Fault | None:
         starts = (
@@ -195,7 +195,12 @@ class ClusterIncidents:
 
     def _update(self, fault: Fault, signals: list[Signal]) -> set[str]:
         """Gives the states in which its signals have ended."""
-        cluster, case, was_raised, ended = self._cluster, self._cluster.case_of(fault), fault.is_raised, set()
+        cluster, incident, was_raised, ended = (
+            self._cluster,
+            self._cluster.incident_of(fault),
+            fault.is_raised,
+            set(),
+        )
         for signal in signals:
             if moves.is_outdated(cluster, signal):
                 continue
@@ -204,8 +209,8 @@ class ClusterIncidents:
                 fault.signals[signal.rule] = signal
             elif fault.signals.pop(signal.rule, None):
                 ended.add(signal.state)
-            if case:
-                cluster.book.add_evidence(case, signal, was_raised=was_raised)
+            if incident:
+                cluster.book.add_evidence(incident, signal, was_raised=was_raised)
         if all(signal.state == "onset" for signal in fault.signals.values()):
             # One that was over before it had an incident needs none any more.
             cluster.detach(fault)
@@ -229,8 +234,8 @@ class ClusterIncidents:
                     each.onset_ms for each in fault.signals.values() if each.state == "raised"
                 )
                 fault.dormant, fault.raised_ms = False, None
-            if case := self._cluster.case_of(fault):
-                self._cluster.book.count(case, fault, is_return=True)
+            if incident := self._cluster.incident_of(fault):
+                self._cluster.book.count(incident, fault, is_return=True)
 
     def _doze(self, fault: Fault) -> None:
         window_ms = round(self._cluster.limits.correlation_window_seconds * 1000)
@@ -244,21 +249,26 @@ class ClusterIncidents:
         self._signals += self._feeds().end(target, state, now_ms)
         for fault in self.faults.on(target):
             self._signals += moves.end_carried(fault, state, now_ms)
-        for case in self.open_cases():
-            if not case.faults and target in (case.at, *(signal.device for signal in case.signals.values())):
-                case.ending = state
-                review_later(cluster, case)
+        for incident in self.open_incidents():
+            if not incident.faults and target in (
+                incident.at,
+                *(signal.device for signal in incident.signals.values()),
+            ):
+                incident.ending = state
+                review_later(cluster, incident)
 
     def _end_if_renamed(self, silence: Fault) -> None:
         if (name := self._cluster.new_name(silence)) is None:
             return
-        if case := self._cluster.case_of(silence):
+        if incident := self._cluster.incident_of(silence):
             self._cluster.detach(silence)
-            if case.is_about(silence.cause, silence.device) and not case.faults:
-                case.ending = "retired"
-            case.keep_evidence_of(self._cluster.faults_of(case) or [silence])
-            self.add_note(case, f"The GPUs of {silence.source} now report from {name}, so it seems renamed.")
-            review_later(self._cluster, case)
+            if incident.is_about(silence.cause, silence.device) and not incident.faults:
+                incident.ending = "retired"
+            incident.keep_evidence_of(self._cluster.faults_of(incident) or [silence])
+            self.add_note(
+                incident, f"The GPUs of {silence.source} now report from {name}, so it seems renamed."
+            )
+            review_later(self._cluster, incident)
         self._review_hold(silence)
 
     def _review_hold(self, fault: Fault) -> None:
@@ -290,10 +300,10 @@ class ClusterIncidents:
                 assign(self._cluster, fault, may_wait=may_wait)
             elif task == "doze":
                 self._doze(fault)
-            elif task == "it lasts" and (case := self._cluster.case_of(fault)):
-                book.tell_if_lasting(case, fault)
-        elif case := self._state.cases.get(subject):
-            if task == "review" and case.resolved_ms is None:
-                review(self._cluster, case)
+            elif task == "it lasts" and (incident := self._cluster.incident_of(fault)):
+                book.tell_if_lasting(incident, fault)
+        elif incident := self._state.incidents.get(subject):
+            if task == "review" and incident.resolved_ms is None:
+                review(self._cluster, incident)
             elif task != "review":
-                book.fire(task, case)
+                book.fire(task, incident)
