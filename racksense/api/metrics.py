@@ -3,6 +3,9 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from racksense.schemas.catalog.fields import shown_in
+from racksense.schemas.telemetry import GpuSample
+
 
 class Grain(NamedTuple):
     suffix: str  # of the tables' names
@@ -45,16 +48,16 @@ class Gauge(NamedTuple):
         return f"{value} * 100 / nullIf({column(self.of, grain)}, 0)" if self.of else value
 
 
-GPU_GAUGES = {
-    "utilization_percent": Gauge("utilization_percent"),
-    "memory_percent": Gauge("memory_used_bytes", of="memory_total_bytes"),
-    "temperature_celsius": Gauge("temperature_celsius"),
-    "memory_temperature_celsius": Gauge("memory_temperature_celsius"),
-    "power_watts": Gauge("power_watts"),
-    "sm_clock_mhz": Gauge("sm_clock_mhz"),
-    "idle_percent": Gauge("idle_percent", has_peaks=False),
-    "throttled_percent": Gauge("throttled_percent", has_peaks=False),
-}
+def gauges_of(record: type) -> dict[str, Gauge]:
+    """The explorer's metrics whose rollups keep a mean."""
+    return {
+        shown.name: Gauge(shown.field.name, shown.metric.of or None, {"min", "max"} <= {*shown.field.rollup})
+        for shown in shown_in("explorer", record)
+        if "mean" in shown.field.rollup
+    }
+
+
+GPU_GAUGES = gauges_of(GpuSample)
 
 
 def column(name: str, grain: Grain, statistic: str = "_max") -> str:

@@ -14,6 +14,10 @@ from racksense.api.queries import Filter, InRun, Model, Moment, Text
 from racksense.errors import InputError
 from racksense.inventory import Inventory
 from racksense.inventory.draft import natural
+from racksense.schemas.catalog.fields import shown_in
+from racksense.schemas.fabric import NicSample, PortSample
+from racksense.schemas.facility import BankSample, PartSample
+from racksense.schemas.telemetry import GpuSample
 
 MAX_POINTS = 240
 MAX_LINES = 16
@@ -24,6 +28,7 @@ router = APIRouter(tags=["Traces"])
 
 
 class _Table(NamedTuple):
+    record: type
     source: str
     part: str
     device: str  # how incidents name what a line shows
@@ -32,12 +37,16 @@ class _Table(NamedTuple):
 
 _TABLES = {
     "gpu": _Table(
-        "host", "concat('GPU ', ifNull(toString(`index`), gpu))", "concat('gpu/', gpu)", ("_1m", "_1h")
+        GpuSample,
+        "host",
+        "concat('GPU ', ifNull(toString(`index`), gpu))",
+        "concat('gpu/', gpu)",
+        ("_1m", "_1h"),
     ),
-    "nic": _Table("host", "nic", "concat('nic/', host, '/', nic)", ("_1m", "_1h")),
-    "port": _Table("switch", "port", "''", ("_1m", "_1h")),
-    "bank": _Table("pdu", "bank", "concat('breaker/', pdu, '/', bank)", ("_1h",)),
-    "part": _Table("source", "concat(kind, ' ', part)", "concat('host/', source)", ("_1h",)),
+    "nic": _Table(NicSample, "host", "nic", "concat('nic/', host, '/', nic)", ("_1m", "_1h")),
+    "port": _Table(PortSample, "switch", "port", "''", ("_1m", "_1h")),
+    "bank": _Table(BankSample, "pdu", "bank", "concat('breaker/', pdu, '/', bank)", ("_1h",)),
+    "part": _Table(PartSample, "source", "concat(kind, ' ', part)", "concat('host/', source)", ("_1h",)),
 }
 _ROW_SECONDS = {"": 1, "_1m": 60, "_1h": 3600}
 
@@ -47,29 +56,14 @@ class _Metric(NamedTuple):
     unit: str
     table: str
     column: str
-    rate: float | None = None  # for a counter: what its rise per second is multiplied by
-    worst: str = "max"
+    rate: float | None  # for a counter: what its rise per second is multiplied by
+    worst: str
 
 
 _METRICS = {
-    "gpu_temperature": _Metric("GPU temperature", "°C", "gpu", "temperature_celsius"),
-    "gpu_power": _Metric("GPU power", "W", "gpu", "power_watts"),
-    "gpu_utilization": _Metric("GPU utilisation", "%", "gpu", "utilization_percent"),
-    "gpu_clock": _Metric("SM clock", "MHz", "gpu", "sm_clock_mhz", worst="min"),
-    "gpu_sbe": _Metric("Correctable ECC errors", "", "gpu", "ecc_sbe_volatile"),
-    "gpu_dbe": _Metric("Uncorrectable ECC errors", "", "gpu", "ecc_dbe_volatile"),
-    "gpu_nvlinks": _Metric("NVLinks up", "", "gpu", "nvlinks_up", worst="min"),
-    "nic_sent": _Metric("Sent by NICs", "Gb/s", "nic", "sent_bytes", 8e-9),
-    "nic_pauses_sent": _Metric("Pause frames sent by NICs", "/s", "nic", "pause_frames_sent", 1),
-    "nic_pauses_received": _Metric("Pause frames received by NICs", "/s", "nic", "pause_frames_received", 1),
-    "nic_cnps": _Metric("CNPs handled", "/s", "nic", "cnps_handled", 1),
-    "nic_reordered": _Metric("Packets out of sequence", "/s", "nic", "out_of_sequence", 1),
-    "nic_link_errors": _Metric("Link errors", "/s", "nic", "link_errors", 1),
-    "port_sent": _Metric("Sent by switch ports", "Gb/s", "port", "sent_bytes", 8e-9),
-    "port_pauses_sent": _Metric("Pause frames sent by switch ports", "/s", "port", "pause_frames_sent", 1),
-    "port_buffer": _Metric("Switch buffers", "%", "port", "buffer_percent"),
-    "bank_current": _Metric("Breaker current", "A", "bank", "current_amps"),
-    "part_temperature": _Metric("Inlet air and coolant", "°C", "part", "temperature_celsius"),
+    shown.name: _Metric(shown.label, shown.unit, name, shown.field.name, shown.rate, shown.metric.worst)
+    for name, table in _TABLES.items()
+    for shown in shown_in("trace", table.record)
 }
 
 

@@ -5,6 +5,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from racksense.assistant import sources as tables
 from racksense.assistant.query import PERIODS, Dimension, Query, Statistic
 from racksense.assistant.sources import Source
+from racksense.schemas.catalog.fields import FIELDS, shown_in
+from racksense.schemas.fabric import NicSample, PortSample
+from racksense.schemas.facility import BankSample, PduSample
+from racksense.schemas.telemetry import GpuSample, HostSample
 
 Analyst: TypeAlias = Literal["gpus", "fabric", "power", "incidents", "jobs", "logs", "parts"]
 
@@ -29,6 +33,7 @@ CAUSES: dict[Analyst, tuple[str, ...]] = {
 }
 
 _ALL: tuple[Statistic, ...] = ("average", "max", "min")
+_RISE = "the rise of the counter"
 
 
 class Measure(NamedTuple):
@@ -57,17 +62,29 @@ class Measure(NamedTuple):
         return [*{name: 0 for source in self.sources for name in source.keys}, *(PERIODS if timed else ())]
 
 
-def _reading(
-    analyst: Analyst,
-    title: str,
-    source: Source,
-    column: str,
-    unit: str,
-    scale: str = "1",
-    meaning: str = "over all samples",
-    statistics: tuple[Statistic, ...] = _ALL,
-) -> Measure:
-    return Measure(analyst, title, meaning, (source,), "reading", column, unit, scale, statistics)
+def _of_fields(analyst: Analyst, record: type, source: Source) -> dict[str, Measure]:
+    """What the catalogue offers of a record: a field with a mean as a reading, and a counter as its rise."""
+    measures: dict[str, Measure] = {}
+    for name, title, unit, _, field, metric in shown_in("assistant", record):
+        scale = str(metric.scale.factor) if metric.scale else "1"
+        if metric.of:
+            scale = f"100 / nullIf({metric.of}{{lowest}}, 0)"
+        if "mean" in field.rollup:
+            statistics = tuple(each for each in _ALL if each in ("average", *field.rollup))
+            meaning = metric.meaning or "over all samples"
+            measure = Measure(
+                analyst, title, meaning, (source,), "reading", field.name, unit, scale, statistics
+            )
+        else:
+            counters = (f"{measures[name].sql};" if name in measures else "") + f"{field.name}{{highest}}"
+            measure = Measure(analyst, title, _RISE, (source,), "rise", counters, unit, scale)
+        if record is NicSample and field.name in FIELDS[PortSample]:
+            meaning = "as NICs count them; by switch or port, as switches do"
+            measure = measure._replace(meaning=meaning, sources=(source, tables.PORT_SAMPLES))
+        elif record is NicSample:
+            measure = measure._replace(meaning="as NICs count them")
+        measures[name] = measure
+    return measures
 
 
 def _tally(analyst: Analyst, title: str, meaning: str, source: Source, sql: str = "count()") -> Measure:
@@ -75,13 +92,7 @@ def _tally(analyst: Analyst, title: str, meaning: str, source: Source, sql: str 
 
 
 def _gpu_errors(title: str, counters: str) -> Measure:
-    return Measure("gpus", title, "the rise of the counter", (tables.GPU_SAMPLES,), "rise", counters)
-
-
-def _fabric(title: str, counters: str, *, on_ports: bool = True, unit: str = "", scale: str = "1") -> Measure:
-    sources = (tables.NIC_SAMPLES, tables.PORT_SAMPLES)[: 1 + on_ports]
-    meaning = "as NICs count them" + ("; by switch or port, as switches do" if on_ports else "")
-    return Measure("fabric", title, meaning, sources, "rise", counters, unit, scale)
+    return Measure("gpus", title, _RISE, (tables.GPU_SAMPLES,), "rise", counters)
 
 
 def _each(analyst: Analyst, title: str, meaning: str, source: Source, sql: str, unit: str) -> Measure:
@@ -98,7 +109,6 @@ def _seconds(first: str, last: str) -> str:
 
 
 _GPUS = tables.GPU_SAMPLES
-_SHARE: tuple[Statistic, ...] = ("average",)
 
 MEASURES: dict[str, Measure] = {
     "gpus": _tally("gpus", "GPUs", "as they stood at the range's end", tables.STATUSES, "uniqExact(gpu)"),
@@ -110,28 +120,7 @@ MEASURES: dict[str, Measure] = {
         "if(count(temperature_celsius{highest}) = 0, NULL,"
         " uniqExactIf(gpu, temperature_celsius{highest} >= {warning_celsius:Float64}))",
     ),
-    "gpu_temperature": _reading("gpus", "GPU temperature", _GPUS, "temperature_celsius", "°C"),
-    "gpu_memory_temperature": _reading(
-        "gpus", "GPU memory temperature", _GPUS, "memory_temperature_celsius", "°C"
-    ),
-    "gpu_utilization": _reading("gpus", "GPU utilisation", _GPUS, "utilization_percent", "%"),
-    "gpu_memory_used": _reading(
-        "gpus", "memory in use per GPU", _GPUS, "memory_used_bytes", "GiB", "exp2(-30)"
-    ),
-    "gpu_power": _reading("gpus", "power draw per GPU", _GPUS, "power_watts", "W"),
-    "gpu_clock": _reading("gpus", "GPU SM clock", _GPUS, "sm_clock_mhz", "MHz"),
-    "gpu_idle": _reading(
-        "gpus", "GPU idle time", _GPUS, "idle_percent", "%", meaning="a share of samples", statistics=_SHARE
-    ),
-    "gpu_throttled": _reading(
-        "gpus",
-        "GPU throttled time",
-        _GPUS,
-        "throttled_percent",
-        "%",
-        meaning="a share of samples",
-        statistics=_SHARE,
-    ),
+    **_of_fields("gpus", GpuSample, _GPUS),
     "gpu_energy": Measure("gpus", "GPU energy", "power over time", (_GPUS,), "energy", "power_watts", "kWh"),
     "xids": _tally("gpus", "Xid errors", "of any class; `code` is the Xid's number", tables.XIDS),
     "correctable_errors": _gpu_errors(
@@ -140,24 +129,10 @@ MEASURES: dict[str, Measure] = {
     "uncorrectable_errors": _gpu_errors(
         "new uncorrectable ECC errors", "coalesce(ecc_dbe_aggregate{highest}, ecc_dbe_volatile{highest})"
     ),
-    "remapped_rows": _gpu_errors(
-        "newly remapped rows", "remapped_rows_correctable{highest};remapped_rows_uncorrectable{highest}"
-    ),
-    "nvlink_errors": _gpu_errors("NVLink errors", "nvlink_errors{highest}"),
     "reboots": _tally("gpus", "reboots", "of hosts", tables.BOOTS),
-    "host_cpu": _reading("gpus", "host CPU use", tables.HOST_SAMPLES, "cpu_percent", "%"),
-    "traffic": _fabric(
-        "traffic, sent and received", "sent_bytes{highest};received_bytes{highest}", unit="GB", scale="1e-9"
-    ),
-    "drops": _fabric("dropped packets", "drops{highest}"),
-    "pause_frames": _fabric(
-        "pause frames, sent and received", "pause_frames_sent{highest};pause_frames_received{highest}"
-    ),
-    "ecn_marks": _fabric("ECN marks", "ecn_marks{highest}"),
-    "link_errors": _fabric("link errors", "link_errors{highest}"),
-    "link_flaps": _fabric("link flaps", "link_downs{highest}", on_ports=False),
-    "out_of_sequence": _fabric("packets out of sequence", "out_of_sequence{highest}", on_ports=False),
-    "buffer_use": _reading("fabric", "switch buffer use", tables.PORT_SAMPLES, "buffer_percent", "%"),
+    **_of_fields("gpus", HostSample, tables.HOST_SAMPLES),
+    **_of_fields("fabric", NicSample, tables.NIC_SAMPLES),
+    **_of_fields("fabric", PortSample, tables.PORT_SAMPLES),
     "pdu_power": Measure(
         "power",
         "power at the PDUs",
@@ -178,21 +153,8 @@ MEASURES: dict[str, Measure] = {
         "power_watts",
         "kWh",
     ),
-    "breaker_load": _reading(
-        "power",
-        "breaker load",
-        tables.BANK_SAMPLES,
-        "current_amps",
-        "%",
-        "100 / nullIf(rated_amps{lowest}, 0)",
-        "current as a share of the rating",
-    ),
-    "air_temperature": _reading(
-        "power", "air temperature", tables.PDU_SAMPLES, "temperature_celsius", "°C", meaning="at the PDUs"
-    ),
-    "humidity": _reading(
-        "power", "humidity", tables.PDU_SAMPLES, "humidity_percent", "%", meaning="at the PDUs"
-    ),
+    **_of_fields("power", BankSample, tables.BANK_SAMPLES),
+    **_of_fields("power", PduSample, tables.PDU_SAMPLES),
     "nvlink_racks": _tally("power", "NVLink racks", "as they stood at the range's end", tables.RACKS),
     "incidents": _tally(
         "incidents",

@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import html
+import json
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +11,8 @@ from string import Template
 from typing import NamedTuple
 
 from racksense.console.pages import PAGES
+from racksense.schemas.catalog.fields import shown_in
+from racksense.schemas.telemetry import GpuSample, HostSample
 
 STATIC = Path(__file__).with_name("static")
 
@@ -24,7 +28,7 @@ class Asset(NamedTuple):
 def document(path: str) -> str:
     """Every page is this one, but for the scripts that it fetches ahead.
 
-    Its router reads the route table from the navigation.
+    Its router reads the route table from the navigation, and the explorer its metrics from the head.
     """
     names = sorted(_own_files(), key=lambda name: (not name.startswith("shell/"), name))
     styles = [f'<link rel="stylesheet" href="/static/{name}">' for name in names if name.endswith(".css")]
@@ -37,13 +41,26 @@ def document(path: str) -> str:
     ]
     links = [f'<a href="{page.path}" data-module="{page.module}">{page.title}</a>' for page in PAGES]
     template = Template((STATIC / "index.html").read_text("utf-8"))
-    return template.substitute(assets="\n".join(styles + scripts), navigation="\n".join(links))
+    return template.substitute(
+        assets="\n".join(styles + scripts), navigation="\n".join(links), metrics=html.escape(_metrics())
+    )
 
 
 def asset(name: str) -> Asset | None:
     """A name is only ever looked up, never joined to a path."""
     path = _plotly() if name == "plotly.js" else _own_files().get(name)
     return None if path is None else _read(path, path.stat().st_mtime_ns)
+
+
+def _metrics() -> str:
+    """The explorer's, as JSON. Those of a GPU that keep a mean can be correlated."""
+    return json.dumps(
+        {
+            name: {"label": label, "unit": unit, "device": device, "hasMean": "mean" in field.rollup}
+            for device, record in (("gpu", GpuSample), ("host", HostSample))
+            for name, label, unit, _, field, _ in shown_in("explorer", record)
+        }
+    )
 
 
 @cache

@@ -12,6 +12,7 @@ from racksense.processors.causes import CAUSE_PREFIX
 from racksense.processors.detection import gpu_rules, host, link_rules, nics, pdu, switch
 from racksense.processors.incidents import feeds
 from racksense.processors.troubles import Rule
+from racksense.schemas.catalog.fields import REPORTED_OF_GPUS
 from racksense.schemas.telemetry import Reading
 
 # A part of a Reading and a field of its samples, such as ("gpus", "power_watts").
@@ -35,73 +36,34 @@ class Need(NamedTuple):
         return ", ".join(self.rules) + ("" if self.part == "gpus" else f" ({self.part})")
 
 
-def _need(part: str, rules: Iterable[Rule], fields: str, **names: str) -> Need:
+def _names(gpu_field: str) -> dict[str, str]:
+    field = REPORTED_OF_GPUS[gpu_field]
+    names = {"dcgm": next(iter(field.dcgm_names), ""), "smi": field.smi}
+    return {source: name for source, name in names.items() if name}
+
+
+def _need(part: str, rules: Iterable[Rule], fields: str) -> Need:
+    names = _names(fields.split()[0]) if part == "gpus" else {}
     return Need(tuple(rule.name for rule in rules), part, tuple(fields.split()), names)
 
 
 _gpu, _nic, _port = (partial(_need, part) for part in ("gpus", "nics", "ports"))
 
 NEEDS = (
-    Need(
-        ("idle",),
-        "gpus",
-        ("utilization_percent", "memory_used_bytes"),
-        {"dcgm": "DCGM_FI_DEV_GPU_UTIL", "smi": "utilization.gpu"},
-    ),
+    Need(("idle",), "gpus", ("utilization_percent", "memory_used_bytes"), _names("utilization_percent")),
     _gpu(
         [gpu_rules.TEMPERATURE_WARNING, gpu_rules.TEMPERATURE_CRITICAL, gpu_rules.CHRONIC_HEAT],
         "temperature_celsius",
-        dcgm="DCGM_FI_DEV_GPU_TEMP",
-        smi="temperature.gpu",
     ),
-    _gpu(
-        [gpu_rules.MEMORY_TEMPERATURE],
-        "memory_temperature_celsius",
-        dcgm="DCGM_FI_DEV_MEMORY_TEMP",
-        smi="temperature.memory",
-    ),
-    _gpu(
-        [gpu_rules.HARDWARE_SLOWDOWN, gpu_rules.POWER_BRAKE],
-        "clock_event_reasons",
-        dcgm="DCGM_FI_DEV_CLOCKS_EVENT_REASONS",
-        smi="clocks_event_reasons.active",
-    ),
-    _gpu(
-        [gpu_rules.THERMAL_WARNING, gpu_rules.THERMAL_CRITICAL],
-        "thermal_violation_ns",
-        dcgm="DCGM_FI_DEV_THERMAL_VIOLATION",
-        smi="clocks_event_reasons_counters.sw_thermal_slowdown",
-    ),
-    _gpu(
-        [gpu_rules.POWER_VIOLATION],
-        "power_violation_ns",
-        dcgm="DCGM_FI_DEV_POWER_VIOLATION",
-        smi="clocks_event_reasons_counters.sw_power_cap",
-    ),
-    _gpu(
-        [gpu_rules.RELIABILITY_VIOLATION],
-        "reliability_violation_ns",
-        dcgm="DCGM_FI_DEV_RELIABILITY_VIOLATION",
-    ),
-    _gpu(
-        [gpu_rules.SBE, gpu_rules.SBE_STORM],
-        "ecc_sbe_volatile ecc_sbe_aggregate",
-        dcgm="DCGM_FI_DEV_ECC_SBE_VOL_TOTAL",
-        smi="ecc.errors.corrected.volatile.total",
-    ),
-    _gpu(
-        [gpu_rules.DBE],
-        "ecc_dbe_volatile ecc_dbe_aggregate",
-        dcgm="DCGM_FI_DEV_ECC_DBE_VOL_TOTAL",
-        smi="ecc.errors.uncorrected.volatile.total",
-    ),
-    _gpu(
-        [gpu_rules.ROW_REMAP_FAILED],
-        "row_remap_failed",
-        dcgm="DCGM_FI_DEV_ROW_REMAP_FAILURE",
-        smi="remapped_rows.failure",
-    ),
-    _gpu([host.FROZEN], "energy_millijoules", dcgm="DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"),
+    _gpu([gpu_rules.MEMORY_TEMPERATURE], "memory_temperature_celsius"),
+    _gpu([gpu_rules.HARDWARE_SLOWDOWN, gpu_rules.POWER_BRAKE], "clock_event_reasons"),
+    _gpu([gpu_rules.THERMAL_WARNING, gpu_rules.THERMAL_CRITICAL], "thermal_violation_ns"),
+    _gpu([gpu_rules.POWER_VIOLATION], "power_violation_ns"),
+    _gpu([gpu_rules.RELIABILITY_VIOLATION], "reliability_violation_ns"),
+    _gpu([gpu_rules.SBE, gpu_rules.SBE_STORM], "ecc_sbe_volatile ecc_sbe_aggregate"),
+    _gpu([gpu_rules.DBE], "ecc_dbe_volatile ecc_dbe_aggregate"),
+    _gpu([gpu_rules.ROW_REMAP_FAILED], "row_remap_failed"),
+    _gpu([host.FROZEN], "energy_millijoules"),
     _gpu([gpu_rules.NVLINK_DOWN], "nvlinks_up fabric_health"),
     _nic([link_rules.DOWN], "link_up"),
     _nic([link_rules.FLAPPING], "link_downs link_up"),

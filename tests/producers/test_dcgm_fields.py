@@ -1,13 +1,14 @@
 import pytest
 
-from racksense.producers.dcgm_fields import FIELDS, INGREDIENTS, dcgm_field
+from racksense.producers.dcgm_fields import FIELDS, dcgm_field
 from racksense.producers.files.parsing.units import converter
+from racksense.schemas.catalog.gpu_fields import INGREDIENTS
 from racksense.schemas.telemetry import GpuSample
 
 
 def test_every_name_leads_to_a_field_with_the_scale_of_its_unit():
     for field in FIELDS.values():
-        assert field.name in (*GpuSample.__struct_fields__, *INGREDIENTS)
+        assert field.name in (*GpuSample.__struct_fields__, *(each.name for each in INGREDIENTS))
         assert converter(field.name, field.unit)(1) == pytest.approx(field.scale)
 
 

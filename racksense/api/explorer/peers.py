@@ -12,6 +12,8 @@ from racksense.api.backend import Served
 from racksense.api.explorer.scope import Scope, ScopeFilter
 from racksense.api.metrics import GPU_GAUGES
 from racksense.api.queries import Filter, Model
+from racksense.schemas.catalog.fields import shown_in
+from racksense.schemas.telemetry import GpuSample
 
 NEIGHBOURS = 64  # hosts
 MIN_PEERS = 5
@@ -20,12 +22,9 @@ OUTLYING_DEVIATIONS = 3.5
 
 # Each metric's least deviation, so that among nearly equal GPUs a trifle makes no outlier.
 _LEAST_DEVIATIONS = {
-    "utilization_percent": 3,
-    "temperature_celsius": 2,
-    "memory_temperature_celsius": 2,
-    "power_watts": 25,
-    "sm_clock_mhz": 25,
+    shown.name: least for shown in shown_in("explorer", GpuSample) if (least := shown.metric.least_deviation)
 }
+_LOAD = list(_LEAST_DEVIATIONS).index("utilization_percent")
 _WORKING_PERCENT = 10
 _MAD_TO_DEVIATION = 1.4826
 
@@ -72,7 +71,7 @@ def show_peers(backend: Served, asked: Annotated[ScopeFilter, Query()]) -> Peers
     own = {gpu.id for gpu in gpus if gpu.host == asked.host or gpu.id == asked.gpu}
     groups = defaultdict(list)
     for gpu in gpus:
-        groups[gpu.model, (gpu.means[0] or 0) >= _WORKING_PERCENT].append(gpu)
+        groups[gpu.model, (gpu.means[_LOAD] or 0) >= _WORKING_PERCENT].append(gpu)
     standings = [standing for group in groups.values() for standing in _standings(group, own)]
     outliers = sorted((each for each in standings if each.outlier), key=lambda each: -abs(each.deviations))
     return Peers(

@@ -11,25 +11,20 @@ from pydantic import Field, model_validator
 
 from racksense.api.backend import Row, Served
 from racksense.api.explorer.scope import Scope, ScopeFilter
-from racksense.api.metrics import GPU_GAUGES, SAMPLES, Gauge, column, ecc_counters, ecc_errors
+from racksense.api.metrics import GPU_GAUGES, SAMPLES, Gauge, column, ecc_counters, ecc_errors, gauges_of
 from racksense.api.queries import Filter, Model
+from racksense.schemas.catalog.fields import shown_in
+from racksense.schemas.telemetry import GpuSample, HostSample
 from racksense.times import to_ms
 
 # A row's total and how many values it holds; then a step's lowest and highest.
 _Terms: TypeAlias = tuple[str, str, str, str]
 
-_HOST_GAUGES = {"cpu_percent": Gauge("cpu_percent"), "host_memory_percent": GPU_GAUGES["memory_percent"]}
 # Each is a counter, and what its rise per second is multiplied by.
-_GPU_RATES = {
-    "thermal_violation_percent": ("thermal_violation_ns", 1e-7),
-    "power_violation_percent": ("power_violation_ns", 1e-7),
-}
-_HOST_RATES = {
-    "disk_read_megabytes": ("disk_read_bytes", 1e-6),
-    "disk_written_megabytes": ("disk_written_bytes", 1e-6),
-    "network_received_megabits": ("network_received_bytes", 8e-6),
-    "network_sent_megabits": ("network_sent_bytes", 8e-6),
-}
+_GPU_RATES, _HOST_RATES = (
+    {shown.name: (shown.field.name, shown.rate) for shown in shown_in("explorer", record) if shown.rate}
+    for record in (GpuSample, HostSample)
+)
 _BASELINE = timedelta(minutes=10)
 
 router = APIRouter()
@@ -77,13 +72,13 @@ class Series(Model):
 def show_series(backend: Served, asked: Annotated[SeriesFilter, Query()]) -> Series:
     """The metrics of a cluster, host, GPU or MIG instance, in about 360 steps or fewer."""
     scope = Scope.of(backend, asked)
-    curves = _gauges(scope, scope.query(), "gpu", _terms(scope, GPU_GAUGES))
+    curves = _gauges(scope, scope.query(), "gpu", _record_terms(scope, GpuSample))
     if asked.instance is not None:
         own = _instance_terms(scope)
         curves = {name: curve for name, curve in curves.items() if name not in own}
         curves |= _gauges(scope, scope.query().equal(instance=asked.instance), "mig", own)
     if scope.host:
-        curves |= _gauges(scope, scope.query(whole_host=True), "host", _host_terms(scope))
+        curves |= _gauges(scope, scope.query(whole_host=True), "host", _record_terms(scope, HostSample))
         curves |= _rates(scope, "gpu", _GPU_RATES) | _rates(scope, "host", _HOST_RATES)
     return Series(step_seconds=scope.step_seconds, curves=curves, ecc_errors=_errors(scope))
 
@@ -108,9 +103,16 @@ def _instance_terms(scope: Scope) -> dict[str, _Terms]:
     return _terms(scope, gauges) | {"idle_percent": (idle, weight, "NULL", "NULL")}
 
 
-def _host_terms(scope: Scope) -> dict[str, _Terms]:
-    used, total = (column(f"disk_{part}_bytes", scope.grain) for part in ("used", "total"))
-    return _terms(scope, _HOST_GAUGES) | {"disk_percent": _plain(f"100 * {used} / nullIf({total}, 0)")}
+def _record_terms(scope: Scope, record: type) -> dict[str, _Terms]:
+    """All but the rates. Where a rollup keeps no mean, its highest value stands for it."""
+    terms = _terms(scope, gauges_of(record))
+    for shown in shown_in("explorer", record):
+        if shown.name not in terms and not shown.rate:
+            value = column(shown.field.name, scope.grain)
+            if shown.metric.of:
+                value = f"100 * {value} / nullIf({column(shown.metric.of, scope.grain)}, 0)"
+            terms[shown.name] = _plain(value)
+    return terms
 
 
 def _gauges(scope: Scope, query: Filter, kind: str, terms: Mapping[str, _Terms]) -> dict[str, Curve]:

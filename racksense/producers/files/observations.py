@@ -16,7 +16,7 @@ FACTS = frozenset([*GpuInfo.__struct_fields__, "holders"])  # A GPU's values tha
 class Kind(Enum):
     """What an observation is about, and so what its values are."""
 
-    GPU = "gpu"  # any fields of GpuSample and GpuInfo, and dcgm_fields.INGREDIENTS
+    GPU = "gpu"  # any fields of GpuSample and GpuInfo, and the catalogue's INGREDIENTS
     EVENT = "event"  # the fields of one DeviceEvent
     DECISION = "decision"  # the fields of one Decision
     JOB = "job"  # the fields of one Job

@@ -2,6 +2,7 @@ import pytest
 
 from racksense.config.history import HistoryConfig
 from racksense.errors import InputError
+from racksense.schemas.catalog.fields import FIELDS
 from racksense.sinks.history import History
 from racksense.sinks.history.layout import migrations, stored_tables
 from racksense.sinks.history.rows import FINDING_TABLES, SAMPLE_TABLES
@@ -10,14 +11,29 @@ from tests.sinks.history.fleet import counts, counts_of, message
 
 def test_columns_match_the_record_classes(history):
     tables = stored_tables(history._writer)
-    computed = {"idle_percent", "throttled_percent"}
     for name, shape in (SAMPLE_TABLES | FINDING_TABLES).items():
+        computed = {field.name for field in FIELDS.get(shape.record, {}).values() if field.is_computed}
         fields = {column: kind for column, kind in shape.fields() if column}
         assert set(tables[name].columns) - computed == {*fields, *shape.context, "stream", "loaded"}, name
         for column, kind in fields.items():
             optional = "None" in str(kind) and column != "mig_enabled"
             stored = tables[name].columns[column].removeprefix("LowCardinality(")
             assert stored.startswith("Nullable") == optional, (name, column)
+
+
+def test_rollups_keep_what_the_catalogue_says(history):
+    tables = stored_tables(history._writer)
+    for name, shape in SAMPLE_TABLES.items():
+        declared = {
+            f"{field.name}_{suffix}"
+            for field in FIELDS.get(shape.record, {}).values()
+            for statistic in field.rollup
+            for suffix in (("sum", "count") if statistic == "mean" else (statistic,))
+        }
+        assert bool(declared) == (f"{name}_1h" in tables), name
+        for rollup in {f"{name}_1m", f"{name}_1h"} & tables.keys():
+            kept = {column for column, kind in tables[rollup].columns.items() if "Aggregate" in kind}
+            assert kept - {"samples", "loaded"} == declared, rollup
 
 
 def test_migrations_can_run_again_after_an_interruption(data_dir):

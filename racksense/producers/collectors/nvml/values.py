@@ -1,18 +1,26 @@
-"""Which NVML call gives which field, newest call first, and in what unit."""
+"""Reading a GPU's fields with the NVML calls that the catalogue names."""
 
+import re
 import uuid
+from collections.abc import Callable, Iterable
 from ctypes import byref
-from typing import Any, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import pynvml as nvml
 
 from racksense.producers.collectors.nvml.device import Device, Query
+from racksense.schemas.catalog.field import Nvml
+from racksense.schemas.catalog.fields import FIELDS
 from racksense.schemas.names import pci_address
-from racksense.schemas.plausible import RANGES, SENTINELS
+from racksense.schemas.plausible import SENTINELS
 from racksense.schemas.telemetry import GpuInfo, GpuSample, MigSample
 
-_CORRECTED, _UNCORRECTED = nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
 _MAX_FANS = 16
+
+# A field's name, and how to get its value from NVML's answer.
+_Reader: TypeAlias = tuple[str, Callable[[Any], Any]]
+_Plan: TypeAlias = dict[tuple[Query, ...], list[_Reader]]
 
 
 def _violation_ns(device: Device, policy: int) -> Any:
@@ -25,48 +33,6 @@ def _fastest_fan(device: Device) -> Any:
     return max(nvml.nvmlDeviceGetFanSpeed_v2(device, fan) for fan in range(fans))
 
 
-TEMPERATURE: list[Query] = [
-    (nvml.nvmlDeviceGetTemperatureV, nvml.NVML_TEMPERATURE_GPU),
-    (nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
-]
-
-# The fields of GpuSample that NVML gives as they are.
-_PLAIN: dict[str, list[Query]] = {
-    "temperature_celsius": TEMPERATURE,
-    "memory_temperature_celsius": [(Device.field, nvml.NVML_FI_DEV_MEMORY_TEMP)],
-    "energy_millijoules": [(nvml.nvmlDeviceGetTotalEnergyConsumption,)],
-    "sm_clock_mhz": [(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM)],
-    "memory_clock_mhz": [(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM)],
-    "clock_event_reasons": [
-        (nvml.nvmlDeviceGetCurrentClocksEventReasons,),
-        (nvml.nvmlDeviceGetCurrentClocksThrottleReasons,),
-    ],
-    "fan_percent": [(_fastest_fan,), (nvml.nvmlDeviceGetFanSpeed,)],
-    "ecc_sbe_volatile": [(nvml.nvmlDeviceGetTotalEccErrors, _CORRECTED, nvml.NVML_VOLATILE_ECC)],
-    "ecc_dbe_volatile": [(nvml.nvmlDeviceGetTotalEccErrors, _UNCORRECTED, nvml.NVML_VOLATILE_ECC)],
-    "ecc_sbe_aggregate": [(nvml.nvmlDeviceGetTotalEccErrors, _CORRECTED, nvml.NVML_AGGREGATE_ECC)],
-    "ecc_dbe_aggregate": [(nvml.nvmlDeviceGetTotalEccErrors, _UNCORRECTED, nvml.NVML_AGGREGATE_ECC)],
-    "power_violation_ns": [
-        (Device.field, nvml.NVML_FI_DEV_PERF_POLICY_POWER),
-        (_violation_ns, nvml.NVML_PERF_POLICY_POWER),
-    ],
-    "thermal_violation_ns": [
-        (Device.field, nvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN),
-        (Device.field, nvml.NVML_FI_DEV_PERF_POLICY_THERMAL),
-        (_violation_ns, nvml.NVML_PERF_POLICY_THERMAL),
-    ],
-    "reliability_violation_ns": [
-        (Device.field, nvml.NVML_FI_DEV_PERF_POLICY_RELIABILITY),
-        (_violation_ns, nvml.NVML_PERF_POLICY_RELIABILITY),
-    ],
-    "hardware_thermal_violation_ns": [(Device.field, nvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN)],
-    "power_brake_violation_ns": [
-        (Device.field, nvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN)
-    ],
-    "recovery_action": [(Device.field, nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)],
-}
-
-
 class Fabric(NamedTuple):
     state: int | None = None
     health: int | None = None
@@ -75,24 +41,11 @@ class Fabric(NamedTuple):
 
 
 def read_values(device: Device, sample: GpuSample) -> None:
-    for name, queries in _PLAIN.items():
-        setattr(sample, name, device.first(*queries))
-    read_memory(device, sample)
-    sample.power_watts = to_watts(device.ask(nvml.nvmlDeviceGetPowerUsage))
-    sample.power_limit_watts = to_watts(
-        device.first((nvml.nvmlDeviceGetEnforcedPowerLimit,), (nvml.nvmlDeviceGetPowerManagementLimit,))
-    )
-    if (rates := device.ask(nvml.nvmlDeviceGetUtilizationRates)) is not None:
-        sample.utilization_percent, sample.memory_busy_percent = rates.gpu, rates.memory
-    if rows := device.ask(nvml.nvmlDeviceGetRemappedRows):
-        sample.remapped_rows_correctable, sample.remapped_rows_uncorrectable = rows[:2]
-        sample.row_remap_pending, sample.row_remap_failed = (_flag(value) for value in rows[2:])
+    _read(device, _VALUES, sample)
 
 
-def read_memory(device: Device, sample: GpuSample | MigSample) -> None:
-    memory = device.first((nvml.nvmlDeviceGetMemoryInfo, nvml.nvmlMemory_v2), (nvml.nvmlDeviceGetMemoryInfo,))
-    if memory is not None:
-        sample.memory_used_bytes, sample.memory_total_bytes = memory.used, memory.total
+def read_memory(device: Device, sample: MigSample) -> None:
+    _read(device, _MEMORY, sample)
 
 
 def read_fabric(device: Device) -> Fabric:
@@ -114,23 +67,19 @@ def read_fabric(device: Device) -> Fabric:
 
 def read_info(device: Device) -> GpuInfo:
     """All but the fabric's part, which can change at any time."""
-    info = GpuInfo(
-        model=_text(device.ask(nvml.nvmlDeviceGetName)),
-        serial=_text(device.ask(nvml.nvmlDeviceGetSerial)),
-        pci_address=device.ask(_pci_address),
-        driver_version=_text(device.ask(_driver_version)),
-        vbios_version=_text(device.ask(nvml.nvmlDeviceGetVbiosVersion)),
-        inforom_version=_text(device.ask(nvml.nvmlDeviceGetInforomImageVersion)),
-        gsp_firmware_version=_text(device.ask(nvml.nvmlDeviceGetGspFirmwareVersion)),
-        slowdown_temperature_celsius=_threshold(device, nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
-        shutdown_temperature_celsius=_threshold(device, nvml.NVML_TEMPERATURE_THRESHOLD_SHUTDOWN),
-        memory_max_temperature_celsius=_threshold(device, nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
-    )
-    if limits := device.ask(nvml.nvmlDeviceGetPowerManagementLimitConstraints):
-        lowest, highest = (possible(to_watts(limit), "power_limit_watts") for limit in limits)
-        info.power_min_limit_watts, info.power_max_limit_watts = lowest, highest
-    info.chassis_serial, info.tray_index = device.ask(_chassis_and_tray) or (None, None)
+    info = GpuInfo()
+    _read(device, _INFO, info)
+    for name, field in FIELDS[GpuInfo].items():
+        if isinstance(value := getattr(info, name), int | float):
+            setattr(info, name, value if field.bounds[0] <= value <= field.bounds[1] else None)
     return info
+
+
+def _read(device: Device, plan: _Plan, record: object) -> None:
+    for queries, readers in plan.items():
+        if (answer := device.first(*queries)) is not None:
+            for name, read in readers:
+                setattr(record, name, read(answer))
 
 
 def _fabric(device: Device, function: Any, structure: Any) -> Any:
@@ -154,12 +103,8 @@ def _driver_version(device: Device) -> Any:
     return nvml.nvmlSystemGetDriverVersion()
 
 
-def _threshold(device: Device, kind: int) -> float | None:
-    return possible(device.ask(nvml.nvmlDeviceGetTemperatureThreshold, kind), "temperature_celsius")
-
-
 def possible(value: float | None, like: str) -> float | None:
-    lowest, highest = RANGES[GpuSample][like]
+    lowest, highest = FIELDS[GpuSample][like].bounds
     return value if value is not None and lowest <= value <= highest else None
 
 
@@ -174,3 +119,44 @@ def _flag(value: int) -> bool | None:
 def _text(value: str | bytes | None) -> str | None:
     text = value.decode(errors="replace") if isinstance(value, bytes) else value or ""
     return text.strip() or None
+
+
+# The calls that need more than the device and constants, or whose answer needs work.
+_WRAPPERS: dict[str, Callable[..., Any]] = {
+    "nvmlDeviceGetFanSpeed_v2": _fastest_fan,
+    "nvmlDeviceGetPciInfo": _pci_address,
+    "nvmlDeviceGetPlatformInfo": _chassis_and_tray,
+    "nvmlDeviceGetViolationStatus": _violation_ns,
+    "nvmlSystemGetDriverVersion": _driver_version,
+}
+
+
+def _query(call: str) -> Query:
+    name, *constants = re.findall(r"\w+", call)
+    if name.startswith("NVML_FI_"):
+        return Device.field, getattr(nvml, name)
+    return _WRAPPERS.get(name) or getattr(nvml, name), *(getattr(nvml, each) for each in constants)
+
+
+def _reader(source: Nvml, kind: type) -> Callable[[Any], Any]:
+    by_type: dict[type, Callable[[Any], Any]] = {bool: _flag, str: _text}
+    convert = to_watts if source.in_milliwatts else by_type.get(kind, lambda value: value)
+    if source.part is None:
+        return convert
+    take = attrgetter(source.part) if isinstance(source.part, str) else itemgetter(source.part)
+    return lambda answer: convert(take(answer))
+
+
+def _plan(record: type, names: Iterable[str] = ()) -> _Plan:
+    """For all of a record's fields, or for some. Those that come in one answer share one call."""
+    plan: _Plan = {}
+    for name in names or FIELDS[record]:
+        if (source := FIELDS[record][name].nvml) and not source.has_own_reader:
+            reader = _reader(source, get_args(record.__annotations__[name])[0])
+            plan.setdefault(tuple(map(_query, source.calls.split())), []).append((name, reader))
+    return plan
+
+
+_VALUES, _INFO = _plan(GpuSample), _plan(GpuInfo)
+_MEMORY = _plan(GpuSample, ["memory_used_bytes", "memory_total_bytes"])
+(TEMPERATURE,) = _plan(GpuSample, ["temperature_celsius"])

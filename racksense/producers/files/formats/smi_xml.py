@@ -11,67 +11,21 @@ from racksense.producers.files.inputs import Input
 from racksense.producers.files.observations import Device, Observation
 from racksense.producers.files.parsing.timestamps import Clock
 from racksense.producers.files.parsing.values import REASON_BITS, Cells, Numbers, is_missing, settled
+from racksense.schemas.catalog.fields import REPORTED_OF_GPUS
 from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
 
 MAX_REPORT_CHARACTERS = 2**23
 _START, _END = "<nvidia_smi_log>", "</nvidia_smi_log>"
 
 # Field -> where drivers of different ages put it under <gpu>; the first with a value is read.
-_COUNTERS = "clocks_event_reasons_counters/clocks_event_reasons_counters"
 _PATHS = {
-    "temperature_celsius": "temperature/gpu_temp",
-    "memory_temperature_celsius": "temperature/memory_temp",
-    "utilization_percent": "utilization/gpu_util",
-    "memory_busy_percent": "utilization/memory_util",
-    "memory_used_bytes": "fb_memory_usage/used",
-    "memory_total_bytes": "fb_memory_usage/total",
-    "power_watts": "gpu_power_readings/power_draw gpu_power_readings/average_power_draw "
-    "gpu_power_readings/instant_power_draw power_readings/power_draw",
-    "power_limit_watts": "gpu_power_readings/current_power_limit power_readings/enforced_power_limit",
-    "power_min_limit_watts": "gpu_power_readings/min_power_limit power_readings/min_power_limit",
-    "power_max_limit_watts": "gpu_power_readings/max_power_limit power_readings/max_power_limit",
-    "sm_clock_mhz": "clocks/sm_clock",
-    "memory_clock_mhz": "clocks/mem_clock",
-    "fan_percent": "fan_speed",
-    "power_violation_ns": f"{_COUNTERS}_sw_power_cap",
-    "thermal_violation_ns": f"{_COUNTERS}_sw_therm_slowdown",
-    "hardware_thermal_violation_ns": f"{_COUNTERS}_hw_therm_slowdown",
-    "power_brake_violation_ns": f"{_COUNTERS}_hw_power_brake",
-    "remapped_rows_correctable": "remapped_rows/remapped_row_corr",
-    "remapped_rows_uncorrectable": "remapped_rows/remapped_row_unc",
-    "row_remap_pending": "remapped_rows/remapped_row_pending",
-    "row_remap_failed": "remapped_rows/remapped_row_failure",
-    "recovery_action": "gpu_recovery_action",
-    "fabric_state": "fabric/state",
-    "fabric_health": "fabric/health/summary",
-    "model": "product_name",
-    "serial": "serial",
-    "pci_address": "pci/pci_bus_id",
-    "vbios_version": "vbios_version",
-    "inforom_version": "inforom_version/img_version",
-    "gsp_firmware_version": "gsp_firmware_version",
-    "fabric_cluster_uuid": "fabric/clusterUuid",
-    "fabric_clique_id": "fabric/cliqueId",
-    "chassis_serial": "platformInfo/chassis_serial_number",
-    "tray_index": "platformInfo/tray_index",
-    "slowdown_temperature_celsius": "temperature/gpu_temp_slow_threshold",
-    "shutdown_temperature_celsius": "temperature/gpu_temp_max_threshold",
-    "memory_max_temperature_celsius": "temperature/gpu_temp_max_mem_threshold",
+    name: field.xml for name, field in REPORTED_OF_GPUS.items() if field.xml and not field.xml_adds_up
 } | {
     field: f"clocks_event_reasons/clocks_event_{field} clocks_throttle_reasons/clocks_throttle_{field}"
     for field in REASON_BITS
 }
-# There is no total of ECC errors: field -> its section, and the parts that add up to it.
-_CORRECTED = "sram_correctable dram_correctable single_bit/total"
-_UNCORRECTED = (
-    "sram_uncorrectable sram_uncorrectable_parity sram_uncorrectable_secded "
-    "dram_uncorrectable double_bit/total"
-)
-_SUMS = {
-    f"ecc_{kind}_{section}": " ".join(f"ecc_errors/{section}/{part}" for part in parts.split())
-    for kind, parts in (("sbe", _CORRECTED), ("dbe", _UNCORRECTED))
-    for section in ("volatile", "aggregate")
-}
+# There is no total of ECC errors: field -> the parts that add up to it.
+_SUMS = {name: field.xml for name, field in REPORTED_OF_GPUS.items() if field.xml_adds_up}
 
 
 def recognise(file: Input) -> bool:

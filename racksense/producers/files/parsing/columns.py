@@ -11,6 +11,7 @@ from typing import NamedTuple
 from racksense.producers.dcgm_fields import dcgm_field
 from racksense.producers.files.parsing.units import converter, is_unit
 from racksense.producers.files.parsing.values import FIELD_TYPES, REASON_BITS
+from racksense.schemas.catalog.fields import REPORTED_OF_GPUS
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 # Columns that say when, where or what. Earlier names are preferred to later ones.
@@ -32,42 +33,7 @@ ROLES = {
     "ignore": "",
 }
 _NAMES = {
-    "temperature_celsius": "temperature, core temperature, temperature current, gtemp",
-    "memory_temperature_celsius": "memory temperature, memory junction temperature, hbm temperature, mtemp",
-    "utilization_percent": "utilization, load, usage, core load, core utilization, sm utilization, busy",
-    "memory_busy_percent": "memory utilization, memory controller load, memory copy utilization",
-    "memory_used_bytes": "memory used, dedicated memory used, dedicated memory usage",
-    "memory_total_bytes": "memory total, memory capacity, memory size",
-    "memory_free_bytes": "memory free",
-    "memory_reserved_bytes": "memory reserved",
-    "power_watts": "power draw, power draw average, power draw instant, board power draw, power usage, "
-    "power consumption, board power, power",
-    "power_limit_watts": "enforced power limit, power limit, current power limit, power cap",
-    "power_min_limit_watts": "power min limit",
-    "power_max_limit_watts": "power max limit",
-    "energy_millijoules": "total energy, total energy consumption",
-    "sm_clock_mhz": "clock current sm, clock sm, sm, clock current graphics, clock graphics, clock gr, "
-    "core clock, clock",
-    "memory_clock_mhz": "clock current memory, clock memory",
-    "clock_event_reasons": "clock event reasons active, event reasons",
-    "fan_percent": "fan speed, fan, fan 1 speed",
-    "ecc_sbe_volatile": "ecc errors corrected volatile total, ecc corrected volatile",
-    "ecc_dbe_volatile": "ecc errors uncorrected volatile total, ecc uncorrected volatile",
-    "ecc_sbe_aggregate": "ecc errors corrected aggregate total, ecc corrected aggregate",
-    "ecc_dbe_aggregate": "ecc errors uncorrected aggregate total, ecc uncorrected aggregate",
-    "power_violation_ns": "clock event reasons counters sw power cap",
-    "thermal_violation_ns": "clock event reasons counters sw thermal slowdown",
-    "hardware_thermal_violation_ns": "clock event reasons counters hw thermal slowdown",
-    "power_brake_violation_ns": "clock event reasons counters hw power brake slowdown",
-    "row_remap_pending": "remapped rows pending",
-    "row_remap_failed": "remapped rows failure",
-    "fabric_health": "fabric health summary",
-    "model": "name, model name, product name, device name",
-    "serial": "serial number",
-    "pci_address": "pci bus id, bus id, pci",
-    "inforom_version": "inforom img, inforom image",
-    "chassis_serial": "platform chassis serial number",
-    "tray_index": "platform tray index",
+    name: ", ".join(filter(None, (field.smi, field.headers))) for name, field in REPORTED_OF_GPUS.items()
 } | {field: field.replace("reason_", "clock event reasons ") for field in REASON_BITS}
 # These are amounts of memory only if a unit says so.
 _AMOUNTS = "memory usage, memory"

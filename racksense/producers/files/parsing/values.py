@@ -9,8 +9,10 @@ import msgspec
 from racksense.errors import InputError
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.parsing.units import converter, plain_unit
+from racksense.schemas.catalog.fields import REPORTED_OF_GPUS
+from racksense.schemas.catalog.gpu_fields import INGREDIENTS
 from racksense.schemas.names import MAX_NAME_CHARACTERS, pci_address
-from racksense.schemas.plausible import RANGES, SENTINELS
+from racksense.schemas.plausible import SENTINELS
 from racksense.schemas.telemetry import GpuInfo, GpuSample
 from racksense.text.quoting import quoted
 
@@ -30,24 +32,11 @@ FIELD_TYPES: dict[str, type] = {
     for field in msgspec.structs.fields(GpuSample) + msgspec.structs.fields(GpuInfo)
     if field.name not in ("id", "index", "unreadable", "instances", "info", "holders")
 }
-FIELD_TYPES |= {"memory_free_bytes": int, "memory_reserved_bytes": int, "last_xid": int}
-FIELD_TYPES |= {"engine_active_percent": float} | dict.fromkeys(REASON_BITS, bool)
-
-_GPU_RANGES = RANGES[GpuSample]
-_RANGES_BY_UNIT = {
-    "bytes": _GPU_RANGES["memory_used_bytes"],
-    "percent": _GPU_RANGES["utilization_percent"],
-    "watts": _GPU_RANGES["power_limit_watts"],
-    "celsius": _GPU_RANGES["temperature_celsius"],
-}
+FIELD_TYPES |= {field.name: float if field.unit == "%" else int for field in INGREDIENTS}
+FIELD_TYPES |= dict.fromkeys(REASON_BITS, bool)
 
 _FLAGS = dict.fromkeys(["yes", "true", "active"], 1) | dict.fromkeys(["no", "false", "not active"], 0)
-_WORDS = {
-    "recovery_action": {"none": 0, "reset": 1, "reboot": 2, "drain p2p": 3, "drain and reset": 4}
-    | {"gpu reset": 1, "node reboot": 2},
-    "fabric_state": {"not started": 1, "in progress": 2, "completed": 3},
-    "fabric_health": {"healthy": 1, "unhealthy": 2, "limited capacity": 3},
-}
+_WORDS = {name: field.words for name, field in REPORTED_OF_GPUS.items() if field.words}
 _MISSING = re.compile(
     r"|[-–—?.]+|#?n/?a|n\.a\.|nan|null|none|nil|unknown|<<<.*>>>|err!|\[[a-z /]*\]"  # noqa: RUF001
     r"|not (supported|available|found)|unknown error|insufficient permissions|requested functionality.*"
@@ -76,7 +65,7 @@ class UndecidedError(InputError):
 
 
 def _gpu_range(field: str) -> tuple[float, float]:
-    return _GPU_RANGES.get(field) or _RANGES_BY_UNIT.get(field.rpartition("_")[2], (0, 2**31))
+    return (0, 2**31) if FIELD_TYPES[field] in (bool, str) else REPORTED_OF_GPUS[field].bounds
 
 
 def is_missing(text: str) -> bool:

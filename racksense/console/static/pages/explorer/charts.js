@@ -11,22 +11,27 @@ const XIDS_MARKED = 200;
 
 // The first curve of a `banded` chart shows its lowest and highest sample too.
 const OF_GPUS = [
-  { title: "Utilisation", unit: "%", top: 100, banded: true, curves: { utilization_percent: "Utilisation" } },
-  { title: "Memory in use", unit: "%", top: 100, banded: true, curves: { memory_percent: "Memory" } },
-  { title: "Temperature", unit: "°C", fromZero: false, banded: true, curves: { temperature_celsius: "GPU", memory_temperature_celsius: "Memory" } },
-  { title: "Power per GPU", unit: "W", banded: true, curves: { power_watts: "Power" } },
-  { title: "SM clock", unit: "MHz", digits: 0, banded: true, curves: { sm_clock_mhz: "Clock" } },
-  { title: "Idle ratio", unit: "%", top: 100, curves: { idle_percent: "Idle" } },
-  {
-    ...{ title: "Throttling", unit: "%", top: 100 },
-    curves: { throttled_percent: "Any reason", thermal_violation_percent: "Thermal", power_violation_percent: "Power" },
-  },
+  { title: "Utilisation", top: 100, banded: true, curves: { utilization_percent: "Utilisation" } },
+  { title: "Memory in use", top: 100, banded: true, curves: { memory_percent: "Memory" } },
+  { title: "Temperature", fromZero: false, banded: true, curves: { temperature_celsius: "GPU", memory_temperature_celsius: "Memory" } },
+  { title: "Power per GPU", banded: true, curves: { power_watts: "Power" } },
+  { title: "SM clock", digits: 0, banded: true, curves: { sm_clock_mhz: "Clock" } },
+  { title: "Idle ratio", top: 100, curves: { idle_percent: "Idle" } },
+  { title: "Throttling", top: 100, curves: { throttled_percent: "Any reason", thermal_violation_percent: "Thermal", power_violation_percent: "Power" } },
 ];
 const OF_HOST = [
-  { title: "Host CPU and memory", unit: "%", top: 100, banded: true, curves: { cpu_percent: "CPU", host_memory_percent: "Memory", disk_percent: "Disk space" } },
-  { title: "Host disk", unit: "MB/s", curves: { disk_read_megabytes: "Read", disk_written_megabytes: "Written" } },
-  { title: "Host network", unit: "Mb/s", curves: { network_received_megabits: "Received", network_sent_megabits: "Sent" } },
+  { title: "Host CPU and memory", top: 100, banded: true, curves: { cpu_percent: "CPU", host_memory_percent: "Memory", disk_percent: "Disk space" } },
+  { title: "Host disk", curves: { disk_read_megabytes: "Read", disk_written_megabytes: "Written" } },
+  { title: "Host network", curves: { network_received_megabits: "Received", network_sent_megabits: "Sent" } },
 ];
+
+/** The charts laid out above, then one for each other metric of the device. */
+function chartsOf(device, laidOut) {
+  const others = Object.entries(METRICS)
+    .filter(([name, metric]) => metric.device === device && !laidOut.some(({ curves }) => name in curves))
+    .map(([name, { label }]) => ({ title: label, banded: true, curves: { [name]: label } }));
+  return [...laidOut, ...others].map((spec) => ({ ...spec, unit: METRICS[Object.keys(spec.curves)[0]].unit }));
+}
 
 export function behaviour(page, subject) {
   const [figures, charts] = [el(".stats"), el(".grid.explorer-charts")];
@@ -36,9 +41,9 @@ export function behaviour(page, subject) {
     return drawing;
   }
   const curved = (spec) => [spec, add(spec.title, spec.unit)];
-  const drawings = OF_GPUS.map(curved);
+  const drawings = chartsOf("gpu", OF_GPUS).map(curved);
   const [ecc, xids] = [add("ECC errors", "new in each step"), add("Xid events", "in each step")];
-  if (subject.kind !== "cluster") drawings.push(...OF_HOST.map(curved));
+  if (subject.kind !== "cluster") drawings.push(...chartsOf("host", OF_HOST).map(curved));
 
   page.watch(
     [figures, charts],

@@ -9,8 +9,9 @@ import { METRICS } from "./metrics.js";
 const DEFAULTS = { x: "power_watts", y: "temperature_celsius" };
 
 export function correlationPanel(page, subject) {
-  const labels = Object.fromEntries(Object.entries(METRICS).map(([name, { label }]) => [name, label]));
-  const chosen = (axis) => page.choice(axis, [DEFAULTS[axis], ...Object.keys(METRICS)]);
+  const gauges = Object.entries(METRICS).filter(([, { device, hasMean }]) => device === "gpu" && hasMean);
+  const labels = Object.fromEntries(gauges.map(([name, { label }]) => [name, label]));
+  const chosen = (axis) => page.choice(axis, [DEFAULTS[axis], ...Object.keys(labels)]);
   const drawing = chart(page, { label: "One metric against another", height: 230 });
   const tools = ["y", "x"].map((axis) => dropdown(page, axis, axis.toUpperCase(), labels, DEFAULTS[axis]));
   const node = panel("Correlation", { tools }, drawing.node);

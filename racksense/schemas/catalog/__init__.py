@@ -1,0 +1,1 @@
+"""What racksense knows about each field, cause and action, declared once."""
