@@ -1,5 +1,7 @@
 """Serving the console's pages and files."""
 
+import html
+import json
 import re
 
 from racksense.console import PAGES
@@ -32,3 +34,16 @@ def test_only_its_own_files_are_served_and_only_when_they_have_changed(serving):
         )
         for path in ("/static/%2e%2e/files.py", "/static/index.html", "/static/shell", "/nowhere"):
             assert client.get(path).status_code == 404, path
+
+
+def test_the_page_has_the_label_and_unit_of_each_metric(serving):
+    with serving() as (client, _):
+        (content,) = re.findall(r'<meta name="metrics" content="([^"]*)">', client.get("/explore").text)
+    metrics = json.loads(html.unescape(content))
+    assert metrics["memory_percent"] == {
+        "label": "Memory in use",
+        "unit": "%",
+        "device": "gpu",
+        "hasMean": True,
+    }
+    assert metrics["network_sent_megabits"]["unit"] == "Mb/s"
