@@ -200,11 +200,10 @@ def _finish_delivery(desk: TicketDesk) -> None:
 
 def _finish_paging(pager: Pager) -> None:
     deadline = time.monotonic() + _DELIVERY_PATIENCE_SECONDS
-    while waiting := next((backlog for backlog in pager.backlog() if backlog.incidents), None):
+    while waiting := [(name, each) for name, each in pager.backlog().items() if each.incidents]:
         if time.monotonic() > deadline:
-            raise RacksenseError(
-                f"{waiting.incidents} incidents could not be sent to {waiting.receiver}: {waiting.last_error}"
-            )
+            receiver, (count, _, error) = waiting[0]
+            raise RacksenseError(f"{count} incidents could not be sent to {receiver}: {error}")
         time.sleep(0.2)
 
 

@@ -20,9 +20,9 @@ from racksense.sinks.servicenow import TicketDesk
 def watch_deliveries(vitals: Vitals, desk: TicketDesk, pager: Pager) -> None:
     vitals.watch(TICKET_BACKLOG, lambda: desk.backlog().incidents)
     vitals.watch(TICKET_BACKLOG_AGE, lambda: desk.backlog().oldest_seconds)
-    vitals.watch(PAGE_BACKLOG, lambda: {(each.receiver,): each.incidents for each in pager.backlog()})
+    vitals.watch(PAGE_BACKLOG, lambda: {(name,): each.incidents for name, each in pager.backlog().items()})
     vitals.watch(
-        PAGE_BACKLOG_AGE, lambda: {(each.receiver,): each.oldest_seconds for each in pager.backlog()}
+        PAGE_BACKLOG_AGE, lambda: {(name,): each.oldest_seconds for name, each in pager.backlog().items()}
     )
 
 

@@ -13,6 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection
 from confluent_kafka.admin import AdminClient
 
 from racksense import local_socket
+from racksense.backoff import backoff_seconds
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.kafka.admin import Admin
@@ -81,7 +82,7 @@ def keep_history(
 
 def _patiently(work: Callable[[], _T], stop: threading.Event) -> _T | None:
     """Try until it succeeds, fails in a way that waiting won't mend, or `stop` is set."""
-    pause_seconds = 0.5
+    failures = 0
     while not stop.is_set():
         started = time.monotonic()
         try:
@@ -90,7 +91,8 @@ def _patiently(work: Callable[[], _T], stop: threading.Event) -> _T | None:
             raise
         except (RacksenseError, KafkaException) as error:
             went_well = time.monotonic() - started > 60
-            pause_seconds = 1 if went_well else min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+            failures = 1 if went_well else failures + 1
+            pause_seconds = backoff_seconds(failures, _LONGEST_PAUSE_SECONDS)
             cause = f"Kafka: {error.args[0].str()}" if isinstance(error, KafkaException) else error
             log.warning("%s; trying again in %g s", cause, pause_seconds)
             stop.wait(pause_seconds)

@@ -3,14 +3,14 @@
 import fcntl
 import os
 import shutil
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from racksense.audit.entries import AUDIT_FOLDER, HEAD_FILE
 from racksense.config.guard import GUARD_FOLDER
 from racksense.errors import RacksenseError
+from racksense.storage.sqlite import copy_database
 
 SNAPSHOT_FOLDER = "backup.partial"
 AUDIT_LOGS = (Path(AUDIT_FOLDER), Path(GUARD_FOLDER, AUDIT_FOLDER))
@@ -40,7 +40,7 @@ def copy_files(data_dir: Path, folder: Path) -> None:
     """The SQLite files and audit logs that `folder` lacks. Their writers may be at work."""
     for path in data_dir.glob("*.sqlite"):
         if not (folder / path.name).exists():
-            _copy_sqlite(path, folder / path.name)
+            copy_database(path, folder / path.name)
     for audit in AUDIT_LOGS:
         if (data_dir / audit).is_dir() and not (folder / audit).exists():
             (folder / audit).mkdir(parents=True)
@@ -48,11 +48,3 @@ def copy_files(data_dir: Path, folder: Path) -> None:
             for path in sorted((data_dir / audit).iterdir(), key=lambda path: path.name != HEAD_FILE):
                 with suppress(FileNotFoundError):  # the next head's draft
                     shutil.copy(path, folder / audit)
-
-
-def _copy_sqlite(path: Path, copy: Path) -> None:
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as database:
-            database.execute("VACUUM INTO ?", [str(copy)])
-    except sqlite3.Error as error:
-        raise RacksenseError(f"can't copy {path}: {error}") from None

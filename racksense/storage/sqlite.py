@@ -1,4 +1,4 @@
-"""A SQLite file in which a sink keeps what it owes, so that a crash loses nothing."""
+"""How every SQLite file is opened: locked to one process, versioned, and synced at each commit."""
 
 import fcntl
 import sqlite3
@@ -17,6 +17,7 @@ class Format(NamedTuple):
     title: str
     version: int
     tables: str
+    exclusive: bool = False  # no other connection may even read it while it is open
 
 
 class Database:
@@ -35,6 +36,8 @@ class Database:
                     raise RacksenseError(f"another process is using the {self._name}") from None
             connection = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
             self._db = stack.enter_context(closing(connection))
+            if format.exclusive:
+                self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             started = _has_tables(self._db, format, self._name)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
@@ -71,6 +74,15 @@ def read_beside(path: Path, format: Format, kind: Any, query: str) -> list[Any]:
     with _explained(name), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
         rows = db.execute(query) if _has_tables(db, format, name) else ()
         return [msgspec.json.decode(row[0], type=kind) for row in rows]
+
+
+def copy_database(path: Path, copy: Path) -> None:
+    """Makes a consistent copy of a file that another process may be writing to."""
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as db:
+            db.execute("VACUUM INTO ?", [str(copy)])
+    except sqlite3.Error as error:
+        raise RacksenseError(f"can't copy {path}: {error}") from None
 
 
 def _has_tables(db: sqlite3.Connection, format: Format, name: str) -> bool:

@@ -159,7 +159,7 @@ def test_a_restored_machine_carries_on(release, restored, data_dir, config, cont
     ):
         assert broken(columns, views(history)) == []
         assert digests(history, columns) == contents["rows"]
-        (unsent,) = pager.backlog()
+        (unsent,) = pager.backlog().values()
         assert unsent.incidents == len(before) and unsent.oldest_seconds > 0
 
         machine = Machine(LIVE, journal, desk, pager, None, lambda _: None, Vitals())

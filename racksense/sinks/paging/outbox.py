@@ -2,19 +2,17 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
+from racksense.sinks.outbox import Backlog, Outbox
 from racksense.sinks.worsening import causes_with, escalates
-from racksense.storage.sqlite import Database, Format
+from racksense.storage.sqlite import Format
 
 OUTBOX_FILE = "pages.sqlite"
-KEEP_FINISHED_MS = 30 * 86_400_000
-MAX_FINISHED = 50_000
 
 # `incidents` tells a repeat from news, and lets a new receiver hear of what is open.
 _TABLES = """
@@ -67,16 +65,10 @@ class Page(Struct):
         self.accepted_ms = now_ms
 
 
-class PageBacklog(NamedTuple):
-    """The incidents whose latest revision a receiver has not yet taken."""
+class PageOutbox(Outbox):
+    incident_table = "incidents"
+    prune_every_ms = 600_000
 
-    receiver: str
-    incidents: int
-    oldest_seconds: float
-    last_error: str | None
-
-
-class Outbox(Database):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, Format("paging outbox", 1, _TABLES))
 
@@ -117,14 +109,9 @@ class Outbox(Database):
         )
         return self._decoded(Page, query, receiver, now_ms, limit)
 
-    def backlog(self, receiver: str, now_ms: int) -> PageBacklog:
-        rows = "FROM pages WHERE receiver = ? AND due_ms IS NOT NULL"
-        ((count, since_ms),) = self._run(
-            f"SELECT count(waiting_since_ms), min(waiting_since_ms) {rows}", receiver
-        )
-        errors = self._run(f"SELECT error {rows} AND failures > 0 ORDER BY rowid DESC LIMIT 1", receiver)
-        oldest_seconds = max(0, now_ms - since_ms) / 1000 if count else 0.0
-        return PageBacklog(receiver, count, oldest_seconds, errors[0][0] if errors else None)
+    def backlog(self, receiver: str, now_ms: int) -> Backlog:
+        queue = "FROM pages WHERE receiver = ? AND due_ms IS NOT NULL"
+        return self._backlog(queue, "waiting_since_ms IS NOT NULL", now_ms, receiver)
 
     def start_over(self, receivers: Collection[str]) -> list[str]:
         """Ends every wait, as the restart may bring the fix. Drops other receivers, and names them."""
@@ -134,11 +121,5 @@ class Outbox(Database):
             self._run("DELETE FROM pages WHERE receiver = ?", name)
         return gone
 
-    def prune(self, now_ms: int) -> None:
-        self._run(
-            "DELETE FROM incidents WHERE finished_ms < ? OR rowid IN (SELECT rowid FROM incidents "
-            "WHERE finished_ms IS NOT NULL ORDER BY finished_ms DESC LIMIT -1 OFFSET ?)",
-            now_ms - KEEP_FINISHED_MS,
-            MAX_FINISHED,
-        )
+    def _prune_other_tables(self, now_ms: int) -> None:
         self._run("DELETE FROM pages WHERE due_ms IS NULL AND id NOT IN (SELECT id FROM incidents)")

@@ -11,7 +11,8 @@ from typing import Self
 from racksense.config.paging import PagingConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.paging.outbox import Outbox, Page, PageBacklog
+from racksense.sinks.outbox import Backlog, Retries, retry_wait_ms
+from racksense.sinks.paging.outbox import Page, PageOutbox
 from racksense.sinks.paging.receivers import Endpoint, Notice, PagingError, endpoints
 from racksense.times import now_ms, span
 
@@ -21,11 +22,7 @@ log = logging.getLogger(__name__)
 STALE_MS = 3_600_000
 # Nothing will end the incidents that a replay leaves open, so their alerts are left to expire.
 REPLAY_RESEND_MS = 3_600_000
-_MAX_AWAY_SECONDS = 30
-_MAX_REJECTED_SECONDS = 600
-_MAX_RETRY_AFTER_SECONDS = 3600
 _POLL_SECONDS = 0.2
-_PRUNE_EVERY_MS = 600_000
 _REMIND_MS = 30_000
 
 
@@ -34,10 +31,9 @@ class Pager:
 
     def __init__(self, config: PagingConfig, path: Path | None, clock: Callable[[], int] = now_ms) -> None:
         self._clock = clock
-        self._prune_ms = 0
         with ExitStack() as stack:
             ends = [stack.enter_context(closing(endpoint)) for endpoint in endpoints(config)]
-            self._outbox = stack.enter_context(closing(Outbox(path)))
+            self._outbox = stack.enter_context(closing(PageOutbox(path)))
             self._queues = [_Queue(endpoint, self._outbox, clock) for endpoint in ends]
             self._apply_config()
             self._resources = stack.pop_all()
@@ -59,9 +55,7 @@ class Pager:
                 if incident.deliverable and self._outbox.remember(incident, now):
                     for queue in self._queues:
                         queue.add(incident)
-            if now >= self._prune_ms:
-                self._prune_ms = now + _PRUNE_EVERY_MS
-                self._outbox.prune(now)
+        self._outbox.prune_if_due(now)
 
     def send(self) -> None:
         """What is due, to one receiver after another. Their faults are not raised: they show in `backlog`."""
@@ -94,9 +88,10 @@ class Pager:
         for worker in workers:
             worker.result()
 
-    def backlog(self) -> list[PageBacklog]:
-        """One for each receiver."""
-        return [self._outbox.backlog(queue.endpoint.name, self._clock()) for queue in self._queues]
+    def backlog(self) -> dict[str, Backlog]:
+        """By receiver."""
+        names = [queue.endpoint.name for queue in self._queues]
+        return {name: self._outbox.backlog(name, self._clock()) for name in names}
 
     def _apply_config(self) -> None:
         with self._outbox.transaction():
@@ -109,9 +104,9 @@ class Pager:
 
 
 class _Queue:
-    def __init__(self, endpoint: Endpoint, outbox: Outbox, clock: Callable[[], int]) -> None:
+    def __init__(self, endpoint: Endpoint, outbox: PageOutbox, clock: Callable[[], int]) -> None:
         self.endpoint, self._outbox, self._clock = endpoint, outbox, clock
-        self._away_until_ms = self._away_streak = self._remind_ms = 0
+        self._retries, self._remind_ms = Retries(), 0
 
     def add(self, incident: Incident) -> None:
         """Once a revision is in scope, the incident is followed to its end."""
@@ -125,7 +120,7 @@ class _Queue:
     def send_next(self) -> bool:
         """Makes one request, if any is due."""
         now = self._clock()
-        if now < self._away_until_ms:
+        if now < self._retries.paused_until_ms:
             return False
         pages = self._outbox.due(self.endpoint.name, now, self.endpoint.batch)
         if not pages:
@@ -134,7 +129,7 @@ class _Queue:
         failure = None
         try:
             self.endpoint.send(sent, now)
-            self._away_streak = 0
+            self._retries.succeeded()
         except PagingError as error:
             failure = error
         with self._outbox.transaction():
@@ -159,17 +154,15 @@ class _Queue:
 
     def _put_off(self, page: Page, error: PagingError) -> None:
         page.failures, page.error = page.failures + 1, str(error)
-        longest = _MAX_AWAY_SECONDS if error.away else _MAX_REJECTED_SECONDS
-        page.due_ms = self._clock() + _wait_ms(page.failures, longest, error)
+        page.due_ms = self._clock() + retry_wait_ms(page.failures, error)
 
     def _back_off(self, error: PagingError) -> None:
         now = self._clock()
-        if error.away:
-            self._away_streak += 1
-            self._away_until_ms = now + _wait_ms(self._away_streak, _MAX_AWAY_SECONDS, error)
+        self._retries.failed(error, now)
         if now >= self._remind_ms:
             self._remind_ms = now + _REMIND_MS
-            name, count, oldest_seconds, _ = self._outbox.backlog(self.endpoint.name, now)
+            name = self.endpoint.name
+            count, oldest_seconds, _ = self._outbox.backlog(name, now)
             log.warning(
                 "pages waiting for %s: %d, the oldest for %s: %s", name, count, span(oldest_seconds), error
             )
@@ -178,9 +171,3 @@ class _Queue:
 def _next_revision(page: Page, now_ms: int) -> Incident:
     fresh = (one for one in page.revisions if one.run != LIVE or now_ms - one.time_ms < STALE_MS)
     return next(fresh, page.revisions[-1])
-
-
-def _wait_ms(failures: int, longest_seconds: int, error: PagingError) -> int:
-    """As long as was asked for, or else 1 s, 2 s, 4 s and so on."""
-    doubling = min(1 << min(failures - 1, 20), longest_seconds)
-    return 1000 * (min(error.retry_seconds, _MAX_RETRY_AFTER_SECONDS) or doubling)

@@ -12,22 +12,20 @@ import httpx
 import msgspec
 
 from racksense.config.paging import Alertmanager, PagingConfig, Receiver, Webhook
-from racksense.errors import InputError, RacksenseError
+from racksense.errors import InputError
 from racksense.schemas.findings import Incident
+from racksense.sinks.outbox import DeliveryError
 from racksense.sinks.paging import messages
-from racksense.sinks.plain import line
 
 # An alert outlives this many rounds of resending, so that a restart of the role does not resolve it.
 _LIFETIME_ROUNDS = 10
 _ABOUT_THE_MESSAGE = (400, 409, 413, 422)
 
 
-class PagingError(RacksenseError):
-    """`away` is true when any other request would probably fail too."""
-
-    def __init__(self, message: str, *, away: bool = True, retry_seconds: int = 0) -> None:
-        super().__init__(line(message))
-        self.away, self.retry_seconds = away, retry_seconds
+class PagingError(DeliveryError):
+    def __init__(self, message: str, *, is_outage: bool = True, retry_seconds: int = 0) -> None:
+        super().__init__(message, retry_seconds)
+        self.is_outage = is_outage
 
 
 class Notice(NamedTuple):
@@ -80,7 +78,7 @@ class Endpoint(ABC):
         if not 200 <= status < 300:
             seconds = int(wait) if re.fullmatch(r"[0-9]{1,9}", wait) else 0
             raise PagingError(
-                f"answered {status}", away=status not in _ABOUT_THE_MESSAGE, retry_seconds=seconds
+                f"answered {status}", is_outage=status not in _ABOUT_THE_MESSAGE, retry_seconds=seconds
             )
 
     @abstractmethod

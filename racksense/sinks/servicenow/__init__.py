@@ -2,6 +2,6 @@
 
 from racksense.sinks.servicenow.desk import TicketDesk
 from racksense.sinks.servicenow.entry import TicketChange
-from racksense.sinks.servicenow.ledger import LEDGER_FILE, Backlog
+from racksense.sinks.servicenow.ledger import LEDGER_FILE
 
-__all__ = ["LEDGER_FILE", "Backlog", "TicketChange", "TicketDesk"]
+__all__ = ["LEDGER_FILE", "TicketChange", "TicketDesk"]

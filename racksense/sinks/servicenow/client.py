@@ -13,7 +13,8 @@ import httpx
 
 from racksense.config.section import Secret
 from racksense.config.servicenow import OAuth, ServiceNowConfig
-from racksense.errors import InputError, RacksenseError
+from racksense.errors import InputError
+from racksense.sinks.outbox import DeliveryError
 from racksense.sinks.plain import line
 from racksense.sinks.servicenow.ticket import Stamp, Ticket
 
@@ -30,17 +31,18 @@ _COLUMNS = (
 )
 
 
-class ServiceNowError(RacksenseError):
+class ServiceNowError(DeliveryError):
     """`no_effect` is true when the request certainly changed nothing."""
 
     def __init__(self, message: str, *, no_effect: bool = False, retry_seconds: float = 0) -> None:
-        super().__init__(line(message))
+        super().__init__(message, retry_seconds)
         self.no_effect = no_effect
-        self.retry_seconds = retry_seconds
 
 
 class AwayError(ServiceNowError):
     """Any other request would probably fail too."""
+
+    is_outage = True
 
 
 class RejectedError(ServiceNowError):

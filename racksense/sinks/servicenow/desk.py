@@ -10,22 +10,19 @@ from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.tickets import TicketState
+from racksense.sinks.outbox import Backlog, Retries, retry_wait_ms
 from racksense.sinks.plain import line
 from racksense.sinks.servicenow import text
 from racksense.sinks.servicenow.admission import admitting
-from racksense.sinks.servicenow.client import AwayError, Client, RejectedError, ServiceNowError
+from racksense.sinks.servicenow.client import Client, RejectedError, ServiceNowError
 from racksense.sinks.servicenow.entry import Delivery, Entry, TicketChange
-from racksense.sinks.servicenow.ledger import Backlog, Ledger
+from racksense.sinks.servicenow.ledger import Ledger
 from racksense.sinks.servicenow.reconciler import Attempt
 from racksense.sinks.servicenow.ticket import CANCELLED, CLOSED
 from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-_MAX_AWAY_SECONDS = 30
-_MAX_REJECTED_SECONDS = 600
-_MAX_RETRY_AFTER_SECONDS = 3600
-_PRUNE_EVERY_MS = 60_000
 _TOLD_AT_ONCE = 1000
 # A summary changes with each incident of a storm. Its ticket should not get a note for each.
 _SUMMARY_PAUSE_MS = 10_000
@@ -41,7 +38,7 @@ class TicketDesk:
         self._config = config
         self._clock = clock
         self._reconciling = threading.Lock()
-        self._away_until_ms = self._away_streak = self._prune_ms = 0
+        self._retries = Retries()
         self._client = Client(config, config.url, clock) if config.deliver and config.url else None
         self._ledger = Ledger(ledger_path)
         self._apply_config()
@@ -92,7 +89,7 @@ class TicketDesk:
             with admitting(self._ledger, self._config.storm, self._clock()) as admission:
                 admission.pass_time()
             for _ in range(self._ledger.count_due(self._clock())):
-                client = self._client if self._clock() >= self._away_until_ms else None
+                client = self._client if self._clock() >= self._retries.paused_until_ms else None
                 entry = self._ledger.next_due(self._clock(), shadow_only=client is None)
                 if entry is None or should_stop():
                     break
@@ -102,10 +99,7 @@ class TicketDesk:
                     entry = survivor
                 changes += self._deliver(entry, client) if entry.owed and client else self._show(entry)
                 self._save(entry)
-            if self._clock() >= self._prune_ms:
-                self._prune_ms = self._clock() + _PRUNE_EVERY_MS
-                with self._ledger.transaction():
-                    self._ledger.prune(self._clock())
+            self._ledger.prune_if_due(self._clock())
         return changes
 
     def tell(self, keep: Callable[[list[TicketState]], None]) -> None:
@@ -175,7 +169,7 @@ class TicketDesk:
         except ServiceNowError as error:
             self._put_off(entry, error)
         else:
-            self._away_streak = 0
+            self._retries.succeeded()
             delivery.revision = incident.revision
             delivery.failures, delivery.retry_ms, delivery.error, delivery.rejected = 0, 0, None, False
             if entry.is_summary:
@@ -192,12 +186,8 @@ class TicketDesk:
             log.warning("the ticket of incident %s waits: %s", line(entry.incident.id), error)
         delivery.failures += 1
         delivery.error, delivery.rejected = str(error), isinstance(error, RejectedError)
-        away = isinstance(error, AwayError)
-        longest = _MAX_AWAY_SECONDS if away else _MAX_REJECTED_SECONDS
-        delivery.retry_ms = now + _wait_ms(delivery.failures, longest, error)
-        if away:
-            self._away_streak += 1
-            self._away_until_ms = now + _wait_ms(self._away_streak, longest, error)
+        delivery.retry_ms = now + retry_wait_ms(delivery.failures, error)
+        self._retries.failed(error, now)
 
     def _awaited_by(self, entry: Entry) -> Entry | None:
         """The open incident that it was merged into, while that one's ticket is behind and may be ended."""
@@ -225,9 +215,3 @@ def _judge_by_stamp(entry: Entry, now_ms: int) -> None:
     if delivery.stamp.revision < incident.revision and text.outgrows(incident, delivery.stamp):
         entry.worsened_revision = entry.escalated_revision = incident.revision - entry.ended
         delivery.check_ms = now_ms
-
-
-def _wait_ms(failures: int, longest_seconds: int, error: ServiceNowError) -> int:
-    """As long as was asked for, or else 1 s, 2 s, 4 s and so on."""
-    doubling = min(1 << min(failures - 1, 20), longest_seconds)
-    return round(1000 * (min(error.retry_seconds, _MAX_RETRY_AFTER_SECONDS) or doubling))

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from racksense.errors import InputError
 from racksense.schemas.tickets import TicketState
+from racksense.sinks.outbox import KEEP_FINISHED_MS, Backlog, Outbox
 from racksense.sinks.servicenow.entry import Entry, Lane
 from racksense.sinks.servicenow.news import next_state
-from racksense.storage.sqlite import Database, Format, read_beside
+from racksense.storage.sqlite import Format, read_beside
 
 LEDGER_FILE = "tickets.sqlite"
-KEEP_FINISHED_MS = 30 * 86_400_000
-MAX_FINISHED = 50_000
 
 # `entry` is the whole truth. The other columns are derived from it, to be searched.
 _TABLES = """
@@ -41,15 +39,10 @@ CREATE INDEX untold ON states (untold_revision) WHERE untold_revision IS NOT NUL
 _FORMAT = Format("ticket ledger", 1, _TABLES)
 
 
-class Backlog(NamedTuple):
-    """The incidents whose tickets are not yet in step."""
+class Ledger(Outbox):
+    incident_table = "entries"
+    prune_every_ms = 60_000
 
-    incidents: int
-    oldest_seconds: float
-    last_error: str | None
-
-
-class Ledger(Database):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, _FORMAT)
 
@@ -118,20 +111,11 @@ class Ledger(Database):
         return next(iter(entries), None)
 
     def backlog(self, now_ms: int) -> Backlog:
-        waiting = "FROM entries INDEXED BY queue WHERE due_ms IS NOT NULL"
-        ((count, since_ms),) = self._run(f"SELECT count(*), min(waiting_since_ms) {waiting} AND behind = 1")
-        errors = self._run(f"SELECT error {waiting} AND failures > 0 ORDER BY rowid DESC LIMIT 1")
-        oldest_seconds = max(0, now_ms - since_ms) / 1000 if count else 0.0
-        return Backlog(count, oldest_seconds, errors[0][0] if errors else None)
+        queue = "FROM entries INDEXED BY queue WHERE due_ms IS NOT NULL"
+        return self._backlog(queue, "behind = 1", now_ms)
 
-    def prune(self, now_ms: int) -> None:
+    def _prune_other_tables(self, now_ms: int) -> None:
         self._run("DELETE FROM lanes WHERE due_ms IS NULL AND seen_ms < ?", now_ms - KEEP_FINISHED_MS)
-        self._db.execute("DELETE FROM entries WHERE finished_ms < ?", (now_ms - KEEP_FINISHED_MS,))
-        self._db.execute(
-            "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE finished_ms IS NOT NULL "
-            "ORDER BY finished_ms DESC, rowid DESC LIMIT -1 OFFSET ?)",
-            (MAX_FINISHED,),
-        )
         self._run("DELETE FROM states WHERE untold_revision IS NULL AND id NOT IN (SELECT id FROM entries)")
 
     def _entries(self, clause: str, *values: object) -> list[Entry]:

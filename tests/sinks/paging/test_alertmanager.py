@@ -79,4 +79,4 @@ def test_one_incident_is_one_alert_on_each_alertmanager_from_opening_to_recurren
             send(revised(over, "reopen"))
             assert [len(firing) for firing in alerts()] == [1, 1]
             eventually(lambda: notified() == ["firing", "firing", "resolved", "firing"])
-            assert [backlog.incidents for backlog in pager.backlog()] == [1, 0, 0]
+            assert [backlog.incidents for backlog in pager.backlog().values()] == [1, 0, 0]

@@ -12,7 +12,8 @@ from racksense.config.loading import validate
 from racksense.config.paging import PagingConfig
 from racksense.errors import InputError
 from racksense.schemas.findings import Evidence
-from racksense.sinks.paging import Pager, outbox
+from racksense.sinks import outbox
+from racksense.sinks.paging import Pager
 from racksense.times import iso
 from tests.sinks.paging.hook import Hook, eventually
 from tests.sinks.servicenow.world import START_MS, incident, revised
@@ -68,15 +69,15 @@ def test_revisions_wait_out_an_outage_and_a_restart_in_order(bench):
     for _ in range(7):
         bench.send(after_seconds=1)
     assert bench.hook.heard == [("i1", 1)] * 4  # at 0, 1, 3 and 7 s
-    (backlog,) = bench.pager.backlog()
-    assert backlog[:3] == ("chat", 1, 7)
+    backlog = bench.pager.backlog()["chat"]
+    assert backlog[:2] == (1, 7)
     assert "no answer" in backlog.last_error
     bench.hook.answer = lambda _: 204
     bench.restart()
     bench.send()
     bench.send(first, second, third)
     assert bench.hook.heard[4:] == [("i1", 1), ("i1", 2), ("i1", 3)]
-    assert bench.pager.backlog() == [("chat", 0, 0, None)]
+    assert bench.pager.backlog() == {"chat": (0, 0, None)}
 
 
 def test_a_fault_that_ended_hours_ago_is_told_only_as_ended(bench):
@@ -93,7 +94,7 @@ def test_retry_after_is_kept_and_a_refused_incident_holds_up_no_other(bench):
     bench.send(after_seconds=1)
     bench.send(incident("later"))
     assert [id for id, _ in bench.hook.heard] == ["bad", "good", "bad", "later"]
-    assert bench.pager.backlog() == [("chat", 1, 90, "answered 400")]
+    assert bench.pager.backlog() == {"chat": (1, 90, "answered 400")}
 
 
 def test_scope_is_followed_to_the_end_and_a_new_receiver_hears_what_is_open(bench):

@@ -6,7 +6,8 @@ import pytest
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.sinks.servicenow import TicketChange, TicketDesk, ledger
+from racksense.sinks import outbox
+from racksense.sinks.servicenow import TicketChange, TicketDesk
 from racksense.sinks.servicenow.listing import list_tickets
 from racksense.sinks.servicenow.standin import Fault, StandIn
 from tests.sinks.servicenow.world import incident, revised
@@ -111,7 +112,7 @@ def test_only_finished_incidents_are_pruned(world, monkeypatch):
     def remembered():
         return [listed.incident for listed in list_tickets(world.config, world.path)]
 
-    monkeypatch.setattr(ledger, "MAX_FINISHED", 2)
+    monkeypatch.setattr(outbox, "MAX_FINISHED", 2)
     world.standin.fail(Fault.AWAY)
     world.restart(deliver=[{"hosts": ["n01"]}])
     world.open("open", host="shadowed")
@@ -125,11 +126,11 @@ def test_only_finished_incidents_are_pruned(world, monkeypatch):
 
 
 @pytest.mark.parametrize(("ending", "action"), [(None, "reopened"), ("close", "opened")])
-@pytest.mark.parametrize("room", [0, ledger.MAX_FINISHED])
+@pytest.mark.parametrize("room", [0, outbox.MAX_FINISHED])
 def test_a_return_after_a_week_finds_its_ticket_even_if_it_was_pruned(
     world, monkeypatch, room, ending, action
 ):
-    monkeypatch.setattr(ledger, "MAX_FINISHED", room)
+    monkeypatch.setattr(outbox, "MAX_FINISHED", room)
     world.open()
     world.revise("resolve")
     if ending:
@@ -141,7 +142,7 @@ def test_a_return_after_a_week_finds_its_ticket_even_if_it_was_pruned(
 
 @pytest.mark.parametrize(("ending", "action"), [("resolve", "reopened"), ("close", "opened")])
 def test_an_incident_that_is_open_for_weeks_keeps_what_a_person_saw(world, monkeypatch, ending, action):
-    monkeypatch.setattr(ledger, "MAX_FINISHED", 0)
+    monkeypatch.setattr(outbox, "MAX_FINISHED", 0)
     world.open(faults=1)
     getattr(world.standin, ending)(world.ticket["number"])
     world.settle()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from racksense.backoff import backoff_seconds
 from racksense.config.switches import SwitchConfig
 from racksense.errors import RacksenseError
 from racksense.gnmi import Connection, GnmiError, RefusedError, Subscription
@@ -59,7 +60,7 @@ class Stream:
         return time.monotonic() - self._heard_at > self._quiet_seconds
 
     def _run(self) -> None:
-        wait_seconds = 0.0
+        failures, wait_seconds = 0, 0.0
         while not self._stop.wait(wait_seconds * random.uniform(0.5, 1)):
             started_at, self.synced = time.monotonic(), False
             try:
@@ -68,8 +69,9 @@ class Stream:
                 self.failure = error
             self.settled.set()
             if self.synced and self._heard_at - started_at > self._interval_seconds:
-                wait_seconds = 0
-            wait_seconds = min(2 * wait_seconds or FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS)
+                failures = 0
+            failures += 1
+            wait_seconds = backoff_seconds(failures, LAST_RETRY_SECONDS, FIRST_RETRY_SECONDS)
 
     def _connect(self) -> NoReturn:
         # Anew each time, for a renewed password or certificate, and paths that an upgrade has brought.
