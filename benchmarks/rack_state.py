@@ -15,7 +15,8 @@ from random import Random
 from statistics import median
 
 from benchmarks.harness import own_kafka, wait_until, worker
-from racksense.client.commands import decide, new_command
+from racksense.client.commands import new_command
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.kafka import KafkaConfig
 from racksense.inventory.packing import pack
@@ -81,7 +82,7 @@ def measure_xids(config: Config, fleet: Fleet, nvml: FakeNvml, faults: int) -> N
         nvml.xid(number % 4, 79)
         wait_until(lambda: fleet.states["r0"] == "degraded", 30)
         seconds.append(fleet.entered_at["r0", "degraded"] - started)
-        decide(config, [new_command("clear", f"host/{REAL_TRAY}")], 30)
+        connect(config).decide([new_command("clear", f"host/{REAL_TRAY}")], 30)
         wait_until(lambda: fleet.states["r0"] == "whole", 30)
     show("Xid 79 in NVML to degraded", seconds)
 
@@ -103,7 +104,7 @@ def main() -> None:
     inventory = plan(*racks)
     with own_kafka() as kafka, worker(kafka), tempfile.TemporaryDirectory() as folder:
         config, nvml, path = Config(kafka=kafka), FakeNvml(folder, 4), Path(folder, "agent.toml")
-        decide(config, [new_command("inventory", value=part) for part in pack(inventory)], 60)
+        connect(config).decide([new_command("inventory", value=part) for part in pack(inventory)], 60)
         # For this long after a worker's first start, no host is called silent.
         grace_ends = time.monotonic() + config.rules.outage_grace_seconds
         path.write_text(f'data_dir = "data"\n[agent]\nhost = "{REAL_TRAY}"\nkernel_log = false\n')

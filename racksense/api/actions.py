@@ -10,7 +10,9 @@ from racksense.api.backend import Backend, Served
 from racksense.api.commands import Accepted, Issuer, Issuing, Noted
 from racksense.api.passkeys import Challenge, Credential, keeper, proven_name
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
-from racksense.schemas.actions import UNDER_WAY, in_words, lacks_reason, objection
+from racksense.client.actions import check_answer
+from racksense.client.commands import RefusedError
+from racksense.schemas.actions import in_words
 
 router = APIRouter(prefix="/actions", tags=["Actions"])
 
@@ -129,13 +131,12 @@ def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
     # A repeat is checked too: the control log forgets old keys, and would take it for a new command.
     name = proven_name(issuer.backend, issuer.caller.name, (id, verb, request.note), request.passkey)
     action = _revisions(issuer.backend, id, InRun())[-1]
-    beside = Filter(issuer.backend, InRun()).equal(target=action.target)
-    others = (each.id for each in beside.rows(Action, "actions") if each.state in UNDER_WAY)
-    why = objection(verb, action.state, action.previous, next(others, None))
-    if why and not issuer.is_repeat():
-        raise HTTPException(409, f"the action {why}")
-    if lacks_reason(verb, action.state, action.changed_by, request.note):
-        raise HTTPException(422, "note: rejecting the supervisor's proposal takes a reason")
+    others = Filter(issuer.backend, InRun()).equal(target=action.target).rows(Action, "actions")
+    try:
+        check_answer(verb, request.note, action, others)
+    except RefusedError:
+        if not issuer.is_repeat():
+            raise
     return issuer.issue(verb, f"action/{id}", note=request.note, issued_by=name)
 
 

@@ -35,7 +35,8 @@ from racksense.api.access import Keyring, admit, identify
 from racksense.api.backend import Backend, Served
 from racksense.api.gate import MAX_BODY_BYTES, Gate
 from racksense.api.queries import Model
-from racksense.client.racks import RefusedError, UnknownRackError
+from racksense.client.commands import RefusedError
+from racksense.client.racks import UnknownRackError
 from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
 from racksense.supervisor.passkeys import NotProvenError

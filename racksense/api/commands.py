@@ -11,7 +11,7 @@ from pydantic import Field
 from racksense.api.access import Admitted
 from racksense.api.backend import Served
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time
-from racksense.client.commands import decide
+from racksense.client.connection import connect
 from racksense.schemas.control import LIFECYCLES, Command
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 
@@ -86,7 +86,7 @@ class Issuer:
     def issue(self, verb: str, target: str, value: str = "", note: str = "", issued_by: str = "") -> Accepted:
         name = issued_by or self.caller.name
         command = Command(self.key, self.backend.clock_ms(), name, verb, target, value, note)
-        (decision,) = decide(self.backend.config, [command], DECISION_SECONDS)
+        (decision,) = connect(self.backend.config).decide([command], DECISION_SECONDS)
         if decision.refusal:
             raise HTTPException(409, f"refused: {decision.refusal}")
         shown = {name: getattr(command, name) for name in Accepted.model_fields if name != "sequence"}

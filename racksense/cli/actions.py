@@ -8,11 +8,11 @@ import time
 from racksense.cli import commanding
 from racksense.cli.lines import action_text, json_object, printable
 from racksense.cli.options import add_config, config_from
-from racksense.client.commands import decide, new_command
-from racksense.config import Config
+from racksense.client.actions import check_answer
+from racksense.client.commands import new_command
+from racksense.client.connection import Client, connect
 from racksense.errors import InputError, RacksenseError
-from racksense.schemas.actions import UNDER_WAY, UNFINISHED, Action, lacks_reason, objection
-from racksense.services.actuator import live_actions
+from racksense.schemas.actions import UNFINISHED, Action
 from racksense.sinks.actuators import junos_lines
 from racksense.times import now_ms
 
@@ -43,13 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    config = config_from(options)
+    client = connect(config_from(options))
     if options.verb == "list":
-        _list(live_actions(config), options)
+        _list(client.actions(), options)
     elif options.verb == "junos":
-        _print_junos(_find(live_actions(config), options.id), options.drop_profile)
+        _print_junos(_find(client.actions(), options.id), options.drop_profile)
     else:
-        print(printable(action_text(answer(config, options))))
+        print(printable(action_text(answer(client, options))))
 
 
 def _list(actions: list[Action], options: argparse.Namespace) -> None:
@@ -78,21 +78,20 @@ def _print_junos(action: Action, drop_profile: str | None) -> None:
     print("\n".join(lines))
 
 
-def answer(config: Config, options: argparse.Namespace) -> Action:
+def answer(client: Client, options: argparse.Namespace) -> Action:
     """The correlator has the last word, so this waits for the revision that shows it."""
-    actions = live_actions(config)
+    actions = client.actions()
     verb, action = options.verb, _find(actions, options.id)
-    others = (each.id for each in actions if each.target == action.target and each.state in UNDER_WAY)
-    if why := objection(verb, action.state, action.previous, next(others, None)):
-        raise InputError(printable(f"action {action.id} {why}"))
-    if lacks_reason(verb, action.state, action.changed_by, options.note):
-        raise InputError("rejecting the supervisor's proposal takes a reason: give --note")
+    try:
+        check_answer(verb, options.note, action, actions)
+    except InputError as error:
+        raise InputError(printable(str(error))) from None
     command = new_command(verb, f"action/{action.id}", note=options.note, key=options.key)
-    if refusal := decide(config, [command], options.timeout)[0].refusal:
+    if refusal := client.decide([command], options.timeout)[0].refusal:
         raise InputError(f"refused: {refusal}")
     known, deadline = {each.id for each in actions}, time.monotonic() + options.timeout
     while time.monotonic() < deadline:
-        for now in live_actions(config):
+        for now in client.actions():
             if verb == "undo" and now.undoes == action.id and now.id not in known:
                 return now
             if verb != "undo" and now.id == action.id and now.revision > action.revision:

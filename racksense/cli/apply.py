@@ -3,7 +3,8 @@
 import argparse
 
 from racksense.cli.options import add_config, config_from, positive_number
-from racksense.client.commands import decide, new_command, policy_commands
+from racksense.client.commands import new_command, policy_commands
+from racksense.client.connection import connect
 from racksense.errors import InputError
 from racksense.inventory import Plan
 from racksense.inventory.packing import pack
@@ -33,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
     if options.no_inventory:
         commands += [new_command("inventory", value=part) for part in pack(Plan())]
     refusals: dict[str, str | None] = {}
-    for decision in decide(config, commands, options.timeout):
+    for decision in connect(config).decide(commands, options.timeout):
         # An inventory comes in parts, and is judged at the last.
         refusals[decision.command.verb] = refusals.get(decision.command.verb) or decision.refusal
     failures = []

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from racksense.cli.options import add_config, config_from, positive_number
-from racksense.client.commands import decide, new_command
+from racksense.client.commands import new_command
+from racksense.client.connection import connect
 from racksense.errors import InputError
 
 
@@ -27,7 +28,7 @@ def send(options: argparse.Namespace, verb: str, targets: Sequence[str], value: 
         for target in dict.fromkeys(targets)
     ]
     refusals = []
-    for decision in decide(config_from(options), commands, options.timeout):
+    for decision in connect(config_from(options)).decide(commands, options.timeout):
         if decision.refusal:
             refusals.append(f"{decision.command.target}: {decision.refusal}")
         else:

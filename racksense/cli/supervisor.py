@@ -11,6 +11,7 @@ from racksense.cli import actions, commanding, stored
 from racksense.cli.lines import action_text, clock, printable
 from racksense.cli.options import add_config, config_from
 from racksense.cli.sql import table
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.errors import InputError
 from racksense.queries.stored import choose_run, open_sql
@@ -65,7 +66,7 @@ def run(options: argparse.Namespace) -> None:
     if options.verb in ("approve", "reject"):
         if options.verb == "reject" and not options.note.strip():
             raise InputError("a rejection needs a reason: give --reason")
-        print(printable(action_text(actions.answer(config, options))))
+        print(printable(action_text(actions.answer(connect(config), options))))
     elif options.verb not in _READINGS:
         _manage_passkeys(config, options)
     elif options.verb == "feedback":

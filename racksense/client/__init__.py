@@ -1,1 +1,1 @@
-"""Sending commands to the pipeline and asking it about racks, wherever it runs."""
+"""Sending commands to the pipeline and asking it about actions and racks, wherever it runs."""

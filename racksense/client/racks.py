@@ -14,10 +14,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from racksense.client.commands import ask_machine, decide, new_command
+from racksense.client.commands import RefusedError, new_command
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
-from racksense.kafka.racks import RackTopic
 from racksense.schemas.racks import Order, Rack, RackCheck
 from racksense.times import now_ms, span
 
@@ -29,10 +29,6 @@ _VISIBLE_SECONDS = 5
 
 class UnknownRackError(InputError):
     """No rack has that name."""
-
-
-class RefusedError(InputError):
-    """The request was decided, and changed nothing."""
 
 
 class RackView(Rack, kw_only=True):
@@ -67,8 +63,7 @@ class Follower:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._topic = RackTopic(config.kafka) if config.kafka.brokers else None
+        self._client = connect(config)
         self._reading = threading.Lock()
         self._began = -math.inf
         self._latest: tuple[list[Rack], list[RackCheck]] = [], []
@@ -78,7 +73,7 @@ class Follower:
         with self._reading:
             if self._began < asked:
                 began = time.monotonic()
-                self._latest = self._topic.latest() if self._topic else _from_machine(self._config)
+                self._latest = self._client.racks()
                 self._began = began
             racks, checks = self._latest
         checked_ms = {each.cluster: each.time_ms for each in sorted(checks, key=lambda each: each.time_ms)}
@@ -201,7 +196,7 @@ def _ask(config: Config, verb: str, target: str, value: str, request: Request) -
         raise InputError(f"{target[:100]!r} is not a name")
     command = new_command(verb, target, value, request.note, request.key)
     command.issued_by = request.issued_by or command.issued_by
-    (decision,) = decide(config, [command], request.timeout_seconds)
+    (decision,) = connect(config).decide([command], request.timeout_seconds)
     if decision.refusal:
         # It may quote a device, whose text must not move a terminal's cursor.
         words = "".join(each if each.isprintable() else repr(each)[1:-1] for each in decision.refusal)
@@ -215,8 +210,3 @@ def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[R
     while not is_shown(racks := follower.racks()) and time.monotonic() < deadline:
         time.sleep(0.2)
     return racks
-
-
-def _from_machine(config: Config) -> tuple[list[Rack], list[RackCheck]]:
-    racks, checks = ask_machine(config, "racks", {})
-    return msgspec.convert(racks, list[Rack]), msgspec.convert(checks, list[RackCheck])

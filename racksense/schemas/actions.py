@@ -169,17 +169,6 @@ def lacks_reason(verb: str, state: str, changed_by: str, note: str) -> bool:
     return (verb, state, changed_by) == ("reject", "proposed", SUPERVISOR) and not note.strip()
 
 
-def objection(verb: str, state: str, previous: str | None, under_way: str | None) -> str | None:
-    """Why a person's answer to an action would change nothing. `under_way`: another one on its target."""
-    if state not in VERBS[verb]:
-        return f"is {state}, and `{verb}` is for one that is {' or '.join(VERBS[verb])}"
-    if verb == "undo" and previous is None:
-        return "can't be undone"
-    if verb == "undo" and under_way:
-        return f"can't be undone while {under_way} is under way on the same target"
-    return None
-
-
 class Change(Protocol):
     kind: str
     target: str

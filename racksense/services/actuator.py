@@ -5,23 +5,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing
 
-import msgspec
-
 from racksense.audit import AUDIT_FOLDER
-from racksense.client.commands import ask_machine
 from racksense.config import Config
 from racksense.config.actions import LONGEST_ACTION_SECONDS
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
+from racksense.kafka.actions import actions_in, read_to_end
 from racksense.kafka.admin import Admin
-from racksense.kafka.clients import new_codec
 from racksense.kafka.commanding import submit
 from racksense.kafka.reading import Reader
-from racksense.kafka.receiving import Envelope, open_envelopes
 from racksense.monitoring import Vitals
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command
-from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import ACTIONS
 from racksense.services.gauges import watch_actions
 from racksense.sinks.actuators import Actuator, Performer
@@ -55,19 +50,6 @@ def run_actuator(config: Config, stop: threading.Event, vitals: Vitals | None = 
                 stop.wait(_RETRY_SECONDS)
 
 
-def live_actions(config: Config) -> list[Action]:
-    """The latest revision of each, from wherever the pipeline runs. Oldest first."""
-    if not config.kafka.brokers:
-        return msgspec.convert(ask_machine(config, "actions", {}), list[Action])
-    Admin(config.kafka).ensure_topics()
-    latest: dict[str, Action] = {}
-    with Reader(config.kafka, ACTIONS) as reader:
-        for action in _actions(config.kafka, _all_so_far(reader)[0]):
-            if action.id not in latest or action.revision > latest[action.id].revision:
-                latest[action.id] = action
-    return list(latest.values())
-
-
 class _UndecidedError(RacksenseError):
     """The control log gave no answer."""
 
@@ -85,23 +67,13 @@ def _follow(kafka: KafkaConfig, admin: Admin, stop: threading.Event) -> Iterator
         try:
             admin.ensure_topics()
             with Reader(kafka, ACTIONS) as reader:
-                envelopes, end = _all_so_far(reader)
+                envelopes, end = read_to_end(reader)
                 reader.start({0: end})
                 while not stop.is_set():
-                    yield _actions(kafka, envelopes)
+                    yield actions_in(kafka, envelopes)
                     envelopes = reader.poll(0.2)
         except InputError:
             raise
         except RacksenseError as error:
             log.warning("no actions read: %s", error)
             stop.wait(_RETRY_SECONDS)
-
-
-def _all_so_far(reader: Reader) -> tuple[list[Envelope], int]:
-    first, end = reader.bounds(0)
-    return [envelope for batch in reader.read(0, first, end) for envelope in batch], end
-
-
-def _actions(kafka: KafkaConfig, envelopes: list[Envelope]) -> list[Action]:
-    records = open_envelopes(new_codec(kafka), ACTIONS, envelopes) if envelopes else []
-    return [record for record in records if isinstance(record, Action) and record.run == LIVE]

@@ -3,9 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,6 @@ from racksense.producers.collectors.nic.collector import NicCollector
 from racksense.producers.collectors.nvml import NvmlCollector
 from racksense.producers.publisher import Publisher
 from racksense.producers.sampler import Collector, Sampler
-from racksense.schemas.control import Command
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.services.guard import GuardedSampler
 from racksense.storage.spool import Spool
@@ -171,27 +169,11 @@ def _slurm_jobs(agent: AgentConfig, folder: Path | None) -> list["JobCollector"]
 def _slurm(config: Config) -> list[Collector]:
     slurm, collectors = config.agent.slurm, list[Collector](_slurm_jobs(config.agent, config.data_dir))
     if slurm and (slurm.reboots or slurm.reservations):
+        from racksense.client.connection import connect
         from racksense.producers.collectors.slurm.collector import PlanCollector
 
-        collectors.append(
-            PlanCollector(slurm, config.agent.cluster, config.data_dir, partial(_submit, config))
-        )
+        collectors.append(PlanCollector(slurm, config.agent.cluster, config.data_dir, connect(config).send))
     return collectors
-
-
-def _submit(config: Config, commands: Sequence[Command]) -> None:
-    """With Kafka it awaits no decision, which a light install could not read."""
-    if config.kafka.brokers:
-        from racksense.kafka.sending import Sender
-
-        sender = Sender(config.kafka)
-        for command in commands:
-            sender.send(command)
-        sender.flush()
-    else:
-        from racksense.client.commands import decide
-
-        decide(config, commands, timeout_seconds=0)
 
 
 def _sources(agent: AgentConfig) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from racksense.client.commands import decide
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.errors import RacksenseError
 from racksense.supervisor.act import commands
@@ -48,7 +48,7 @@ class Supervisor:
         self._observe(0)
         wanted = commands(self.report().plan, self._clock_ms())
         if fresh := [command for command in wanted if command.key not in self._sent]:
-            for decision in decide(self._config, fresh, _DECISION_SECONDS):
+            for decision in connect(self._config).decide(fresh, _DECISION_SECONDS):
                 command = decision.command
                 log.info("supervisor: %s %r: %s", command.verb, command.target, decision.refusal or "sent")
         self._sent = {command.key for command in wanted}

@@ -1,5 +1,6 @@
 from racksense.client import racks
 from racksense.client.commands import new_command
+from racksense.client.connection import StandaloneClient, connect
 from racksense.inventory.packing import pack
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
 from racksense.times import now_ms
@@ -29,8 +30,8 @@ def test_stale_racks_are_not_handed_out_under_a_name_that_seems_to_hold_some(sta
     client = machine.client
     assert client.post("/api/v1/reservations", json={"name": "job", "count": 2}).status_code == 201
     # The correlator stops, and so its last word stands, while the decider goes on.
-    last_word = racks._from_machine(machine.config)
-    monkeypatch.setattr(racks, "_from_machine", lambda _: last_word)
+    last_word = connect(machine.config).racks()
+    monkeypatch.setattr(StandaloneClient, "racks", lambda _: last_word)
     monkeypatch.setattr(racks, "now_ms", lambda: now_ms() + 60_000)
     stale = client.get("/api/v1/racks/r1").json()
     assert (stale["state"], stale["usable_gpus"], stale["compute_states"]) == ("unknown", 0, ["unknown"] * 3)

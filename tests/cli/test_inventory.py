@@ -8,7 +8,8 @@ import pytest
 
 from racksense import local_socket
 from racksense.cli import main
-from racksense.client.commands import decide, new_command
+from racksense.client.commands import new_command
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Plan
@@ -93,7 +94,7 @@ def test_commands_too_large_for_one_request_arrive_in_order(tmp_path):
         ]
     }
     with local_socket.serve(tmp_path, handlers):
-        assert [it.command for it in decide(Config(data_dir=tmp_path), commands, 5)] == commands
+        assert [it.command for it in connect(Config(data_dir=tmp_path)).decide(commands, 5)] == commands
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import pytest
 
 from racksense.cli import main
 from racksense.client import racks
+from racksense.client.commands import RefusedError
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.errors import RacksenseError
@@ -136,7 +137,7 @@ def test_through_kafka_no_two_get_one_rack_and_a_fault_drains_it(tmp_path, kafka
     def launch(number):
         try:
             return racks.launch(config, f"job{number}", policy="drain", request=racks.Request(f"key{number}"))
-        except racks.RefusedError as error:
+        except RefusedError as error:
             return str(error)
 
     with reporting([host for name in names for host in trays(name)], odd, send):

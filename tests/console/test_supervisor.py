@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from racksense import api, cli
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.loading import load
-from racksense.services.actuator import live_actions
 from racksense.supervisor import passkeys
 from racksense.times import now_ms
 from tests.api.tokens import OPERATOR, OTHER_OPERATOR, SECRETS
@@ -61,7 +61,7 @@ def site(tmp_path_factory, empty_history):
             eventually(lambda: len(backend.supervisor.report().seen.hours) == 4)
             backend.supervisor.turn()
             eventually(lambda: len(backend.supervisor.report().record.proposals) == 4)
-            ids = {each.target.removeprefix("host/"): each.id for each in live_actions(config)}
+            ids = {each.target.removeprefix("host/"): each.id for each in connect(config).actions()}
             yield SimpleNamespace(path=path, config=config, client=client, ids=ids, backend=backend)
 
 
@@ -88,7 +88,7 @@ def visitor(site, open_page, capsys):
 
 
 def state(site, host):
-    return next(each.state for each in live_actions(site.config) if each.id == site.ids[host])
+    return next(each.state for each in connect(site.config).actions() if each.id == site.ids[host])
 
 
 def register(site, visitor):

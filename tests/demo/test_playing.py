@@ -1,7 +1,7 @@
 import threading
 from datetime import UTC, datetime, timedelta
 
-from racksense.client.commands import decide
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.actions import ActuatorConfig
 from racksense.demo import site, story
@@ -40,7 +40,9 @@ def test_the_present_has_its_faults_and_an_approval_mends_the_simulated_leaf_alo
 
         (waiting,) = [each for each in latest(shown, Action) if each.state == "proposed"]
         assert waiting.target == standing["congestion"].culprit
-        decide(config, [Command("key", player.clock_ms(), "ada", "approve", f"action/{waiting.id}")], 30)
+        connect(config).decide(
+            [Command("key", player.clock_ms(), "ada", "approve", f"action/{waiting.id}")], 30
+        )
         assert player.catch_up(lambda: False)
         rolled_up = histories[0].query("SELECT max(time) > now() - 600 FROM stored_gpu_samples_1m")
         assert rolled_up.rows == [(1,)]

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from racksense import cli
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.loading import load
 from racksense.schemas.telemetry import LIVE
-from racksense.services.actuator import live_actions
 from racksense.sinks.servicenow.standin import StandIn
 from racksense.supervisor.observe import recall
 from racksense.times import now_ms
@@ -70,8 +70,8 @@ def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_
             assert ids.keys() == {("n01", "ticket"), ("n01", "drain"), ("n02", "ticket"), (ORDERS, "ticket")}
             # Neither the host's name nor the log lines have made anything happen.
             loop.turn()
-            assert [each.state for each in live_actions(config)] == ["proposed"] * 4
-            assert not any("ignore" in each.reason for each in live_actions(config))
+            assert [each.state for each in connect(config).actions()] == ["proposed"] * 4
+            assert not any("ignore" in each.reason for each in connect(config).actions())
             assert (standin.tickets(), drained.exists()) == ([], False)
 
             assert "needs a reason" in supervisor("reject", ids["n02", "ticket"], status=2)
@@ -86,7 +86,7 @@ def test_from_xids_to_a_ticket_a_drain_and_feedback_that_outlasts_a_restart(tmp_
             assert ticket["short_description"] == "Host at risk: n01"
             assert "8 bursts of hardware Xids: 94" in ticket["description"]
             assert "racksense clear host/n01" in ticket["description"]
-            eventually(lambda: [each.state for each in live_actions(config)].count("done") == 2)
+            eventually(lambda: [each.state for each in connect(config).actions()].count("done") == 2)
 
         with machine_of(config) as (machine, backend):
             loop = backend.supervisor

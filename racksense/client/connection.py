@@ -1,0 +1,119 @@
+"""One interface to a running pipeline, whether it is a fleet on Kafka or one `racksense run`."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import msgspec
+
+from racksense import local_socket
+from racksense.config import Config
+from racksense.config.kafka import KafkaConfig
+from racksense.errors import RacksenseError
+from racksense.kafka.admin import Admin
+from racksense.kafka.sending import Sender
+from racksense.schemas.actions import Action
+from racksense.schemas.control import Command, Decision
+from racksense.schemas.racks import Rack, RackCheck
+
+if TYPE_CHECKING:
+    from racksense.kafka.racks import RackTopic
+
+
+class Client(Protocol):
+    """Every call blocks, and raises RacksenseError if the pipeline does not answer."""
+
+    def send(self, commands: Sequence[Command]) -> None:
+        """Puts commands into the control log, without asking how they were decided."""
+
+    def decide(self, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
+        """Puts commands into the control log, and waits for their decisions."""
+
+    def actions(self) -> list[Action]:
+        """The latest revision of each live action, oldest first."""
+
+    def racks(self) -> tuple[list[Rack], list[RackCheck]]:
+        """The latest state of each rack, and the recent checks. For one thread at a time."""
+
+
+def connect(config: Config) -> Client:
+    """Nothing is opened until the first call, so there is nothing to close."""
+    return KafkaClient(config.kafka) if config.kafka.brokers else StandaloneClient(config.data_dir)
+
+
+class KafkaClient:
+    """The methods that read import their modules late: those need pyarrow, which an agent does not have."""
+
+    def __init__(self, kafka: KafkaConfig) -> None:
+        self._kafka = kafka
+
+    def send(self, commands: Sequence[Command]) -> None:
+        sender = Sender(self._kafka)
+        for command in commands:
+            sender.send(command)
+        sender.flush()
+
+    def decide(self, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
+        from racksense.kafka.commanding import submit
+
+        Admin(self._kafka).ensure_topics()
+        return submit(self._kafka, commands, timeout_seconds)
+
+    def actions(self) -> list[Action]:
+        from racksense.kafka.actions import latest_actions
+
+        Admin(self._kafka).ensure_topics()
+        return latest_actions(self._kafka)
+
+    def racks(self) -> tuple[list[Rack], list[RackCheck]]:
+        return self._rack_topic.latest()
+
+    @cached_property
+    def _rack_topic(self) -> "RackTopic":
+        from racksense.kafka.racks import RackTopic
+
+        return RackTopic(self._kafka)
+
+
+class StandaloneClient:
+    """Asks the process that owns the data directory, over its local socket."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+
+    def send(self, commands: Sequence[Command]) -> None:
+        self.decide(commands, 0)
+
+    def decide(self, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
+        answers = (self._ask("decide", commands=msgspec.to_builtins(batch)) for batch in _batches(commands))
+        return [decision for answer in answers for decision in msgspec.convert(answer, list[Decision])]
+
+    def actions(self) -> list[Action]:
+        return msgspec.convert(self._ask("actions"), list[Action])
+
+    def racks(self) -> tuple[list[Rack], list[RackCheck]]:
+        return msgspec.convert(self._ask("racks"), tuple[list[Rack], list[RackCheck]])
+
+    def _ask(self, name: str, **request: object) -> Any:
+        try:
+            return local_socket.ask(self._data_dir, name, request)
+        except local_socket.NobodyListensError:
+            raise RacksenseError(
+                f"no `racksense run` is using {self._data_dir}. "
+                "Give its --data-dir or --config, or --kafka for a fleet"
+            ) from None
+
+
+def _batches(commands: Sequence[Command]) -> Iterator[list[Command]]:
+    """A large inventory does not fit into one request."""
+    batch: list[Command] = []
+    size_bytes = 0
+    for command in commands:
+        batch.append(command)
+        size_bytes += len(msgspec.json.encode(command))
+        if size_bytes > local_socket.MAX_REQUEST_BYTES // 2:
+            yield batch
+            batch, size_bytes = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,30 @@
+"""Reading the live run's actions from the `actions` topic."""
+
+from racksense.config.kafka import KafkaConfig
+from racksense.kafka.clients import new_codec
+from racksense.kafka.reading import Reader
+from racksense.kafka.receiving import Envelope, open_envelopes
+from racksense.schemas.actions import Action
+from racksense.schemas.telemetry import LIVE
+from racksense.schemas.topics import ACTIONS
+
+
+def latest_actions(kafka: KafkaConfig) -> list[Action]:
+    """The latest revision of each, oldest first."""
+    latest: dict[str, Action] = {}
+    with Reader(kafka, ACTIONS) as reader:
+        for action in actions_in(kafka, read_to_end(reader)[0]):
+            if action.id not in latest or action.revision > latest[action.id].revision:
+                latest[action.id] = action
+    return list(latest.values())
+
+
+def read_to_end(reader: Reader) -> tuple[list[Envelope], int]:
+    """Every message so far, and the offset of the next."""
+    first, end = reader.bounds(0)
+    return [envelope for batch in reader.read(0, first, end) for envelope in batch], end
+
+
+def actions_in(kafka: KafkaConfig, envelopes: list[Envelope]) -> list[Action]:
+    records = open_envelopes(new_codec(kafka), ACTIONS, envelopes) if envelopes else []
+    return [record for record in records if isinstance(record, Action) and record.run == LIVE]
