@@ -11,9 +11,9 @@ from pydantic import Field
 from racksense.api.access import Admitted
 from racksense.api.backend import Served
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time
+from racksense.client.commands import expand_targets
 from racksense.client.connection import connect
 from racksense.schemas.control import LIFECYCLES, Command
-from racksense.schemas.names import MAX_NAME_CHARACTERS
 
 DECISION_SECONDS = 15
 
@@ -26,18 +26,19 @@ class Noted(Model):
 
 
 class LifecycleRequest(Noted):
-    host: str = Field(min_length=1, max_length=MAX_NAME_CHARACTERS)
+    host: Text
+    """A host, or a list such as n[01-04],login."""
     state: Literal[LIFECYCLES]  # type: ignore[valid-type]
 
 
 class TargetRequest(Noted):
     target: Text
-    """Such as gpu/GPU-1234 or host/n01."""
+    """Such as gpu/GPU-1234, host/n01 or host/n[01-04]."""
 
 
 class Accepted(Model):
     sequence: int
-    """Its place in the control log. A repeat has the same."""
+    """Its place in the control log. A repeat has the same. For a list of hosts, that of the last."""
     key: str
     issued_by: str
     verb: str
@@ -62,7 +63,7 @@ class DecisionFilter(Paged):
 
 @dataclass
 class Issuer:
-    """Sends one request's command."""
+    """Sends one request's command. For a list of hosts it sends one for each host."""
 
     backend: Served
     caller: Admitted
@@ -85,12 +86,20 @@ class Issuer:
 
     def issue(self, verb: str, target: str, value: str = "", note: str = "", issued_by: str = "") -> Accepted:
         name = issued_by or self.caller.name
-        command = Command(self.key, self.backend.clock_ms(), name, verb, target, value, note)
-        (decision,) = connect(self.backend.config).decide([command], DECISION_SECONDS)
-        if decision.refusal:
-            raise HTTPException(409, f"refused: {decision.refusal}")
-        shown = {name: getattr(command, name) for name in Accepted.model_fields if name != "sequence"}
-        return Accepted(sequence=decision.sequence, **shown)
+        targets, time_ms = expand_targets(target), self.backend.clock_ms()
+        commands = [
+            Command(
+                self.key if each == target else f"{self.key} {each}", time_ms, name, verb, each, value, note
+            )
+            for each in targets
+        ]
+        decisions = connect(self.backend.config).decide(commands, DECISION_SECONDS)
+        if refusal := next(filter(None, (decision.refusal for decision in decisions)), None):
+            raise HTTPException(409, f"refused: {refusal}")
+        sequence = decisions[-1].sequence
+        return Accepted(
+            sequence=sequence, key=self.key, issued_by=name, verb=verb, target=target, value=value, note=note
+        )
 
 
 Issuing = Annotated[Issuer, Depends()]

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from racksense.api.backend import Served
-from racksense.api.queries import Filter, Item, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.api.queries import Filter, Item, Model, Moment, OneHost, Page, Paged, Text, Time, newest_first
 from racksense.sinks.history.statuses import beginnings
 
 MAX_PAGE_GPUS = 10_000
@@ -60,7 +60,7 @@ class Event(Model):
 class GpuFilter(Paged):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
     cluster: Text | None = None
-    host: Text | None = None
+    host: OneHost | None = None
     gpu: Text | None = None
     status: StatusName | None = None
     at: Moment | None = None
@@ -69,7 +69,7 @@ class GpuFilter(Paged):
 
 class ChangeFilter(Paged):
     cluster: Text | None = None
-    host: Text | None = None
+    host: OneHost | None = None
     gpu: Text | None = None
     since: Moment | None = None
     until: Moment | None = None

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query
 
 from racksense.api.backend import Served
 from racksense.api.commands import Accepted, Issuing, Noted
-from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
+from racksense.api.queries import Filter, InRun, Model, Moment, OneHost, Page, Paged, Text, Time, newest_first
 from racksense.api.tickets import latest_tickets
 
 router = APIRouter(prefix="/incidents", tags=["Incidents"])
@@ -112,7 +112,7 @@ class Incident(Revision, IncidentBrief):
 class IncidentFilter(Paged):
     open: bool | None = None
     cluster: Text | None = None
-    host: Text | None = None
+    host: OneHost | None = None
     culprit: Text | None = None
     cause: Text | None = None
     severity: Literal["warning", "critical"] | None = None

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializ
 from racksense.api.backend import Backend, Row
 from racksense.errors import InputError
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.hostlist import one_host
 from racksense.times import iso, to_ms
 
 MAX_PAGE_ITEMS = 1000
@@ -28,6 +29,7 @@ def _plausible(moment: datetime) -> datetime:
 
 
 Text = Annotated[str, Field(min_length=1, max_length=600)]
+OneHost = Annotated[Text, AfterValidator(one_host)]
 Moment = Annotated[datetime, AfterValidator(_plausible)]
 Time = Annotated[
     datetime,

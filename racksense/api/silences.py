@@ -39,7 +39,9 @@ class SilenceFilter(Listed):
 
 
 class Scoped(Noted):
-    scope: Text = Field(description=f"KIND/NAME, with a kind of {', '.join(control.SCOPES)}.")
+    scope: Text = Field(
+        description=f"KIND/NAME, with a kind of {', '.join(control.SCOPES)}; or host/n[01-04]."
+    )
 
 
 class SilenceRequest(Scoped):

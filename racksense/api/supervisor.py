@@ -6,7 +6,18 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from racksense.api.backend import Backend, Served
-from racksense.api.queries import MAX_PAGE_ITEMS, InRun, Model, Page, Paged, Text, Time, moment_of, page_of
+from racksense.api.queries import (
+    MAX_PAGE_ITEMS,
+    InRun,
+    Model,
+    OneHost,
+    Page,
+    Paged,
+    Text,
+    Time,
+    moment_of,
+    page_of,
+)
 from racksense.services.supervisor import Supervisor
 from racksense.supervisor.report import Report, fields
 
@@ -124,7 +135,7 @@ class RankFilter(InRun):
 
 class ProposalFilter(Paged):
     state: Text | None = None
-    host: Text | None = None
+    host: OneHost | None = None
     answered: bool | None = None
     """True gives the feedback."""
 

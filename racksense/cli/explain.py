@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from racksense.cli import stored
 from racksense.cli.lines import clock, gpu_name, json_object, printable, status_words
-from racksense.cli.options import add_config, config_from
+from racksense.cli.options import add_config, config_from, host_name
 from racksense.queries.stored import open_archive
 from racksense.times import iso
 from racksense.tools.explain import Explanation, Fate, explain
@@ -14,7 +14,7 @@ from racksense.tools.explain import Explanation, Fate, explain
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("host", metavar="HOST", help="a host, or another source of signals")
+    add("host", type=host_name, metavar="HOST", help="a host, or another source of signals")
     add(
         "--at",
         type=stored.time_ms,

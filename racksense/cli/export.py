@@ -7,7 +7,7 @@ from pathlib import Path
 from racksense.cli import stored
 from racksense.cli.backtest import differences_in_words
 from racksense.cli.lines import clock, printable
-from racksense.cli.options import add_config, config_from, positive_number
+from racksense.cli.options import add_config, config_from, host_list, positive_number
 from racksense.errors import InputError
 from racksense.queries.stored import open_archive
 from racksense.tools.export import Exported, export_incident, export_range
@@ -25,7 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how much to take before the incident (default: the rules' longest window)",
     )
     stored.add_range(parser)
-    add("--host", action="append", default=[], metavar="NAME", help="of a time range; may be repeated")
+    add(
+        "--host",
+        action="extend",
+        type=host_list,
+        default=[],
+        metavar="NAME",
+        help="of a time range; a host or a list such as n[01-04]; may be repeated",
+    )
 
 
 def run(options: argparse.Namespace) -> None:

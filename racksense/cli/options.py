@@ -12,6 +12,8 @@ from racksense.config import Config
 from racksense.config.kafka import KafkaConfig
 from racksense.config.loading import load, validate
 from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.hostlist import expand_hosts, is_host_list, one_host
+from racksense.text.quoting import quoted
 from racksense.times import to_ms
 
 
@@ -65,3 +67,17 @@ def stop_on_signal() -> threading.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     return stop
+
+
+def host_name(text: str) -> str:
+    try:
+        return one_host(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def host_list(text: str) -> list[str]:
+    try:
+        return expand_hosts(text) if is_host_list(text) else [text]
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{quoted(text)} {error}") from None

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
-from racksense.cli.options import moment_ms
+from racksense.cli.options import host_name, moment_ms
 from racksense.errors import InputError
 from racksense.intake import MAX_GPUS_PER_READING
 from racksense.producers.files import ReadOptions
@@ -19,7 +19,7 @@ _DECIMAL_MARKS = {"point": ".", "comma": ","}
 def add_arguments(parser: argparse.ArgumentParser, *, telemetry: bool = True) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--timezone", metavar="ZONE", help="of times without one: Europe/Berlin, +02:00 (default: UTC)")
-    add("--host", metavar="NAME", help="the host of files that name none")
+    add("--host", type=host_name, metavar="NAME", help="the host of files that name none")
     add("--cluster", metavar="NAME", help="the cluster of files that name none")
     add("--date-order", choices=DATE_ORDERS, help="how to read a date such as 03/06/2026")
     add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, for numbers such as 1,234")

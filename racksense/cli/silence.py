@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from racksense.cli import commanding
+from racksense.client.commands import expand_targets
 from racksense.errors import InputError
 from racksense.schemas.control import SCOPES, Silence
 from racksense.times import iso, now_ms, to_ms
@@ -17,7 +18,10 @@ _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "scopes", nargs="+", metavar="SCOPE", help=f"KIND/NAME, with a kind of {', '.join(SCOPES)}"
+        "scopes",
+        nargs="+",
+        metavar="SCOPE",
+        help=f"KIND/NAME, with a kind of {', '.join(SCOPES)}; or many as in host/n[01-04]",
     )
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument(
@@ -37,10 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    scopes = expand_targets(*options.scopes)
     if options.end:
         if options.cause or options.start is not None:
             raise InputError("--end ends all the scope's silences now, so it takes no --cause or --start")
-        commanding.send(options, "unsilence", options.scopes, "", "no longer silenced")
+        commanding.send(options, "unsilence", scopes, "", "no longer silenced")
         return
     if options.key and options.start is None:
         raise InputError("--key needs --start, or a second try would ask for another stretch of time")
@@ -49,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
         options.key or uuid.uuid4().hex[:12], start_ms, start_ms + options.duration_ms, options.cause
     )
     outcome = f"silenced from {iso(silence.start_ms)} until {iso(silence.until_ms)}"
-    commanding.send(options, "silence", options.scopes, msgspec.json.encode(silence).decode(), outcome)
+    commanding.send(options, "silence", scopes, msgspec.json.encode(silence).decode(), outcome)
 
 
 def _duration_ms(text: str) -> int:

@@ -8,6 +8,8 @@ from racksense.errors import InputError
 from racksense.inventory.loading import load_inventory
 from racksense.inventory.packing import pack
 from racksense.schemas.control import Command
+from racksense.text.hostlist import expand_hosts, is_host_list
+from racksense.text.quoting import quoted
 from racksense.times import now_ms
 
 
@@ -34,3 +36,22 @@ def policy(config: Config) -> list[tuple[str, str]]:
 def policy_commands(config: Config) -> list[Command]:
     """What puts this config's rules and inventory into force."""
     return [new_command(verb, value=value) for verb, value in policy(config)]
+
+
+def expand_targets(*targets: str) -> list[str]:
+    """One target for each host in host/n[01-04], nic/n[01-04]/mlx5_0 or gpu/n[01-04]/0. Others stay whole.
+
+    Call it before commands are made: the control log holds single names only.
+    """
+    expanded = []
+    for target in targets:
+        kind, _, name = target.partition("/")
+        hosts, slash, part = name.partition("/")
+        if kind not in (("gpu", "nic") if slash else ("host",)) or not is_host_list(hosts):
+            expanded.append(target)
+            continue
+        try:
+            expanded += [f"{kind}/{host}{slash}{part}" for host in expand_hosts(hosts)]
+        except ValueError as error:
+            raise InputError(f"the host list {quoted(hosts)} {error}") from None
+    return expanded

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from racksense.config.facility import MAX_CONTROLLERS, MAX_PDUS, PduConfig, RedfishConfig, TrapsConfig
-from racksense.config.section import FilePath, HttpUrl, Name, Section
+from racksense.config.section import FilePath, HttpUrl, Name, OneHost, Section
 from racksense.config.slurm import SlurmConfig
 from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
@@ -20,7 +20,7 @@ class ExporterConfig(Section):
     """[[agent.dcgm]]: one dcgm-exporter."""
 
     url: HttpUrl
-    host: Name | None = None  # None: as its labels say
+    host: OneHost | None = None  # None: as its labels say
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
     max_mebibytes: Annotated[int, Field(ge=1, le=256)] = 8
 
@@ -37,7 +37,7 @@ class ExporterConfig(Section):
 
 class AgentConfig(Section):
     cluster: Name = "default"
-    host: Name | None = None  # None: the machine's host name
+    host: OneHost | None = None  # None: the machine's host name
     interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10
     # The least time between two messages. Events and new faults don't wait for it.
     publish_seconds: Annotated[float, Field(ge=1, le=10)] = 1

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
+from racksense.config.section import FilePath, HttpUrl, Name, OneHost, Secret, Section
 
 MAX_PDUS = 256
 MAX_CONTROLLERS = 256
@@ -79,7 +79,7 @@ class TrapsConfig(Section):
 
 
 class RedfishConfig(Section):
-    name: Name
+    name: OneHost
     url: HttpUrl
     username: Annotated[str, Field(pattern=r"^[ -9;-~]{1,253}$")] | None = None
     password: Secret | None = None

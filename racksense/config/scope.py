@@ -3,17 +3,23 @@
 from fnmatch import fnmatchcase
 
 from racksense.config.section import Name, Section
+from racksense.text.hostlist import host_matches
 
 
 class Scope(Section):
-    """Shell-style patterns. All that are given must match."""
+    """Shell-style patterns; `host` may also be a host list. All that are given must match."""
 
     cluster: Name | None = None
     model: Name | None = None
     host: Name | None = None
 
     def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
-        pairs = ((self.cluster, cluster), (self.host, host), (self.model, model))
+        tests = (
+            (cluster, self.cluster, fnmatchcase),
+            (host, self.host, host_matches),
+            (model, self.model, fnmatchcase),
+        )
         return all(
-            pattern is None or (name is not None and fnmatchcase(name, pattern)) for pattern, name in pairs
+            pattern is None or (name is not None and matches(name, pattern))
+            for name, pattern, matches in tests
         )

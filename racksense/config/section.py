@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 
 from racksense.errors import InputError
 from racksense.schemas.names import MAX_NAME_CHARACTERS
+from racksense.text.hostlist import one_host
 
 MAX_SECRET_BYTES = 65_536
 
@@ -48,6 +49,7 @@ def _http_url(url: str) -> str:
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
+OneHost = Annotated[Name, AfterValidator(one_host)]
 
 
 class Secret(Section):

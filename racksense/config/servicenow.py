@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
 from racksense.schemas.findings import Incident
+from racksense.text.hostlist import host_matches
 
 _MANAGED_FIELDS = (
     *("correlation_id", "correlation_display", "short_description", "description", "work_notes"),
@@ -54,7 +55,7 @@ class CloseCodes(Section):
 
 
 class Scope(Section):
-    """Incidents that match every key given. Values are shell-style patterns."""
+    """Incidents that match every key given. Values are shell-style patterns, or host lists in `hosts`."""
 
     clusters: Patterns = ["*"]
     hosts: Patterns = ["*"]
@@ -65,11 +66,12 @@ class Scope(Section):
     def covers(self, incident: Incident) -> bool:
         tests = (
             (incident.cluster, self.clusters),
-            (incident.host or "", self.hosts),
             (incident.cause, self.causes),
             (_culprit_kind(incident), self.culprit_kinds),
         )
         if self.priorities and incident.priority not in self.priorities:
+            return False
+        if not any(host_matches(incident.host or "", pattern) for pattern in self.hosts):
             return False
         return all(any(fnmatchcase(name, pattern) for pattern in patterns) for name, patterns in tests)
 

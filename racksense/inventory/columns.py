@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from racksense.inventory.limits import MAX_GPUS_PER_HOST
-from racksense.inventory.patterns import expand
+from racksense.text.hostlist import expand_ranges
 
 _OTHER_NAMES = {
     "host": "hostname node nodename server servername machine",
@@ -57,7 +57,7 @@ def gpus_in(text: str) -> tuple[int, ...]:
     """From `3`, `GPU 3` or `0-3`. Raises ValueError."""
     if _EXPONENT.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
         text = str(int(number))
-    gpus = tuple(map(int, expand(f"[{_GPU_PREFIX.sub('', text).strip('[]')}]")))
-    if max(gpus) >= MAX_GPUS_PER_HOST or len(gpus) > MAX_GPUS_PER_HOST:
+    gpus = tuple(map(int, expand_ranges(f"[{_GPU_PREFIX.sub('', text).strip('[]')}]", MAX_GPUS_PER_HOST)))
+    if max(gpus) >= MAX_GPUS_PER_HOST:
         raise ValueError
     return gpus

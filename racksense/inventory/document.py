@@ -9,8 +9,9 @@ from racksense.config.section import FilePath, Name, Section
 from racksense.errors import InputError
 from racksense.inventory.draft import Draft, Place, Slot
 from racksense.inventory.graph import Link, SwitchTray
-from racksense.inventory.limits import MAX_GPUS_PER_HOST, MAX_INCLUDES
-from racksense.inventory.patterns import expand, generate
+from racksense.inventory.limits import MAX_ENTRIES, MAX_GPUS_PER_HOST, MAX_INCLUDES
+from racksense.inventory.patterns import generate
+from racksense.text.hostlist import expand_hosts, expand_ranges
 from racksense.text.quoting import quoted
 
 GpuIndex = Annotated[StrictInt, Field(ge=0, lt=MAX_GPUS_PER_HOST)]
@@ -104,7 +105,7 @@ def _add_pattern(pattern: Pattern, place: Place, draft: Draft) -> None:
 
 
 def _add_hosts(table: HostTable, place: Place, draft: Draft) -> None:
-    hosts, gpus = _names(table.name), tuple(range(table.gpu_count))
+    hosts, gpus = _names(table.name, expand_hosts), tuple(range(table.gpu_count))
     unserved = tuple(sorted(set(gpus).difference(*(nic.gpus for nic in table.nics))))
     for host in hosts:
         slot = Slot(host, table.cluster, table.rack, table.nvlink_domain, tuple(table.feeds), unserved)
@@ -129,9 +130,9 @@ def _add_switch_trays(table: SwitchTrayTable, place: Place, draft: Draft) -> Non
         draft.add_switch_tray(SwitchTray(name, table.rack, table.nvlink_domain), place)
 
 
-def _names(pattern: str) -> list[str]:
+def _names(pattern: str, expand: Callable[[str, int], list[str]] = expand_ranges) -> list[str]:
     try:
-        return expand(pattern)
+        return expand(pattern, MAX_ENTRIES)
     except ValueError as error:
         raise ValueError(f"{quoted(pattern)} {error}") from None
 

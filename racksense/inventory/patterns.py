@@ -1,43 +1,10 @@
-"""Names from ranges, and whole clusters from a few numbers."""
-
-import itertools
-import math
-import re
+"""Generating the inventory of a whole cluster from a few numbers."""
 
 from racksense.errors import InputError
 from racksense.inventory.graph import Host, Link, Nic, Plan, SwitchTray
 from racksense.inventory.limits import MAX_ENTRIES, MAX_GPUS_PER_HOST
-from racksense.schemas.names import MAX_NAME_CHARACTERS
 
-_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
-_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 _FEED_LETTERS = "abcdefgh"
-
-
-def expand(pattern: str) -> list[str]:
-    """`r[1-2]n[01,03]` gives r1n01, r1n03, r2n01 and r2n03. Raises ValueError with the reason."""
-    if "[" not in pattern and "]" not in pattern:
-        return [pattern]
-    if len(pattern) > MAX_NAME_CHARACTERS:
-        raise ValueError(f"is longer than {MAX_NAME_CHARACTERS} characters")
-    pieces = _BRACKETS.split(pattern)
-    if any("[" in text or "]" in text for text in pieces[::2]):
-        raise ValueError("has a bracket without its partner")
-    brackets = [[_range(text) for text in piece.split(",")] for piece in pieces[1::2]]
-    if math.prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets) > MAX_ENTRIES:
-        raise ValueError(f"stands for more than {MAX_ENTRIES:,} names")
-    choices = [[text] for text in pieces]
-    choices[1::2] = (
-        [str(number).zfill(digits) for numbers, digits in ranges for number in numbers] for ranges in brackets
-    )
-    return ["".join(parts) for parts in itertools.product(*choices)]
-
-
-def _range(text: str) -> tuple[range, int]:
-    match = _RANGE.fullmatch(text)
-    if not match or int(match[1]) > int(match[2] or match[1]):
-        raise ValueError("should have rising ranges of numbers, such as [01-16,20]")
-    return range(int(match[1]), int(match[2] or match[1]) + 1), len(match[1])
 
 
 def generate(

@@ -11,9 +11,14 @@ from racksense.errors import InputError
 from racksense.inventory.columns import as_text, field_of, gpus_in, text_in
 from racksense.inventory.draft import HOST_FACTS, NIC_FACTS, Draft, Place, Slot, slots_of
 from racksense.inventory.graph import Plan
-from racksense.inventory.limits import MAX_GPUS_PER_HOST, MAX_SPREADSHEET_CHARACTERS, MAX_SPREADSHEET_LINES
-from racksense.inventory.patterns import expand
+from racksense.inventory.limits import (
+    MAX_ENTRIES,
+    MAX_GPUS_PER_HOST,
+    MAX_SPREADSHEET_CHARACTERS,
+    MAX_SPREADSHEET_LINES,
+)
 from racksense.text.cells import MAX_TITLE_LINES, SPACES, split, splits
+from racksense.text.hostlist import expand_hosts
 from racksense.text.quoting import listed, quoted
 
 _BLANK = ' \t"-:=+|\x1a\xa0'
@@ -140,7 +145,7 @@ class _Sheet:
                 f"the gpu_count {quoted(count)} should be a number; indexes go in a column named gpu"
             )
         try:
-            hosts = expand(pattern)
+            hosts = expand_hosts(pattern, MAX_ENTRIES)
         except ValueError as error:
             raise ValueError(f"the host {quoted(pattern)} {error}") from None
         for host in hosts:

@@ -27,7 +27,7 @@ def run_file(path: Path, config: Config) -> Iterator[Outcome]:
     for number, scenario in enumerate(load(path, ScenarioFile).test, 1):
         try:
             recording = Recording(stage(scenario))
-        except ValueError as error:
+        except (ValueError, InputError) as error:
             raise InputError(f"{path}: test[{number}]: {error}") from None
         with recording:
             # Time goes on past the last expectation, since the end of a recording cuts every wait short.

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from racksense.config.section import Name, Section
+from racksense.config.section import Name, OneHost, Section
 from racksense.tools.series import duration_ms
 
 Offset = Annotated[int, BeforeValidator(duration_ms)]  # milliseconds since the test's first sample
@@ -21,7 +21,7 @@ class Series(Section):
 
 class Event(Section):
     at: Offset
-    host: Name
+    host: OneHost
     gpu: Annotated[int, Field(ge=0, le=4095)] | None = None
     kind: Literal["xid", "sxid", "boot"] = "xid"
     code: Annotated[int, Field(ge=0, lt=2**31)] | None = None

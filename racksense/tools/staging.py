@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 import msgspec
 
 from racksense import intake
+from racksense.client.commands import expand_targets
 from racksense.processors.commands.decider import Decider, DeciderState
 from racksense.producers.dcgm_fields import FIELDS, dcgm_field
 from racksense.producers.files.gpus import LOAD_FIELDS, Gpu
@@ -74,8 +75,11 @@ def stage(scenario: Scenario) -> list[Telemetry | Decision]:
 def _decisions(scenario: Scenario) -> Iterator[tuple[int, Decision]]:
     decider = Decider(DeciderState(), _RUN)
     for number, asked in sorted(enumerate(scenario.command, 1), key=lambda pair: pair[1].at):
-        command = Command(str(number), START_MS + asked.at, "test", asked.verb, asked.target, asked.value)
-        for decision in decider.process(command):
+        for target in expand_targets(asked.target):
+            command = Command(
+                f"{number} {target}", START_MS + asked.at, "test", asked.verb, target, asked.value
+            )
+            (decision,) = decider.process(command)
             assert isinstance(decision, Decision)
             if decision.refusal:
                 raise ValueError(f"command[{number}]: {decision.refusal}")
@@ -133,6 +137,8 @@ def _names(key: str, given: object, kind: type) -> list[Any]:
         raise ValueError(
             f"{key} should be a {'number below 4096' if kind is int else 'name'}, or a list of them"
         )
+    if key == "host":
+        return [each.removeprefix("host/") for each in expand_targets(*(f"host/{name}" for name in names))]
     return [kind(name) for name in names]
 
 

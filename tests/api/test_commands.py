@@ -2,12 +2,15 @@
 
 from math import inf
 
+import pytest
+
 from benchmarks.tuners import LEAF, PLAN
+from racksense.cli import main
 from racksense.client.commands import new_command
 from racksense.inventory.packing import pack
 from racksense.producers.simulator import Fleet, Injection
 from racksense.schemas.telemetry import LIVE, Tick
-from racksense.times import now_ms
+from racksense.times import iso, now_ms
 from tests.api.tokens import OTHER_OPERATOR
 from tests.processes import eventually
 
@@ -55,6 +58,49 @@ def test_commands_take_effect_once_under_the_tokens_name(start_machine):
     for line in ("gpu_samples_total 2.0", "ticket_backlog 0.0", 'unfinished_actions{state="proposed"} 0.0'):
         assert f"racksense_{line}" in metrics
     eventually(lambda: "racksense_journal_records 0.0" in client.get("/metrics").text, 20)
+
+
+def test_a_host_list_becomes_a_command_for_each_host(start_machine, capsys):
+    machine = start_machine()
+    client = machine.client
+    machine.feed(Fleet(4, now_ms(), gpus_per_host=1).step())
+
+    def post(path, key, **body):
+        return client.post(f"/api/v1/{path}", json=body, headers={"Idempotency-Key": key})
+
+    def command(*arguments):
+        return main([*arguments, "--data-dir", str(machine.config.data_dir)])
+
+    def pending():
+        return [gpu["host"] for gpu in items(client, "gpus", status="pending")]
+
+    first = post("commands/lifecycle", "k1", host="n[01-02],n04", state="stopped").json()
+    assert first["target"] == "host/n[01-02],n04"
+    assert post("commands/lifecycle", "k1", host="n[01-02],n04", state="stopped").json() == first
+    eventually(lambda: pending() == ["n01", "n02", "n04"], 20)
+    assert len(items(client, "commands", verb="lifecycle")) == 3
+
+    assert post("silences", "k2", scope="host/n[01-03]", until=iso(now_ms() + 3_600_000)).status_code == 201
+    assert command("silence", "host/n[02-03]", "--end") == 0
+    assert command("silence", "nic/n[01-02]/mlx5_0", "rack/r[1-2]", "--for", "1h") == 0
+    scopes = ["host/n01", "nic/n01/mlx5_0", "nic/n02/mlx5_0", "rack/r[1-2]"]
+    eventually(lambda: [each["scope"] for each in items(client, "silences")] == scopes, 20)
+
+    assert command("lifecycle", "stopped", "n[03-04]") == 0
+    assert command("retire", "host/n[01-02]") == 0
+    eventually(lambda: pending() == ["n03", "n04"], 20)
+    assert command("clear", "host/n[03-04]") == 0
+    assert capsys.readouterr().out.endswith("host/n03: cleared\nhost/n04: cleared\n")
+
+    assert command("retire", "host/n03", "host/n[04-") == 2
+    assert "has a bracket without its partner" in capsys.readouterr().err
+    huge = post("commands/retire", "k3", target="host/n[1-20001]")
+    assert (huge.status_code, "more than 20,000" in huge.json()["error"]) == (422, True)
+    assert "must be one host" in client.get("/api/v1/gpus", params={"host": "n[01-02]"}).json()["error"]
+    with pytest.raises(SystemExit):
+        command("explain", "n[01-02]")
+    assert "must be one host" in capsys.readouterr().err
+    assert len(items(client, "commands", verb="retire")) == 2
 
 
 def propose(start_machine, switch, mode="approve"):

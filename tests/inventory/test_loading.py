@@ -12,7 +12,7 @@ from racksense.errors import InputError
 from racksense.inventory import Host, Inventory, Link, Nic, SwitchTray, spreadsheet
 from racksense.inventory.limits import MAX_PROBLEMS
 from racksense.inventory.loading import load_inventory, read_inventory
-from racksense.inventory.patterns import expand, generate
+from racksense.inventory.patterns import generate
 
 HEADER = "cluster,rack,nvlink_domain,host,gpu,nic,stripe,rail,leaf,leaf_port,feed_a,feed_b"
 PLAN = generate(2, 2, 2, spines=0, cluster="zürich")
@@ -128,7 +128,7 @@ REFUSED = [
     ("host\nn\x1b1\n", "can't be printed"),
     ("host\n" + "n" * 300, "1 to 253 characters"),
     ("host,rack\n" + "n1,r" + "1" * 5000, "1 to 253 characters"),
-    ("host\nn[1-999][1-999]\n", "more than 500,000 names"),
+    ("host\nn[1-999][1-999]\n", "more than 500,000 hosts"),
     ("host,gpu\nn[1-999],0-999\n", "more than 500,000 GPU slots"),
     ("host,gpu\n" + "n1,x\n" * 99, f"stopped after {MAX_PROBLEMS} problems"),
     (gzip.compress(SHEET.encode(), mtime=0)[:-20], "stops early"),
@@ -163,11 +163,11 @@ def test_the_manuals_example(load):
     assert len(inventory.hosts_in_domain["nvl-b-r1"]) == 18
 
 
-def test_ranges():
-    assert expand("r[1-2]n[09-10,7]") == ["r1n09", "r1n10", "r1n7", "r2n09", "r2n10", "r2n7"]
-    for pattern in ("n[2-1]", "n[1", "n[a]", "n[]"):
-        with pytest.raises(ValueError):
-            expand(pattern)
+def test_hosts_may_be_listed_but_a_comma_in_a_switchs_name_is_kept(load):
+    assert [host.name for host in load('host\n"n[1-2],login"\n').hosts] == ["login", "n1", "n2"]
+    plan = load("[[hosts]]\nname = 'n[1-2],login'\n[[links]]\nleaf = 'row 1, leaf[1-2]'\nspine = 'a,b'")
+    assert [host.name for host in plan.hosts] == ["login", "n1", "n2"]
+    assert [(link.leaf, link.spine) for link in plan.links] == [(f"row 1, leaf{n}", "a,b") for n in (1, 2)]
 
 
 PIECES = [

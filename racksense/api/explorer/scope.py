@@ -10,7 +10,7 @@ from pydantic import model_validator
 from racksense.api.backend import Backend
 from racksense.api.clock import present
 from racksense.api.metrics import HOURS, MINUTES, SAMPLES, Grain
-from racksense.api.queries import Filter, InRun, Moment, Text, moment_of
+from racksense.api.queries import Filter, InRun, Moment, OneHost, Text, moment_of
 from racksense.api.roster import Roster, roster_at
 from racksense.errors import InputError
 from racksense.times import to_ms
@@ -27,7 +27,7 @@ _ROSTER_SECONDS = 60
 class ScopeFilter(InRun):
     cluster: Text | None = None
     """Give one of `cluster`, `host` and `gpu`."""
-    host: Text | None = None
+    host: OneHost | None = None
     gpu: Text | None = None
     since: Moment | None = None
     """Default: an hour before `until`."""

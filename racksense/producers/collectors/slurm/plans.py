@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from racksense.producers.collectors.slurm.hostlist import expand
+from racksense.producers.collectors.slurm.nodes import nodes_in
 from racksense.schemas.control import MAX_SILENCE_DAYS, Command, Silence
 
 ISSUER = "slurm"
@@ -36,7 +36,7 @@ def rebooting_nodes(sinfo: str) -> set[str]:
             raise ValueError("its answer has no states of nodes")
         flags = set(re.findall(r"[a-z_]+", state.lower()))
         if "reboot_issued" in flags or ("reboot_requested" in flags and not flags & _AT_WORK):
-            nodes.update(expand(names.strip()))
+            nodes.update(nodes_in(names.strip()))
     return nodes
 
 
@@ -51,7 +51,7 @@ def windows(scontrol: str, cluster: str, suffix: str, now_ms: int) -> Iterator[P
         start_ms = int(start) * 1000
         until_ms = min(int(end) * 1000, start_ms + MAX_SILENCE_DAYS * 86_400_000)
         if "MAINT" in flags.split(",") and until_ms > max(now_ms, start_ms):
-            targets = [f"host/{host}{suffix}" for host in expand(nodes)]
+            targets = [f"host/{host}{suffix}" for host in nodes_in(nodes)]
             if "ALL_NODES" in flags.split(",") and len(targets) > _MOST_HOSTS_NAMED:
                 targets = [f"cluster/{cluster}"]
             silence = Silence(f"slurm:{name[:100]}", start_ms, until_ms)

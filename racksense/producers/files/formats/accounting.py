@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from racksense.producers.collectors.slurm.hostlist import expand
+from racksense.producers.collectors.slurm.nodes import nodes_in
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.options import ReadOptions
 from racksense.producers.files.parsing.timestamps import Clock
@@ -124,7 +124,7 @@ class Accounting:
         if match[1]:
             self._notes.say("an array's tasks that have not started are left out")
             return None
-        state, hosts = _state(row.get("state", "")), expand(row.get("nodelist", ""))
+        state, hosts = _state(row.get("state", "")), nodes_in(row.get("nodelist", ""))
         clock = Clock(self._options, self._notes)  # A row's times are in order, and the rows' are not.
         submitted_ms, started_ms, ended_ms = (
             None if (text := row.get(column, "")).lower() in _NO_TIME else clock.read(text)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from racksense.errors import InputError
 from racksense.intake import job_objection
-from racksense.producers.collectors.slurm.hostlist import expand
+from racksense.producers.collectors.slurm.nodes import nodes_in
 from racksense.producers.files import ReadOptions, open_recording
 from racksense.producers.files.formats import known as formats
 from racksense.producers.files.formats import sacct
@@ -160,10 +160,10 @@ def test_a_damaged_table_gives_only_jobs_that_the_pipeline_takes(data):
     ],
 )
 def test_host_lists(text, hosts):
-    assert expand(text) == tuple(hosts.split())
+    assert nodes_in(text) == tuple(hosts.split())
 
 
 @pytest.mark.parametrize("text", ["n[1-", "n[3-1]", "n[]", "n[a]", "n[01-0+", "n[1-200][1-200]", "n" * 254])
 def test_host_lists_that_are_refused(text):
     with pytest.raises(ValueError, match=r"hosts|too long"):
-        expand(text)
+        nodes_in(text)
