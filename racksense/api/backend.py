@@ -1,4 +1,4 @@
-"""What the routes stand on: the history to read, and the control log to write to."""
+"""What the routes share: the config, the history and their caches."""
 
 import math
 import threading
@@ -12,8 +12,8 @@ from typing import Annotated, Any, TypeAlias
 from fastapi import Depends, Request
 
 from racksense.api.cache import Answer, Cache
-from racksense.api.ration import Ration
-from racksense.client.racks import Follower
+from racksense.api.cpu_budget import CpuBudget
+from racksense.client.racks import RackReader
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
@@ -41,16 +41,16 @@ class Backend:
     run: str = LIVE
     clock_ms: Callable[[], int] = now_ms  # the run's present, which a demo has yet to reach
     _history: History | None = field(default=None, init=False)
-    _turns: threading.Semaphore = field(
+    _query_slots: threading.Semaphore = field(
         default_factory=lambda: threading.Semaphore(QUERIES_AT_ONCE), init=False
     )
     answers: Cache = field(default_factory=lambda: Cache(32), init=False)
-    costly_answers: Ration = field(default_factory=Ration, init=False)
+    costly_answers: CpuBudget = field(default_factory=CpuBudget, init=False)
     _inventories: Cache = field(default_factory=lambda: Cache(4), init=False)
 
     @cached_property
-    def racks(self) -> Follower:
-        return Follower(self.config)
+    def racks(self) -> RackReader:
+        return RackReader(self.config)
 
     @cached_property
     def supervisor(self) -> Supervisor:
@@ -62,18 +62,18 @@ class Backend:
         return Passkeys(self.config.data_dir, origin) if origin else None
 
     def attach(self, history: History) -> None:
-        """The role calls this once it has the history open. Until then, queries are refused."""
+        """The service calls this once it has the history open. Until then, queries are refused."""
         self._history = history
         threading.Thread(target=self._unpack_inventory, name="inventory", daemon=True).start()
 
     def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
-        with self._turn() as history:
+        with self._query_slot() as history:
             return history.query_rows(sql + BOUNDS, parameters)
 
     def columns(self, sql: str, parameters: Mapping[str, object]) -> list[list[Any]]:
         """As `select`, for long answers."""
-        with self._turn() as history:
+        with self._query_slot() as history:
             return history.query_columns(sql + BOUNDS, parameters)
 
     def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
@@ -95,20 +95,20 @@ class Backend:
             self.inventory()
 
     @contextmanager
-    def _turn(self) -> Iterator[History]:
+    def _query_slot(self) -> Iterator[History]:
         if self._history is None:
             raise RacksenseError("the history is not open yet")
-        if not self._turns.acquire(timeout=QUERY_SECONDS):
+        if not self._query_slots.acquire(timeout=QUERY_SECONDS):
             raise RacksenseError("too many queries are waiting")
         try:
             yield self._history
         except InputError as error:  # Our query, so no fault of the caller's.
             raise RacksenseError(str(error)) from None
         finally:
-            self._turns.release()
+            self._query_slots.release()
 
     def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        """As an Archive wants it."""
+        """Runs a query, and returns its result in the shape that an Archive takes."""
         rows = self.select(request["query"], {})
         return {"columns": list(rows[0]) if rows else [], "rows": [row.values() for row in rows]}
 

@@ -10,7 +10,7 @@ from racksense.cli.options import add_config, config_from
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.times import iso
-from racksense.tools.dead_letters import Finding, examine, resend
+from racksense.tools.dead_letters import CheckedLetter, examine, resend
 
 _NOT_SENT = {
     "resent": "sent before",
@@ -42,23 +42,23 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _list(kafka: KafkaConfig, as_json: bool) -> None:
-    finding = None
-    for finding in examine(kafka):
-        fields = _fields(finding)
+    checked = None
+    for checked in examine(kafka):
+        fields = _fields(checked)
         print(
             json.dumps(fields) if as_json else printable("{time}  {id}  {state}  {reason}".format(**fields))
         )
-    if finding is None and not as_json:
+    if checked is None and not as_json:
         print("No dead letters.")
 
 
-def _fields(finding: Finding) -> dict[str, object]:
-    letter = finding.letter
+def _fields(checked: CheckedLetter) -> dict[str, object]:
+    letter = checked.letter
     return {
-        "id": finding.id,
+        "id": checked.id,
         "time": iso(letter.time_ms),
-        "state": finding.state,
-        "reason": finding.reason,
+        "state": checked.state,
+        "reason": checked.reason,
         "key": None if letter.key is None else letter.key[:1000].decode(errors="replace"),
         "value_bytes": len(letter.value or b""),
     }
@@ -67,12 +67,12 @@ def _fields(finding: Finding) -> dict[str, object]:
 def _resend(kafka: KafkaConfig, ids: set[str]) -> None:
     counts = Counter({"sent": 0})
     refusals = []
-    for finding, sent in resend(kafka, ids):
-        counts["sent" if sent else _NOT_SENT[finding.state]] += 1
+    for checked, sent in resend(kafka, ids):
+        counts["sent" if sent else _NOT_SENT[checked.state]] += 1
         if sent:
-            print(printable(f"{finding.id}: sent"))
-        elif ids and finding.state != "resent":
-            refusals.append(f"{finding.id} is {_NOT_SENT[finding.state]}: {finding.reason}")
+            print(printable(f"{checked.id}: sent"))
+        elif ids and checked.state != "resent":
+            refusals.append(f"{checked.id} is {_NOT_SENT[checked.state]}: {checked.reason}")
     print("; ".join(f"{outcome}: {count}" for outcome, count in counts.items()), file=sys.stderr)
     if refusals:
         raise RacksenseError(printable("; ".join(refusals)))

@@ -61,14 +61,18 @@ def _check(options: argparse.Namespace) -> None:
     for note in notes:
         print(printable(note), file=sys.stderr)
     inventory = Inventory(plan)
-    counts, gaps, oddities = review.counts(inventory), review.gaps(inventory), review.oddities(inventory)
+    counts, gaps, likely_mistakes = (
+        review.counts(inventory),
+        review.gaps(inventory),
+        review.likely_mistakes(inventory),
+    )
     if options.json:
-        print(json.dumps({**counts, "gaps": gaps, "oddities": oddities}, separators=(",", ":")))
+        print(json.dumps({**counts, "gaps": gaps, "likely_mistakes": likely_mistakes}, separators=(",", ":")))
         return
     for name, count in counts.items():
         if count:
             print(f"{_LABELS.get(name, name.replace('_', ' ')):14} {count:>8,}")
-    for heading, lines in [("What it leaves unknown", gaps), ("Worth a look", oddities)]:
+    for heading, lines in [("What it leaves unknown", gaps), ("Worth a look", likely_mistakes)]:
         if lines:
             print(f"\n{heading}:", *(f"- {line}" for line in lines), sep="\n")
 

@@ -28,13 +28,13 @@ def new_command(
 
 
 def policy(config: Config) -> list[tuple[str, str]]:
-    """Verbs and values. A config that names no inventory leaves the one in force alone."""
+    """Pairs of verb and value. A config that names no inventory leaves the one in force alone."""
     parts = pack(load_inventory(config.inventory)) if config.inventory else []
     return [("rules", config.rules.to_json()), *(("inventory", part) for part in parts)]
 
 
 def policy_commands(config: Config) -> list[Command]:
-    """What puts this config's rules and inventory into force."""
+    """The commands that put this config's rules and inventory into force."""
     return [new_command(verb, value=value) for verb, value in policy(config)]
 
 

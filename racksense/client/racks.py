@@ -56,8 +56,8 @@ class Request(NamedTuple):
 _PLAIN = Request()
 
 
-class Follower:
-    """For a process that is asked again and again. Each answer was read after it was asked for.
+class RackReader:
+    """Reads the racks for a process that asks repeatedly. No answer is older than its question.
 
     Callers that wait together share one reading, and of Kafka's topic only what is new is read.
     """
@@ -86,11 +86,11 @@ class Follower:
 
 
 def list_racks(config: Config) -> list[RackView]:
-    return Follower(config).racks()
+    return RackReader(config).racks()
 
 
 def show_rack(config: Config, name: str) -> RackView:
-    return Follower(config).rack(name)
+    return RackReader(config).rack(name)
 
 
 def reservations_of(racks: list[RackView]) -> list[Reservation]:
@@ -169,9 +169,9 @@ def _find(racks: list[RackView], name: str) -> RackView:
 
 
 def _require_fresh(racks: list[RackView]) -> None:
-    """The decider hears of changes only, so it can't tell that they have stopped coming.
+    """Refuses stale racks. The decider gets only changes, so it can't tell that they have stopped.
 
-    Nothing is excused on the strength of a stale rack's holder, which may have changed since.
+    That includes the racks that the caller seems to hold, since their holder may have changed.
     """
     if stale := next((rack for rack in racks if rack.stale), None):
         raise RacksenseError(f"the racks of cluster {stale.cluster} were {stale.reasons[0]}")
@@ -191,7 +191,7 @@ def _reserve(config: Config, verb: str, name: str, order: dict[str, object], req
 
 
 def _ask(config: Config, verb: str, target: str, value: str, request: Request) -> str:
-    """The command's value, as it was granted."""
+    """Sends the command, and returns its value as the decider filled it in."""
     if not target.isprintable():
         raise InputError(f"{target[:100]!r} is not a name")
     command = new_command(verb, target, value, request.note, request.key)
@@ -205,8 +205,8 @@ def _ask(config: Config, verb: str, target: str, value: str, request: Request) -
 
 
 def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[RackView]:
-    """So that whoever lists racks next sees the change. It holds whether or not it shows in time."""
-    deadline, follower = time.monotonic() + _VISIBLE_SECONDS, Follower(config)
-    while not is_shown(racks := follower.racks()) and time.monotonic() < deadline:
+    """Waits a few seconds for a change to show in the list of racks. The change stands either way."""
+    deadline, reader = time.monotonic() + _VISIBLE_SECONDS, RackReader(config)
+    while not is_shown(racks := reader.racks()) and time.monotonic() < deadline:
         time.sleep(0.2)
     return racks

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from racksense.config.actions import AuditConfig
 from racksense.demo.site import guard_of
-from racksense.guard.trail import Trail
+from racksense.guard.auditing import GuardAudit
 from racksense.guard.watch import Host, Watch
 from racksense.producers.simulator import Fleet
 from racksense.producers.simulator.gpu import SimulatedGpu
@@ -29,7 +29,7 @@ class Guards:
                 host.cluster or fleet.cluster,
                 name,
                 folder,
-                _NoTrail(folder, AuditConfig(), fleet.cluster),
+                _NoAudit(folder, AuditConfig(), fleet.cluster),
                 _run_no_hook,
                 self._told.append,
                 lambda: self._seconds,
@@ -88,7 +88,7 @@ class _Card:
         return []
 
 
-class _NoTrail(Trail):
+class _NoAudit(GuardAudit):
     """Simulated power limits need no audit log."""
 
     def _record(self, event: str, action: Action, detail: str = "") -> bool:

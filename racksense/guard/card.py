@@ -1,4 +1,4 @@
-"""What the guard needs of a GPU. producers.nvml.control has the real one."""
+"""What the guard needs of a GPU. producers.collectors.nvml.control has the real one."""
 
 from typing import Protocol
 

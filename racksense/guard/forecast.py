@@ -57,7 +57,7 @@ class Forecast:
         return self._project(threshold - celsius, rise, earlier_rise) * third_seconds
 
     def _project(self, headroom: float, rise: float, earlier_rise: float) -> float:
-        """In thirds of the window."""
+        """The time left until the threshold, in thirds of the window."""
         if (ratio := rise / earlier_rise) >= 1:
             return headroom / rise
         # The newest mean is half a third old.

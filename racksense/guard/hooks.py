@@ -11,10 +11,10 @@ import msgspec
 from racksense.config.actions import ActuatorConfig
 from racksense.config.guard import GuardConfig
 from racksense.errors import RacksenseError
+from racksense.guard.auditing import EXPIRY_SECONDS, GuardAudit, Outcome
 from racksense.guard.card import Card
-from racksense.guard.debts import DebtFile
-from racksense.guard.policy import PRIORITIES, Verdict
-from racksense.guard.trail import EXPIRY_SECONDS, Outcome, Trail
+from racksense.guard.policy import PRIORITIES, Response
+from racksense.guard.undo import UndoFile
 from racksense.schemas.actions import Action
 
 log = logging.getLogger(__name__)
@@ -49,31 +49,31 @@ class Hooks:
         card: Card,
         gpu: str,
         index: int,
-        debts: DebtFile,
-        trail: Trail,
+        undo: UndoFile,
+        audit: GuardAudit,
         config: GuardConfig,
         run: RunCommand,
     ) -> None:
         self._card = card
         self._gpu = gpu
         self._index = index
-        self._debts = debts
-        self._trail = trail
+        self._undo = undo
+        self._audit = audit
         self._config = config
         self._run = run
         # After a crash it is not known who was asked, so all of them get to resume.
-        self._waiting: tuple[str, ...] = PRIORITIES if debts.debt.workloads_wait else ()
+        self._waiting: tuple[str, ...] = PRIORITIES if undo.changes.workloads_wait else ()
         self._asked: tuple[str, ...] | None = None
         self._running: list[tuple[bool, threading.Thread]] = []
 
-    def follow(self, verdict: Verdict, celsius: float | None, reason: str) -> list[str]:
-        """Starts the hooks that the verdict calls for, and says which in words."""
-        wanted, asked, self._asked = verdict.priorities, self._asked, verdict.priorities
+    def follow(self, response: Response, celsius: float | None, reason: str) -> list[str]:
+        """Starts the hooks that the response calls for, and describes them."""
+        wanted, asked, self._asked = response.priorities, self._asked, response.priorities
         calls = []
         if wanted != asked:
             new = tuple(each for each in wanted if each not in (asked or ()))
             # Nobody resumes into an emergency.
-            kept = self._waiting if verdict.tier == 3 else ()
+            kept = self._waiting if response.tier == 3 else ()
             if freed := tuple(each for each in self._waiting if each not in wanted + kept):
                 calls.append(("resume", freed))
             if "low" in new:
@@ -81,12 +81,12 @@ class Hooks:
             if set(new) - {"low"}:
                 calls.append(("emergency", wanted))
             self._waiting = max(wanted, kept, key=len)
-        return [self._start(kind, priorities, verdict.tier, celsius, reason) for kind, priorities in calls]
+        return [self._start(kind, priorities, response.tier, celsius, reason) for kind, priorities in calls]
 
     def settle(self) -> None:
-        """The debt stands until the last hook has ended, so that a crash repeats it and doesn't lose it."""
+        """Clears the undo file only once the last hook has ended, so that a crash repeats the resume."""
         if not self._waiting and not any(thread.is_alive() for _, thread in self._running):
-            self._debts.update_if_possible(workloads_wait=False)
+            self._undo.update_if_possible(workloads_wait=False)
 
     def finish(self, deadline: float) -> None:
         for _, thread in self._running:
@@ -97,9 +97,9 @@ class Hooks:
         self, kind: str, priorities: tuple[str, ...], tier: int, celsius: float | None, reason: str
     ) -> str:
         hook, resuming = getattr(self._config, kind), kind == "resume"
-        acts = self._debts.debt.workloads_wait if resuming else self._config.hooks_mode == "auto"
+        acts = self._undo.changes.workloads_wait if resuming else self._config.hooks_mode == "auto"
         call = HookCall(
-            **self._trail.heading(self._gpu, "auto" if hook and acts else "advise"),
+            **self._audit.heading(self._gpu, "auto" if hook and acts else "advise"),
             kind=kind,
             value=",".join(priorities),
             previous=None,
@@ -112,10 +112,10 @@ class Hooks:
         )
         words = f"{kind} hook for {' and '.join(priorities)} priority"
         if call.mode == "advise":
-            self._trail.advise(call)
+            self._audit.advise(call)
             return f"advised: {words}"
         try:
-            self._debts.update(workloads_wait=True)
+            self._undo.update(workloads_wait=True)
             pids = self._card.pids()[:MAX_WORKLOADS]
         except RacksenseError as error:
             return f"failed: {words} ({error})"
@@ -142,7 +142,7 @@ class Hooks:
             "priorities": call.value,
             "pids": ",".join(str(workload.pid) for workload in call.workloads),
         }
-        state, detail = self._trail.perform(
+        state, detail = self._audit.perform(
             call, lambda: self._run(hook, values, call), call.kind == "resume"
         )
         if state != "done":

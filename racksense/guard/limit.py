@@ -4,10 +4,10 @@ import logging
 import math
 
 from racksense.errors import RacksenseError
+from racksense.guard.auditing import GuardAudit, Outcome
 from racksense.guard.card import Card
-from racksense.guard.debts import DebtFile
 from racksense.guard.policy import Power
-from racksense.guard.trail import Outcome, Trail
+from racksense.guard.undo import UndoFile
 from racksense.schemas.actions import Action
 from racksense.schemas.telemetry import GpuInfo
 
@@ -17,39 +17,41 @@ _RETRY_SECONDS = 30
 
 
 class Limit:
-    def __init__(self, card: Card, gpu: str, info: GpuInfo, debts: DebtFile, trail: Trail, mode: str) -> None:
+    def __init__(
+        self, card: Card, gpu: str, info: GpuInfo, undo: UndoFile, audit: GuardAudit, mode: str
+    ) -> None:
         self._card = card
         self._gpu = gpu
         self._lowest_watts = info.power_min_limit_watts
-        self._debts = debts
-        self._trail = trail
+        self._undo = undo
+        self._audit = audit
         self._mode = mode
         self._failed_at = -math.inf
 
     @property
     def is_owed(self) -> bool:
-        return self._debts.debt.original_watts is not None
+        return self._undo.changes.original_watts is not None
 
     def read(self) -> Power | None:
         """A limit that someone else has set becomes the one to go back to."""
         if self._lowest_watts is None or (watts := self._card.limit_watts()) is None:
             return None
-        debt = self._debts.debt
-        if debt.original_watts is not None and watts in debt.own_watts:
-            return Power(watts, debt.original_watts, self._lowest_watts, self._card.draw_watts())
-        if debt.original_watts not in (None, watts):
+        changes = self._undo.changes
+        if changes.original_watts is not None and watts in changes.own_watts:
+            return Power(watts, changes.original_watts, self._lowest_watts, self._card.draw_watts())
+        if changes.original_watts not in (None, watts):
             log.info("someone else has set the power limit of %s to %g W; that stands", self._gpu, watts)
         self._settle(None)
         return Power(watts, watts, self._lowest_watts, self._card.draw_watts())
 
     def change(self, now: float, power: Power, watts: float, reason: str, urgent: bool) -> str | None:
-        """What came of it, in words. Advice, and another try soon after a failure, must be `urgent`."""
+        """Returns the outcome in words. Only if `urgent` does it advise, or retry soon after a failure."""
         raising = watts > power.limit_watts
         mode = "auto" if raising else self._mode  # What was lowered under auto goes back under advise too.
         if not urgent and (mode == "advise" or now - self._failed_at < _RETRY_SECONDS):
             return None
         action = Action(
-            **self._trail.heading(self._gpu, mode),
+            **self._audit.heading(self._gpu, mode),
             kind="power_limit",
             value=f"{watts:g}",
             previous=f"{power.limit_watts:g}",
@@ -57,9 +59,9 @@ class Limit:
         )
         change = f"power limit from {power.limit_watts:g} to {watts:g} W"
         if mode == "advise":
-            self._trail.advise(action)
+            self._audit.advise(action)
             return f"advised: {change}"
-        state, detail = self._trail.perform(action, lambda: self._set(power, watts), raising)
+        state, detail = self._audit.perform(action, lambda: self._set(power, watts), raising)
         if state == "done":
             return change
         self._failed_at = now
@@ -70,7 +72,7 @@ class Limit:
         try:
             # The way back is known already, so a full disk can't keep a limit down.
             if watts != original_watts:
-                self._debts.update(original_watts=original_watts, own_watts=(power.limit_watts, watts))
+                self._undo.update(original_watts=original_watts, own_watts=(power.limit_watts, watts))
             refusal = self._card.set_limit(watts)
             in_force = self._card.limit_watts()  # The driver may have rounded it.
         except RacksenseError as error:
@@ -81,4 +83,4 @@ class Limit:
 
     def _settle(self, original_watts: float | None, in_force_watts: float = 0) -> None:
         own_watts = () if original_watts is None else (in_force_watts,)
-        self._debts.update_if_possible(original_watts=original_watts, own_watts=own_watts)
+        self._undo.update_if_possible(original_watts=original_watts, own_watts=own_watts)

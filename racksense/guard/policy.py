@@ -32,7 +32,7 @@ class Power(NamedTuple):
     draw_watts: float | None = None
 
 
-class Verdict(NamedTuple):
+class Response(NamedTuple):
     tier: int
     priorities: tuple[str, ...]  # whose workloads must give way
     limit_watts: float | None = None  # None: leave it
@@ -80,7 +80,7 @@ class Policy:
         seconds = (self.tiers[0] - celsius) / _FASTEST_CELSIUS_PER_SECOND
         return max(FASTEST_READING_SECONDS, min(seconds, SLOWEST_READING_SECONDS))
 
-    def step(self, now: float, celsius: float | None, power: Power | None) -> Verdict:
+    def step(self, now: float, celsius: float | None, power: Power | None) -> Response:
         """`power` is None where the limit can't be read. What is unknown changes nothing."""
         if celsius is None or now - self._read_at > 3 * SLOWEST_READING_SECONDS:
             self._cool_since, self._steady_since = [math.inf] * len(self.tiers), math.inf
@@ -167,8 +167,8 @@ class Policy:
     def _is_cool(self, celsius: float, tier: int) -> bool:
         return celsius <= self.tiers[tier - 1] - self._settings.hysteresis_celsius
 
-    def _verdict(self, limit_watts: float | None) -> Verdict:
-        return Verdict(self.tier, PRIORITIES[: self._giving_way], limit_watts)
+    def _verdict(self, limit_watts: float | None) -> Response:
+        return Response(self.tier, PRIORITIES[: self._giving_way], limit_watts)
 
 
 def _is_lowered(power: Power | None) -> bool:

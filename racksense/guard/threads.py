@@ -9,10 +9,10 @@ from contextlib import suppress
 from racksense.config import Config
 from racksense.config.guard import GUARD_FOLDER
 from racksense.errors import RacksenseError
+from racksense.guard.auditing import GuardAudit
 from racksense.guard.card import Card
-from racksense.guard.debts import has_debts
 from racksense.guard.hooks import RunCommand
-from racksense.guard.trail import Trail
+from racksense.guard.undo import has_changes_to_undo
 from racksense.guard.watch import Host, Watch
 from racksense.schemas.telemetry import DeviceEvent, Reading
 from racksense.times import now_ms
@@ -33,9 +33,9 @@ class Guard:
         self, config: Config, count: Callable[[], int], card: Callable[[int], Card], run: RunCommand
     ) -> None:
         agent, folder = config.agent, config.data_dir / GUARD_FOLDER
-        trail = Trail(folder, config.audit, agent.cluster)
+        audit = GuardAudit(folder, config.audit, agent.cluster)
         self._host = Host(
-            config.guard, agent.cluster, agent.host_name, folder, trail, run, self._tell, time.monotonic
+            config.guard, agent.cluster, agent.host_name, folder, audit, run, self._tell, time.monotonic
         )
         self._count = count
         self._card = card
@@ -48,11 +48,11 @@ class Guard:
     def start(self, report: Callable[[str, Reading], None]) -> None:
         host, self._report = self._host, report
         # Switched off after a crash, it still has to put the limits back.
-        if not host.config.enabled and not has_debts(host.folder):
+        if not host.config.enabled and not has_changes_to_undo(host.folder):
             return
         if host.config.acts:
             try:
-                host.trail.open()  # A bad key must show now, and not when a GPU is hot.
+                host.audit.open()  # A bad key must show now, and not when a GPU is hot.
             except RacksenseError as error:
                 log.error("the guard starts no action until this is mended: %s", error)
         threading.Thread(target=self._find_gpus, name="guard", daemon=True).start()
@@ -63,15 +63,19 @@ class Guard:
         self._stop.set()
         # A hanging GPU is only worth waiting for while something is owed.
         for thread in self._threads:
-            while thread.is_alive() and has_debts(self._host.folder) and time.monotonic() < self._deadline:
+            while (
+                thread.is_alive()
+                and has_changes_to_undo(self._host.folder)
+                and time.monotonic() < self._deadline
+            ):
                 thread.join(0.05)
         wait_until = time.monotonic() + _LAST_WORDS_SECONDS
         for thread in self._threads:
             thread.join(wait_until - time.monotonic())
-        if has_debts(self._host.folder):
+        if has_changes_to_undo(self._host.folder):
             log.warning("the guard's next start takes back what is left in %s", self._host.folder)
         if not any(thread.is_alive() for thread in self._threads):
-            self._host.trail.close()
+            self._host.audit.close()
 
     def _find_gpus(self) -> None:
         while not self._stop.is_set():

@@ -1,4 +1,4 @@
-"""One GPU under guard: read it, ask the policy, act, and tell."""
+"""One GPU under guard: read it, ask the policy, act, and report an event."""
 
 import logging
 import math
@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from racksense.config.guard import GuardConfig
+from racksense.guard.auditing import GuardAudit
 from racksense.guard.card import Card
-from racksense.guard.debts import DebtFile
+from racksense.guard.escalation import Escalation
 from racksense.guard.forecast import Forecast
 from racksense.guard.hooks import Hooks, RunCommand
 from racksense.guard.limit import Limit
-from racksense.guard.pattern import Pattern
-from racksense.guard.policy import SLOWEST_READING_SECONDS, Policy, Verdict, tiers_for
-from racksense.guard.trail import Trail
+from racksense.guard.policy import SLOWEST_READING_SECONDS, Policy, Response, tiers_for
+from racksense.guard.undo import UndoFile
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo
 from racksense.times import span
 
@@ -31,7 +31,7 @@ class Host:
     cluster: str
     name: str
     folder: Path
-    trail: Trail
+    audit: GuardAudit
     run: RunCommand
     tell: Callable[[DeviceEvent], None]
     clock: Callable[[], float]
@@ -46,12 +46,12 @@ class Watch:
         self._host = host
         self._card = card
         self._index = index
-        debts = DebtFile(host.folder, gpu)
-        self._policy = Policy(self.settings, self.tiers, debts.debt.workloads_wait)
+        undo = UndoFile(host.folder, gpu)
+        self._policy = Policy(self.settings, self.tiers, undo.changes.workloads_wait)
         self._forecast = Forecast(self.settings.forecast_seconds)
-        self._pattern = Pattern(self.settings)
-        self._limit = Limit(card, gpu, info, debts, host.trail, host.config.power_limit_mode)
-        self._hooks = Hooks(card, gpu, index, debts, host.trail, host.config, host.run)
+        self._escalation = Escalation(self.settings)
+        self._limit = Limit(card, gpu, info, undo, host.audit, host.config.power_limit_mode)
+        self._hooks = Hooks(card, gpu, index, undo, host.audit, host.config, host.run)
         self._told_tier = 0
 
     def step(self) -> float:
@@ -66,33 +66,33 @@ class Watch:
             # Too old to act on. The GPU may be anywhere by now, so look again at once.
             self.lose_sight()
             return 0
-        verdict = self._policy.step(now, celsius, power)
+        response = self._policy.step(now, celsius, power)
         if celsius is None:
             return self._policy.wait_seconds(None)
-        reason = f"tier {verdict.tier} at {celsius:g} °C"
+        reason = f"tier {response.tier} at {celsius:g} °C"
         done: list[str] = []
-        if power and verdict.limit_watts is not None:
-            urgent = verdict.tier > self._told_tier
-            done += filter(None, [self._limit.change(now, power, verdict.limit_watts, reason, urgent)])
-        elif power is None and verdict.tier > max(1, self._told_tier):
+        if power and response.limit_watts is not None:
+            urgent = response.tier > self._told_tier
+            done += filter(None, [self._limit.change(now, power, response.limit_watts, reason, urgent)])
+        elif power is None and response.tier > max(1, self._told_tier):
             done.append("its power limit can't be read or set")
-        done += self._hooks.follow(verdict, celsius, reason)
+        done += self._hooks.follow(response, celsius, reason)
         self._hooks.settle()
-        self._tell_tier(verdict.tier, reason, done)
-        self._look_ahead_and_back(now, verdict.tier, celsius)
+        self._tell_tier(response.tier, reason, done)
+        self._look_ahead_and_back(now, response.tier, celsius)
         return self._policy.wait_seconds(celsius)
 
     def lose_sight(self) -> None:
         self._policy.step(self._host.clock(), None, None)
 
     def release(self, deadline: float) -> None:
-        """Takes back all that it did, except that workloads don't resume into an emergency."""
+        """Undoes all that it did, except that workloads don't resume into an emergency."""
         reason = "the guard stops"
         done: list[str] = []
         if self._limit.is_owed and (power := self._limit.read()) and self._limit.is_owed:
             done += filter(None, [self._limit.change(0, power, power.original_watts, reason, urgent=True)])
         if self._policy.tier < 3:
-            done += self._hooks.follow(Verdict(0, ()), None, reason)
+            done += self._hooks.follow(Response(0, ()), None, reason)
         self._tell_tier(0, f"{reason} at tier {self._policy.tier}", done)
         self._hooks.finish(deadline)
 
@@ -110,7 +110,7 @@ class Watch:
             left = span(math.ceil(seconds))
             text = f"at {celsius:g} °C and rising: tier {ahead} ({threshold:g} °C) in about {left}"
             self._tell("guard_forecast", ahead, text, logging.INFO)
-        if explanation := self._pattern.escalation(now, tier, celsius, self._host.hot - {self._index}):
+        if explanation := self._escalation.check(now, tier, celsius, self._host.hot - {self._index}):
             self._tell("guard_escalation", tier, explanation, logging.WARNING)
 
     def _tell(self, kind: str, tier: int, text: str, level: int) -> None:

@@ -38,7 +38,7 @@ def field_of(name: str) -> str | None:
 
 
 def text_in(cell: str) -> str | None:
-    """Without padding, or what was put around it to keep a spreadsheet from computing with it."""
+    """A cell's text, without padding or the quoting that keeps a spreadsheet from evaluating it."""
     text = cell.strip().strip("\u200b")
     if text.lower() in _MISSING:
         return None

@@ -80,7 +80,7 @@ class Document(Section):
 
 
 def read(document: Document, file: str, draft: Draft) -> None:
-    """All but what it includes."""
+    """Adds the document to the draft, without the files that it includes."""
     adders: dict[str, Callable[[Any, Place, Draft], None]] = {
         "patterns": _add_pattern,
         "hosts": _add_hosts,
@@ -117,7 +117,7 @@ def _add_hosts(table: HostTable, place: Place, draft: Draft) -> None:
 
 
 def _add_links(table: LinkTable, place: Place, draft: Draft) -> None:
-    """From every leaf to every spine."""
+    """Adds a link from each of its leaves to each of its spines."""
     leaves, spines = _names(table.leaf), _names(table.spine)
     leaf_ports = _one_each(table.leaf_port, spines, "spines")
     for leaf, spine_port in zip(leaves, _one_each(table.spine_port, leaves, "leaves"), strict=True):

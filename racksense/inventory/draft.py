@@ -1,4 +1,4 @@
-"""An inventory being put together from rows and tables, with all that is wrong with it and where."""
+"""Builds an inventory from rows and tables, and collects each error with its place in the file."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class Slot(msgspec.Struct):
 
 
 def slots_of(host: Host) -> Iterator[Slot]:
-    """One for each GPU and NIC that belong together, and one for each that stands alone."""
+    """A slot for each pair of a GPU and its NIC, and one for each GPU or NIC without a partner."""
     bare = Slot(host.name, host.cluster, host.rack, host.nvlink_domain, host.feeds)
     for nic in host.nics:
         facts = {fact: getattr(nic, fact) for fact in NIC_FACTS}
@@ -91,7 +91,7 @@ class Draft:
         return bool(self._problems)
 
     def problem(self, place: Place, text: str, about: object = None) -> None:
-        """A host has many rows, and one mistake in all of them is told once."""
+        """Records an error. One that repeats in all of a host's rows is reported once."""
         self._problems.setdefault(about or (place, text), f"{place.file}: {place.part}: {text}")
         if len(self._problems) >= MAX_PROBLEMS:
             raise DraftError("\n".join([*self._problems.values(), f"stopped after {MAX_PROBLEMS} problems"]))
@@ -150,7 +150,7 @@ class Draft:
             self.add_switch_tray(tray, place)
 
     def finish(self) -> Plan:
-        """In the order of the names, so that sorting a spreadsheet does not change the inventory."""
+        """The inventory, sorted by name, so that sorting a spreadsheet does not change the inventory."""
         self._check_whole()
         if self._problems:
             raise DraftError("\n".join(self._problems.values()))

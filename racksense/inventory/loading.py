@@ -48,7 +48,7 @@ def read_inventory(path: Path) -> tuple[Plan, list[str]]:
 
 
 def _read(path: Path, draft: Draft) -> dict[str, Any] | None:
-    """A spreadsheet goes into the draft. TOML is returned."""
+    """Adds a spreadsheet to the draft, or returns a TOML document for the caller to add."""
     with _opened(path) as file:
         if file.head.startswith(_WORKBOOKS):
             raise InputError("it is a workbook or an archive; save the sheet as CSV")

@@ -23,8 +23,8 @@ def pack(plan: Plan) -> list[str]:
     return [f"{VERSION} {digest} {index} {len(pieces)} {piece}" for index, piece in enumerate(pieces)]
 
 
-class Shipment(msgspec.Struct, omit_defaults=True):
-    """The inventory in force, and the parts of the next that have come so far."""
+class PackedInventory(msgspec.Struct, omit_defaults=True):
+    """The inventory in force, and the parts of the next one that have arrived so far."""
 
     packed: str = ""
     digest: str = ""

@@ -31,7 +31,7 @@ def counts(inventory: Inventory) -> dict[str, int]:
 
 
 def gaps(inventory: Inventory) -> list[str]:
-    """What it doesn't say, each with what can't be known for that."""
+    """What the inventory leaves out, each with what racksense can't detect as a result."""
     hosts = inventory.hosts.values()
     nics = {f"{nic.host}/{nic.name}": nic for nic in inventory.nics.values()}
     on_leaves = {name: nic for name, nic in nics.items() if nic.leaf}
@@ -57,8 +57,8 @@ def gaps(inventory: Inventory) -> list[str]:
     return list(filter(None, found))
 
 
-def oddities(inventory: Inventory) -> list[str]:
-    """What is allowed, but is more often a slip."""
+def likely_mistakes(inventory: Inventory) -> list[str]:
+    """Cabling that is allowed, but is usually a mistake."""
     leaves_of_rail = defaultdict(set)
     for nic in inventory.nics.values():
         if nic.stripe and nic.rail and nic.leaf:
@@ -103,6 +103,6 @@ def coverage(inventory: Inventory, reporting: Iterable[str]) -> Coverage:
 
 
 def short_name(name: str) -> str:
-    """Without its domain or capitals. An address stays whole."""
+    """The name in lower case and without its domain. An IP address stays whole."""
     first = name.partition(".")[0]
     return name if first.isdecimal() else first.casefold()

@@ -213,7 +213,7 @@ def _is_exact(name: str, field: str) -> bool:
 
 
 def _find_header(lines: list[str]) -> tuple[int, _Header]:
-    """Its row number too. A title may be a single word such as Host, so two known columns count for more."""
+    """The header and its row number. Two known columns beat one, which may be a title such as Host."""
     weak = None
     for row, line in enumerate(lines, 1):
         header = _best_in(line)

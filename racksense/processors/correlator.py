@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.processors.clusters import RunRacks, RunRacksState
 from racksense.processors.incidents.holds import Holds
 from racksense.processors.incidents.incidents import ClusterIncidents, ClusterState, Sitting
@@ -23,7 +23,7 @@ from racksense.schemas.topics import Record
 class RunState(State):
     rules: str = "{}"
     deliver: bool = False
-    shipment: Shipment = field(default_factory=Shipment)
+    shipment: PackedInventory = field(default_factory=PackedInventory)
     holds: Holds = field(default_factory=Holds)
     ordering: Ordering = field(default_factory=Ordering)
     jobs: JobsState = field(default_factory=JobsState)

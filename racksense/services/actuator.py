@@ -1,4 +1,4 @@
-"""The actuator role: it follows the actions topic, keeps the audit log, and performs what is approved."""
+"""The actuator service: it follows the actions topic, keeps the audit log, and performs what is approved."""
 
 import logging
 import threading
@@ -33,7 +33,7 @@ def open_actuator(config: Config) -> Actuator:
 
 
 def run_actuator(config: Config, stop: threading.Event, vitals: Vitals | None = None) -> None:
-    """Until `stop` is set. It outwaits Kafka and the workers, but ends if the audit log fails."""
+    """Runs until `stop` is set. It waits for Kafka and the workers, but ends if the audit log fails."""
     admin = Admin(config.kafka)  # Bad settings fail before anything is created.
     vitals = vitals or Vitals()
     acting = vitals.pulse("actions", LONGEST_ACTION_SECONDS)

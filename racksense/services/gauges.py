@@ -1,4 +1,4 @@
-"""The gauges of parts that more than one role holds."""
+"""The gauges of tickets, pages and actions, which several services report."""
 
 from collections import Counter
 

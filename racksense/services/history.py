@@ -1,4 +1,4 @@
-"""The history role: from Kafka's topics into ClickHouse, which also holds the offsets."""
+"""The history service: from Kafka's topics into ClickHouse, which also holds the offsets."""
 
 import logging
 import threading
@@ -62,7 +62,7 @@ def keep_history(
     """Run until `stop` is set. `share` is given the history once that is open."""
     progress = _Progress(vitals)
     admin = Admin(config.kafka)  # Bad settings fail before anything is created.
-    history = _patiently(
+    history = _with_retries(
         lambda: History.open(config.history, config.data_dir, wait_seconds=_DIRECTORY_WAIT_SECONDS), stop
     )
     if history is None:
@@ -77,10 +77,10 @@ def keep_history(
     with history, ExitStack() as stack:
         if config.history.url is None:
             stack.enter_context(local_socket.serve(config.data_dir, history_handlers(history)))
-        _patiently(follow_topics, stop)
+        _with_retries(follow_topics, stop)
 
 
-def _patiently(work: Callable[[], _T], stop: threading.Event) -> _T | None:
+def _with_retries(work: Callable[[], _T], stop: threading.Event) -> _T | None:
     """Try until it succeeds, fails in a way that waiting won't mend, or `stop` is set."""
     failures = 0
     while not stop.is_set():
@@ -124,7 +124,7 @@ class _Partition:
 
 
 class _Follower:
-    """Reads on from where the history stands. After any trouble a new one does the same."""
+    """Reads on from where the history stands. After any error it is replaced by a new one."""
 
     def __init__(self, config: Config, history: History, stop: threading.Event, progress: _Progress) -> None:
         self._progress = progress

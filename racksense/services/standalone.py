@@ -1,4 +1,4 @@
-"""Every role in one process, with a journal in place of the broker."""
+"""Every service in one process, with a journal in place of the broker."""
 
 import logging
 import threading
@@ -33,7 +33,7 @@ from racksense.sinks.actuators import Actuator
 from racksense.sinks.history import History, HistoryUnavailableError, history_handlers
 from racksense.sinks.paging import OUTBOX_FILE, Pager
 from racksense.sinks.servicenow import LEDGER_FILE, TicketChange, TicketDesk
-from racksense.storage.journal import JOURNAL_FILE, Journal, PassingJournal
+from racksense.storage.journal import JOURNAL_FILE, Journal, MemoryJournal
 from racksense.storage.snapshot import copy_files
 from racksense.times import now_ms
 
@@ -44,10 +44,12 @@ _ACTION_SECONDS = 0.2
 
 
 class Machine:
+    """The processors of one machine. Their state and output go to the journal, and then to the sinks."""
+
     def __init__(
         self,
         run: str,
-        journal: Journal | PassingJournal,
+        journal: Journal | MemoryJournal,
         desk: TicketDesk,
         pager: Pager,
         actuator: Actuator | None,
@@ -77,7 +79,7 @@ class Machine:
             place = entries[-1][0] + 1
 
     def feed(self, inputs: Sequence[Input]) -> list[Record]:
-        """Durable on return."""
+        """Runs the processors, and returns their output once it is on disk."""
         with self._lock:
             if self._failure:
                 raise self._failure
@@ -185,7 +187,7 @@ def open_machine(
     config.data_dir.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         journal = stack.enter_context(
-            closing(Journal(config.data_dir / JOURNAL_FILE) if run == LIVE else PassingJournal())
+            closing(Journal(config.data_dir / JOURNAL_FILE) if run == LIVE else MemoryJournal())
         )
         desk = stack.enter_context(
             TicketDesk(config.servicenow, config.data_dir / LEDGER_FILE if run == LIVE else None)
@@ -197,7 +199,7 @@ def open_machine(
         machine = Machine(run, journal, desk, pager, actuator, show, vitals)
         stack.enter_context(pager.sending(stop.set))
         machine.feed([replace(command, time_ms=clock_ms()) for command in policy_commands(config)])
-        keeper = _HistoryKeeper(config, machine, stack, share)
+        loader = _HistoryLoader(config, machine, stack, share)
         stack.enter_context(
             local_socket.serve(
                 config.data_dir,
@@ -205,8 +207,8 @@ def open_machine(
                     "decide": machine.decide,
                     "actions": machine.list_actions,
                     "racks": machine.list_racks,
-                    **keeper.handlers,
-                    "snapshot": keeper.snapshot,
+                    **loader.handlers,
+                    "snapshot": loader.snapshot,
                 },
             )
         )
@@ -217,7 +219,7 @@ def open_machine(
             while not done.wait(_TICKET_SECONDS):
                 for change in desk.reconcile(ticketing.beating(done.is_set)):
                     show(change)
-                desk.tell(journal.append)
+                desk.publish_states(journal.append)
                 ticketing.beat()
 
         def act() -> None:
@@ -227,9 +229,9 @@ def open_machine(
 
         def keep_history() -> None:
             while not done.wait(config.history.finding_seconds):
-                keeper.load()
+                loader.load()
                 loading.beat()
-            keeper.load()
+            loader.load()
 
         for pulse in (ticketing, acting, loading):
             pulse.beat()
@@ -254,7 +256,7 @@ def _actuator(config: Config, stack: ExitStack) -> Actuator | None:
         return None
 
 
-class _HistoryKeeper:
+class _HistoryLoader:
     """Monitoring goes on while history is away: the journal holds the records until it is back."""
 
     def __init__(
@@ -264,7 +266,7 @@ class _HistoryKeeper:
         self._config = config
         self._stack = stack
         self._machine = machine
-        self._trouble = ""
+        self._last_error = ""
         self._history = None if config.history.url else self._open()
         self.handlers = history_handlers(self._history) if self._history else {}
 
@@ -272,11 +274,11 @@ class _HistoryKeeper:
         try:
             self._history = self._history or self._open()
             self._machine.load_history(self._history)
-            self._trouble = ""
+            self._last_error = ""
         except HistoryUnavailableError as error:
-            if str(error) != self._trouble:
+            if str(error) != self._last_error:
                 log.warning("%s; records wait in the journal", error)
-            self._trouble = str(error)
+            self._last_error = str(error)
             self._machine.trim()
 
     def snapshot(self, request: dict[str, Any]) -> None:

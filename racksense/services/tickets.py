@@ -1,6 +1,6 @@
-"""The tickets role: one thread moves the incidents topic into the ledger, another works the ledger off.
+"""The tickets service: one thread reads incidents into the ledger, and another delivers their tickets.
 
-Neither waits for the other's service, so an outage of Kafka or of ServiceNow stops only its own half.
+Neither waits for the other, so an outage of Kafka or of ServiceNow stops only its own half.
 Each receiver of pages has a thread too, and so has the publishing of the tickets' states.
 """
 
@@ -81,7 +81,7 @@ def _publish(
 
     while not stop.wait(_POLL_SECONDS):
         try:
-            desk.tell(send)
+            desk.publish_states(send)
         except RacksenseError as error:
             log.warning("the history does not learn of tickets: %s", error)
             stop.wait(_REMIND_SECONDS)

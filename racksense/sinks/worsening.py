@@ -1,4 +1,4 @@
-"""What makes a revision news to someone who has dealt with an earlier one."""
+"""Whether an incident has got worse, so that someone who dealt with it must hear of it again."""
 
 from collections.abc import Collection
 
@@ -20,5 +20,5 @@ def spreads(before: Incident, incident: Incident) -> bool:
 
 
 def causes_with(incident: Incident, causes: Collection[str]) -> list[str]:
-    """Those it has had since it last opened, with this revision's."""
+    """The causes that the incident has had since it last opened, this revision's included."""
     return [incident.cause] if incident.action == "reopen" else sorted({*causes, incident.cause})

@@ -1,6 +1,6 @@
-"""What makes a single machine durable: the processors' state, and the records that sinks have yet to take.
+"""The journal of a single machine: the processors' state, and the records that history has yet to load.
 
-Both change in one synced transaction, so after a crash the state and what it has said always agree.
+Both change in one synced transaction, so after a crash the state and the records always agree.
 """
 
 import logging
@@ -77,7 +77,7 @@ class Journal(Database):
                 log.error("the journal is full: %d records will never reach history", dropped)
 
 
-class PassingJournal:
+class MemoryJournal:
     """For a run that ends with its process. It encodes nothing, which would cost more than the rules do."""
 
     batch_records = 20_000

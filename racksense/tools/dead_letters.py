@@ -23,7 +23,9 @@ _SENT_AT_A_TIME = 500
 
 
 @dataclass
-class Finding:
+class CheckedLetter:
+    """A dead letter, and whether it can be sent again."""
+
     letter: DeadLetter
     state: str  # usable, unusable, outdated or resent
     reason: str
@@ -34,7 +36,7 @@ class Finding:
         return _id(self.letter)
 
 
-def examine(kafka: KafkaConfig, ids: Collection[str] = ()) -> Iterator[Finding]:
+def examine(kafka: KafkaConfig, ids: Collection[str] = ()) -> Iterator[CheckedLetter]:
     """Each letter once, oldest first, as this racksense and this config read it now."""
     Admin(kafka).ensure_topics()
     codec = new_codec(kafka)
@@ -55,53 +57,57 @@ def examine(kafka: KafkaConfig, ids: Collection[str] = ()) -> Iterator[Finding]:
             raise InputError(f"there is no dead letter {unknown[0]!r}; see `racksense dead-letters list`")
         for letter in letters():
             if (was_resent := resent.pop(_identity(letter), None)) is not None:
-                yield Finding(letter, "resent", letter.reason) if was_resent else _try(kafka, codec, letter)
+                yield (
+                    CheckedLetter(letter, "resent", letter.reason)
+                    if was_resent
+                    else _try(kafka, codec, letter)
+                )
 
 
-def resend(kafka: KafkaConfig, ids: Collection[str] = ()) -> Iterator[tuple[Finding, bool]]:
-    """Each finding, and whether it was sent now. An old command may no longer be meant, so it needs its id.
+def resend(kafka: KafkaConfig, ids: Collection[str] = ()) -> Iterator[tuple[CheckedLetter, bool]]:
+    """Each letter, and whether it was sent now. An old command may no longer be meant, so it needs its id.
 
     A letter is marked only once Kafka has its record. After a crash between the two it is sent once more,
     and its readers drop the repeat by its sequence number or key.
     """
     sender = Sender(kafka)
-    under_way: list[Finding] = []
+    under_way: list[CheckedLetter] = []
 
-    def finish() -> Iterator[tuple[Finding, bool]]:
+    def finish() -> Iterator[tuple[CheckedLetter, bool]]:
         sender.flush()
-        for finding in under_way:
-            sender.send(replace(finding.letter, resent_ms=now_ms()))
+        for checked in under_way:
+            sender.send(replace(checked.letter, resent_ms=now_ms()))
         sender.flush()
-        yield from ((finding, True) for finding in under_way)
+        yield from ((checked, True) for checked in under_way)
         under_way.clear()
 
-    for finding in examine(kafka, ids):
-        if finding.record is None or (isinstance(finding.record, Command) and not ids):
-            yield finding, False
+    for checked in examine(kafka, ids):
+        if checked.record is None or (isinstance(checked.record, Command) and not ids):
+            yield checked, False
             continue
-        sender.send(finding.record)
-        under_way.append(finding)
+        sender.send(checked.record)
+        under_way.append(checked)
         if len(under_way) >= _SENT_AT_A_TIME:
             yield from finish()
     yield from finish()
 
 
-def _try(kafka: KafkaConfig, codec: Codec, letter: DeadLetter) -> Finding:
-    """Opened as on the day that it arrived, so a wrong clock is corrected by what it was wrong then.
+def _try(kafka: KafkaConfig, codec: Codec, letter: DeadLetter) -> CheckedLetter:
+    """Decodes the letter with its original times, so a wrong clock is corrected as it would have been then.
 
     The record goes out with those times and no sent_ms header, and readers leave such old times alone.
     """
     topic = next((each for each in RECORD_TOPICS if kafka.name(each) == letter.topic), None)
     if topic is None:
-        return Finding(letter, "unusable", "it is not from one of this config's topics")
+        return CheckedLetter(letter, "unusable", "it is not from one of this config's topics")
     headers = [] if letter.sent_ms is None else [(SENT_HEADER, str(letter.sent_ms))]
     place = (letter.topic, letter.partition, letter.offset, letter.time_ms)
     (record,) = open_envelopes(codec, topic, [Envelope(*place, letter.key, letter.value, headers)])
     if isinstance(record, DeadLetter):
-        return Finding(letter, "unusable", record.reason)
+        return CheckedLetter(letter, "unusable", record.reason)
     if not isinstance(record, Telemetry | Command):  # Ticks, decisions and reports count only in their place.
-        return Finding(letter, "outdated", letter.reason)
-    return Finding(letter, "usable", letter.reason, record)
+        return CheckedLetter(letter, "outdated", letter.reason)
+    return CheckedLetter(letter, "usable", letter.reason, record)
 
 
 def _id(letter: DeadLetter) -> str:

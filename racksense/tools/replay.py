@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from racksense.client.commands import policy
 from racksense.config import Config
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.processors.pipeline import Pipeline
 from racksense.schemas.actions import Action
 from racksense.schemas.control import END_OF_DEVICES, END_OF_SAMPLES, Command, Decision
@@ -59,7 +59,7 @@ class Replay:
 
     def inputs(self) -> Iterator[Telemetry | Tick | Decision]:
         """Samples go under the cluster that the inventory gives, as their statuses and incidents do."""
-        shipment = Shipment()
+        shipment = PackedInventory()
         for record in self._as_recorded():
             if isinstance(record, Telemetry):
                 record.cluster = shipment.inventory.cluster_of(record.source) or record.cluster

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.processors.incidents.holds import parse_silence
 from racksense.processors.incidents.topology import Topology
 from racksense.schemas.control import Command, Silence
@@ -22,11 +22,11 @@ class Silencing(NamedTuple):
 class Silences:
     def __init__(self, commands: Iterable[Command]) -> None:
         """`commands` are the accepted ones with a verb of VERBS, in their order."""
-        self._shipment = Shipment()
+        self._packed = PackedInventory()
         self._all: list[Silencing] = []
         for command in commands:
             if command.verb == "inventory":
-                self._shipment.take(command.value)
+                self._packed.take(command.value)
             elif command.verb == "unsilence":
                 self._all = [
                     _ended(each, command.time_ms) if each.command.target == command.target else each
@@ -41,7 +41,7 @@ class Silences:
         if not self._all:
             return None
         first_ms, last_ms = (at_ms, at_ms) if signal.state == "raised" else (signal.onset_ms, signal.time_ms)
-        scopes = Topology(signal.cluster, self._shipment.inventory, {}).groups(signal.device, signal.source)
+        scopes = Topology(signal.cluster, self._packed.inventory, {}).groups(signal.device, signal.source)
         holding = [
             each
             for each in self._all

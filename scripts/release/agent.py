@@ -6,7 +6,7 @@ from pathlib import Path
 
 from racksense.config.slurm import SlurmConfig
 from racksense.errors import RacksenseError
-from racksense.guard.debts import DebtFile
+from racksense.guard.undo import UndoFile
 from racksense.producers.collectors.kernel_log.cursor import Cursor, CursorFile
 from racksense.producers.collectors.slurm.collector import CURSOR_FILE, PlanCollector, _Cursor, _save
 from racksense.schemas.control import Command
@@ -26,7 +26,7 @@ def write(folder: Path, unsent: Sequence[Telemetry]) -> None:
     CursorFile(folder / "log.json").save(
         Cursor(path="kern.log", boot_id="boot-1", sequence=41, inode=7, offset=900, checksum=5, journal="s=1")
     )
-    DebtFile(folder, "GPU-1").update(original_watts=700.0, own_watts=(560.0,), workloads_wait=True)
+    UndoFile(folder, "GPU-1").update(original_watts=700.0, own_watts=(560.0,), workloads_wait=True)
     _save(folder / CURSOR_FILE, _Cursor(read_until_ms=SAMPLED_MS))
 
     def kafka_is_away(_: Sequence[Command]) -> None:

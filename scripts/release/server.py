@@ -58,7 +58,7 @@ def live(config: Config, history: History, steps: list[tuple[int, list[Input]]])
                 machine.feed([Command("approval", now_ms, story.OPERATOR, "approve", f"action/{first.id}")])
             machine.perform_actions(lambda: False)
             desk.reconcile()
-            desk.tell(keep)
+            desk.publish_states(keep)
             if now_ms == _LOADED_MS:
                 machine.load_history(history)
                 history.flush()

@@ -14,7 +14,7 @@ from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Plan
 from racksense.inventory.loading import load_inventory
-from racksense.inventory.packing import Shipment, pack
+from racksense.inventory.packing import PackedInventory, pack
 from racksense.inventory.patterns import generate
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import NicSample, PortSample
@@ -78,7 +78,7 @@ def test_apply_changes_a_running_machine(racksense, tmp_path):
         config.write_text('data_dir = "data"\n[rules]\nrecovery_seconds = 7')
         applied = racksense("apply", "--config", config, "--no-inventory")
         assert applied.out == "rules: in force\ninventory: withdrawn\n"
-    shipment, sizes = Shipment(), []
+    shipment, sizes = PackedInventory(), []
     for record in shown:
         if isinstance(record, Decision) and record.command.verb == "inventory" and not record.refusal:
             shipment.take(record.command.value)

@@ -4,7 +4,7 @@ import random
 from typing import NamedTuple
 
 from racksense.config.guard import GuardConfig
-from racksense.guard.trail import Trail
+from racksense.guard.auditing import GuardAudit
 from racksense.guard.watch import Host, Watch
 from racksense.schemas.telemetry import GpuInfo
 
@@ -56,7 +56,7 @@ class SimulatedCard:
         return []
 
 
-class TrailInMemory(Trail):
+class AuditInMemory(GuardAudit):
     def __init__(self):
         super().__init__(None, None, "default")
         self.entries = []
@@ -69,12 +69,12 @@ class TrailInMemory(Trail):
 class Bench:
     STEP_SECONDS = 0.25
 
-    def __init__(self, folder, card, trail=None, run=None, **settings):
-        self.card, self.now, self.trail = card, 0.0, trail or TrailInMemory()
+    def __init__(self, folder, card, audit=None, run=None, **settings):
+        self.card, self.now, self.audit = card, 0.0, audit or AuditInMemory()
         self.events, self.limits, self.peak_celsius = [], [(0, card.limit)], 0
         config = GuardConfig(**{"power_limit_mode": "auto"} | settings)
         self.host = Host(
-            config, "default", "n01", folder, self.trail, run, self.events.append, lambda: self.now
+            config, "default", "n01", folder, self.audit, run, self.events.append, lambda: self.now
         )
         self.watch = Watch(self.host, card, 0, "GPU-A", INFO)
         self._due = 0

@@ -37,10 +37,10 @@ def test_by_default_it_only_advises(tmp_path):
     assert bench.limits == [(0, 700)]
     assert [event.code for event in bench.told("guard")] == [1, 2, 3, 3]
     assert "advised: power limit from 700 to 200 W" in bench.told("guard")[2].text
-    assert [action.kind for _, action in bench.trail.entries] == [
+    assert [action.kind for _, action in bench.audit.entries] == [
         *("back_off", "power_limit", "power_limit", "emergency", "emergency")
     ]
-    assert {action.state for _, action in bench.trail.entries} == {"advised"}
+    assert {action.state for _, action in bench.audit.entries} == {"advised"}
     assert list(tmp_path.iterdir()) == []
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from racksense.config.actions import AuditConfig
 from racksense.errors import InputError
-from racksense.guard.trail import Trail
+from racksense.guard.auditing import GuardAudit
 from tests.guard.bench import Bench, HeatSink, SimulatedCard
 
 
@@ -77,7 +77,7 @@ def test_a_refusal_is_told_and_not_hammered(tmp_path, card):
     card.set_limit = lambda watts: "it takes root"
     bench = Bench(tmp_path, card).run(50)
     assert "failed: power limit from 650 to 552 W (it takes root)" in bench.events[0].text
-    assert [event for event, _ in bench.trail.entries].count("failed") == 2
+    assert [event for event, _ in bench.audit.entries].count("failed") == 2
     assert list(tmp_path.iterdir()) == []
 
 
@@ -92,7 +92,7 @@ def test_without_an_audit_log_it_lowers_nothing_but_still_restores(tmp_path, car
     Bench(tmp_path, card).run(1)
     (tmp_path / "audit").touch()
     card.reading = 90
-    bench = Bench(tmp_path, card, Trail(tmp_path, AuditConfig(), "default")).run(1)
+    bench = Bench(tmp_path, card, GuardAudit(tmp_path, AuditConfig(), "default")).run(1)
     assert card.limit == 552
     assert "can't open the audit log" in bench.events[0].text
     bench.watch.release(0)

@@ -17,7 +17,7 @@ from racksense.config import Config
 from racksense.config.loading import load, validate
 from racksense.config.slurm import SlurmConfig
 from racksense.errors import RacksenseError
-from racksense.guard.debts import DebtFile
+from racksense.guard.undo import UndoFile
 from racksense.inventory.loading import load_inventory
 from racksense.kafka.admin import Admin
 from racksense.kafka.checkpoints import Checkpoints
@@ -223,7 +223,10 @@ def test_an_agent_finds_its_spool_cursor_and_debts(release, contents, tmp_path):
             losses(contents["spool"], as_json([racksense.decode(each.value) for each in spool.oldest(0)]))
             == []
         )
-    read = {"log.json": CursorFile(folder / "log.json").load(), "GPU-1.json": DebtFile(folder, "GPU-1").debt}
+    read = {
+        "log.json": CursorFile(folder / "log.json").load(),
+        "GPU-1.json": UndoFile(folder, "GPU-1").changes,
+    }
     for name, found in read.items():
         stored = json.loads((release / "agent" / name).read_bytes())
         del stored["version"]

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from racksense.errors import RacksenseError
 from racksense.schemas.telemetry import Tick
-from racksense.storage.journal import Journal, PassingJournal
+from racksense.storage.journal import Journal, MemoryJournal
 
 places = st.integers(0, 12)
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), places, places, st.none() | places, st.integers(-1, 5))))
 def test_a_journal_in_memory_answers_as_a_durable_one(turns):
-    passing, appended = PassingJournal(), 0
+    passing, appended = MemoryJournal(), 0
     with closing(Journal(None)) as durable:
         for new, taken_before, first, last, limit in turns:
             records = [Tick("run", appended + n) for n in range(new)]

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from racksense.api.overview import gpu_map, numbers, trouble
+from racksense.api.overview import gpu_map, numbers, unhealthy
 
 router = APIRouter(tags=["Overview"])
-for _module in (numbers, gpu_map, trouble):
+for _module in (numbers, gpu_map, unhealthy):
     router.include_router(_module.router)

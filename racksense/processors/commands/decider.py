@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from racksense.config.rules import Rules
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.processors.causes import CAUSE_PREFIX, CAUSES
 from racksense.processors.commands.reservations import NotGrantedError, Reservations
 from racksense.processors.incidents.holds import parse_silence
@@ -50,7 +50,7 @@ class Answer(State):
 class DeciderState(State):
     sequence: int = 0
     rules: str = "{}"
-    shipment: Shipment = field(default_factory=Shipment)
+    shipment: PackedInventory = field(default_factory=PackedInventory)
     answers: dict[str, Answer] = {}
     reservations: Reservations = field(default_factory=Reservations)
 

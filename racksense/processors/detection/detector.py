@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import field
 from msgspec.structs import replace
 
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.processors.detection.source import Source
 from racksense.processors.detection.traffic import Summariser
 from racksense.processors.detection.turn import Outbox, Turn
@@ -29,7 +29,7 @@ Item = TypeVar("Item", BankLoad, Signal, Roster, LeafTraffic)
 
 class RunState(State):
     rules: str = "{}"
-    shipment: Shipment = field(default_factory=Shipment)
+    shipment: PackedInventory = field(default_factory=PackedInventory)
     now_ms: int = 0
     grace_ends_ms: int = 0
     decision_sequence: int = -1

@@ -1,4 +1,4 @@
-"""From actions to their outcomes.
+"""Claims each approved action, performs it, and reports its outcome.
 
 Two things keep an action from being performed twice. The audit log holds each attempt before it is made,
 which settles what a restart may do. And the control log grants one claim on an action, which settles it

@@ -2,7 +2,7 @@
 
 from racksense.errors import RacksenseError
 from racksense.inventory import Inventory
-from racksense.inventory.packing import Shipment
+from racksense.inventory.packing import PackedInventory
 from racksense.inventory.traffic import Counters, End, Flow
 from racksense.sinks.history.recordings import Archive, Row, Selection
 
@@ -38,7 +38,7 @@ def inventory_digest(archive: Archive, period: Selection) -> str:
 
 def inventory_of(archive: Archive, period: Selection, digest: str) -> Inventory:
     query = f"WITH {_LABEL} SELECT DISTINCT value {_INVENTORY_PARTS} AND label[2] = %(digest)s"
-    shipment = Shipment()
+    shipment = PackedInventory()
     try:
         for row in archive.select(query, run=period.run, last_ms=period.last_ms, digest=digest):
             shipment.take(row["value"])

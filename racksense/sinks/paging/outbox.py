@@ -1,4 +1,4 @@
-"""The durable record of what each receiver is still to be told."""
+"""The outbox of pages: what each receiver has yet to be sent."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -34,7 +34,7 @@ CREATE INDEX queue ON pages (receiver, due_ms, waiting_since_ms, failures, prior
 
 
 class Page(Struct):
-    """One incident, as far as one receiver has heard of it."""
+    """The delivery of one incident to one receiver."""
 
     receiver: str
     # Oldest first. The last is the latest, and stays once it has been sent.
@@ -101,7 +101,7 @@ class PageOutbox(Outbox):
         self._run("REPLACE INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def due(self, receiver: str, now_ms: int, limit: int) -> list[Page]:
-        """What has failed last, so that it holds up nothing else; then news before repeats, by priority."""
+        """New revisions come before repeats, by priority. Failed pages come last, so they block no others."""
         query = (
             "SELECT page FROM pages WHERE rowid IN "
             "(SELECT rowid FROM pages WHERE receiver = ? AND due_ms <= ? "

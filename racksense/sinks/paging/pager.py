@@ -1,4 +1,4 @@
-"""Where incidents are handed in to be paged. Each receiver has its own queue, back-off and thread."""
+"""Takes incidents into the outbox and sends them. Each receiver has its own queue, backoff and thread."""
 
 import logging
 import threading
@@ -58,7 +58,7 @@ class Pager:
         self._outbox.prune_if_due(now)
 
     def send(self) -> None:
-        """What is due, to one receiver after another. Their faults are not raised: they show in `backlog`."""
+        """Sends what is due to each receiver in turn. Their errors are not raised: they show in `backlog`."""
         for queue in self._queues:
             while queue.send_next():
                 pass

@@ -54,7 +54,7 @@ class Admission:
 
     def save(self) -> None:
         for lane in self._lanes.values():
-            for summary in lane.storm.tell():
+            for summary in lane.storm.changed_summaries():
                 summary = replace(summary, id=_summary_id(lane, summary.id))
                 entry = self._ledger.get(summary.id) or Entry(summary, owed=lane.owed, lane=lane.name)
                 entry.advance(summary, self._now_ms)

@@ -39,14 +39,14 @@ class ServiceNowError(DeliveryError):
         self.no_effect = no_effect
 
 
-class AwayError(ServiceNowError):
+class OutageError(ServiceNowError):
     """Any other request would probably fail too."""
 
     is_outage = True
 
 
 class RejectedError(ServiceNowError):
-    """The trouble is with this ticket; others may be fine."""
+    """This ticket was refused; others may be fine."""
 
 
 class DataPolicyError(RejectedError):
@@ -148,11 +148,11 @@ class Client:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > MAX_ANSWER_BYTES or time.monotonic() > deadline:
-                        raise AwayError("ServiceNow's answer is too long or too slow")
+                        raise OutageError("ServiceNow's answer is too long or too slow")
         except httpx.HTTPError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             cause = str(error) or type(error).__name__
-            raise AwayError(f"no answer from {self._config.url}: {cause}", no_effect=unsent) from None
+            raise OutageError(f"no answer from {self._config.url}: {cause}", no_effect=unsent) from None
         try:
             body = json.loads(content)
         except (ValueError, RecursionError):
@@ -167,9 +167,9 @@ class Client:
                 return {"Authorization": "Basic " + base64.b64encode(pair.encode()).decode()}
             if self._clock() >= self._renew_ms:
                 self._renew_token(config.oauth)
-        except (InputError, AwayError) as error:
-            wait = error.retry_seconds if isinstance(error, AwayError) else 0
-            raise AwayError(f"can't sign in: {error}", no_effect=True, retry_seconds=wait) from None
+        except (InputError, OutageError) as error:
+            wait = error.retry_seconds if isinstance(error, OutageError) else 0
+            raise OutageError(f"can't sign in: {error}", no_effect=True, retry_seconds=wait) from None
         return {"Authorization": f"Bearer {self._access_token}"}
 
     def _renew_token(self, oauth: OAuth) -> None:
@@ -189,7 +189,7 @@ class Client:
             if status not in (400, 401):
                 break
         # The body stays out of the message: it may echo what was sent.
-        raise AwayError(
+        raise OutageError(
             f"ServiceNow gave no token for the {oauth.grant} grant (HTTP {status})",
             retry_seconds=_number(headers.get("Retry-After")),
         )
@@ -205,18 +205,18 @@ def _failure(answer: _Answer) -> ServiceNowError:
     if 400 <= status < 500 and status not in (401, 408, 429):
         return (DataPolicyError if "Data Policy" in cause else RejectedError)(message, no_effect=True)
     wait = _number(answer.headers.get("Retry-After"))
-    return AwayError(message, no_effect=status in (401, 429), retry_seconds=wait)
+    return OutageError(message, no_effect=status in (401, 429), retry_seconds=wait)
 
 
 def _records(answer: _Answer) -> list[object]:
     if not isinstance(records := answer.body["result"], list):
-        raise AwayError("ServiceNow answered a search with something other than a list")
+        raise OutageError("ServiceNow answered a search with something other than a list")
     return records
 
 
 def _ticket(record: object, correlation_id: str) -> Ticket:
     if not isinstance(record, dict):
-        raise AwayError("ServiceNow answered with something other than a record")
+        raise OutageError("ServiceNow answered with something other than a record")
     fields = {name: value for name, value in record.items() if isinstance(value, str)}
     if fields.get("correlation_id") != correlation_id:
         raise QueryIgnoredError(

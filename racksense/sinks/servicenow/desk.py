@@ -1,4 +1,4 @@
-"""Where incidents are handed in, and what decides whose ticket is worked on when."""
+"""Takes incidents into the ledger, and schedules the work on their tickets."""
 
 import logging
 import threading
@@ -23,7 +23,7 @@ from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
-_TOLD_AT_ONCE = 1000
+_PUBLISHED_AT_ONCE = 1000
 # A summary changes with each incident of a storm. Its ticket should not get a note for each.
 _SUMMARY_PAUSE_MS = 10_000
 _SHADOW_ACTIONS = {"resolve": "resolved", "reopen": "reopened"}
@@ -102,13 +102,13 @@ class TicketDesk:
             self._ledger.prune_if_due(self._clock())
         return changes
 
-    def tell(self, keep: Callable[[list[TicketState]], None]) -> None:
+    def publish_states(self, keep: Callable[[list[TicketState]], None]) -> None:
         """Gives `keep` each ticket that has changed, as it now stands; and again later, if `keep` raises."""
-        while states := self._ledger.untold(_TOLD_AT_ONCE):
+        while states := self._ledger.unpublished(_PUBLISHED_AT_ONCE):
             keep(states)
             with self._ledger.transaction():
-                self._ledger.mark_told(states)
-            if len(states) < _TOLD_AT_ONCE:
+                self._ledger.mark_published(states)
+            if len(states) < _PUBLISHED_AT_ONCE:
                 return
 
     def backlog(self) -> Backlog:

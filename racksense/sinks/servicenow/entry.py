@@ -1,4 +1,4 @@
-"""What is remembered about one incident: what it should say, and how far its ticket has got."""
+"""The ledger's entry for one incident: its latest revision, and how far its ticket has got."""
 
 from msgspec import Struct, field
 
@@ -22,7 +22,7 @@ class TicketChange(Struct, frozen=True):
     summary: str
 
 
-class Change(Struct, frozen=True):
+class RevisionNote(Struct, frozen=True):
     """What is kept of an earlier revision, to word a work note."""
 
     revision: int
@@ -74,7 +74,7 @@ class Lane(Struct):
 
 class Entry(Struct):
     incident: Incident
-    changes: list[Change] = []
+    changes: list[RevisionNote] = []
     reopened_revision: int = 0
     # The last revision that was worse in any way, and the last with a new cause or a higher priority.
     worsened_revision: int = 0
@@ -99,7 +99,7 @@ class Entry(Struct):
 
     @property
     def held(self) -> bool:
-        """One that ends folded is still looked up once, in case a ledger since lost gave it a ticket."""
+        """Folded into a storm. At its end it is looked up anyway: a lost ledger may have ticketed it."""
         return self.folded_into is not None and not (self.ended and self.owed)
 
     @property
@@ -136,14 +136,14 @@ class Entry(Struct):
             elif spreads(self.incident, incident):
                 self.worsened_revision = incident.revision
         self.causes = causes_with(incident, self.causes)
-        change = Change(incident.revision, incident.time_ms, incident.action, incident.change[:1000])
+        change = RevisionNote(incident.revision, incident.time_ms, incident.action, incident.change[:1000])
         self.incident, self.changes = incident, [*self.changes, change][-MAX_CHANGES:]
 
     def release(self, now_ms: int) -> None:
         if self.folded_into:
             self.folded_into, self.waiting_since_ms = None, now_ms
 
-    def changes_after(self, revision: int) -> list[Change]:
+    def changes_after(self, revision: int) -> list[RevisionNote]:
         return [change for change in self.changes if change.revision > revision]
 
     def has_news_since(self, stamp: Stamp) -> bool:

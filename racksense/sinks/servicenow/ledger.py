@@ -1,4 +1,4 @@
-"""The durable record of which incidents are owed what, in SQLite."""
+"""The outbox of tickets: each incident's latest revision, and how far its ticket has got."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from racksense.errors import InputError
 from racksense.schemas.tickets import TicketState
 from racksense.sinks.outbox import KEEP_FINISHED_MS, Backlog, Outbox
 from racksense.sinks.servicenow.entry import Entry, Lane
-from racksense.sinks.servicenow.news import next_state
+from racksense.sinks.servicenow.states import next_state
 from racksense.storage.sqlite import Format, read_beside
 
 LEDGER_FILE = "tickets.sqlite"
@@ -64,12 +64,12 @@ class Ledger(Outbox):
             row = (incident.id, state.revision, msgspec.json.encode(state))
             self._db.execute("REPLACE INTO states VALUES (?, ?, ?)", row)
 
-    def untold(self, limit: int) -> list[TicketState]:
+    def unpublished(self, limit: int) -> list[TicketState]:
         query = "SELECT state FROM states WHERE untold_revision IS NOT NULL ORDER BY untold_revision LIMIT ?"
         return self._decoded(TicketState, query, limit)
 
-    def mark_told(self, states: Iterable[TicketState]) -> None:
-        """One that has changed again meanwhile stays untold."""
+    def mark_published(self, states: Iterable[TicketState]) -> None:
+        """A state that has changed again meanwhile stays unpublished."""
         self._db.executemany(
             "UPDATE states SET untold_revision = NULL WHERE id = ? AND untold_revision = ?",
             [(state.incident, state.revision) for state in states],
@@ -79,7 +79,7 @@ class Ledger(Outbox):
         return next(iter(self._decoded(Lane, "SELECT lane FROM lanes WHERE name = ?", name)), None)
 
     def lanes_due(self, now_ms: int | None) -> list[Lane]:
-        """Those with something to release by then or, with None, ever."""
+        """The lanes that have a folded incident to release by then; with None, at any time."""
         return self._decoded(Lane, "SELECT lane FROM lanes WHERE due_ms <= coalesce(?, due_ms)", now_ms)
 
     def put_lane(self, lane: Lane, due_ms: int | None) -> None:
@@ -101,7 +101,7 @@ class Ledger(Outbox):
         return count
 
     def next_due(self, now_ms: int, *, shadow_only: bool) -> Entry | None:
-        """News before routine checks, and what has failed last, so that it holds up nothing else."""
+        """New revisions come before routine checks. Failed entries come last, so they block no others."""
         entries = self._entries(
             "WHERE due_ms <= ? AND NOT (owed AND ?) "
             "ORDER BY behind DESC, failures, priority, waiting_since_ms LIMIT 1",

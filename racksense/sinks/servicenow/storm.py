@@ -36,7 +36,7 @@ class Folded(Struct):
 
 
 class Allowance(Struct):
-    """Of one kind of incident: when its last tickets were opened, and how many are folded."""
+    """For one cause and severity: when the last tickets were opened, and how many incidents are folded."""
 
     opened_ms: list[int] = []
     waiting: int = 0
@@ -139,15 +139,15 @@ class Storm(Struct):
             self.summaries[-1].released += 1
             self._note(f"Released: {folded.evidence.text}")
 
-    def tell(self) -> list[Incident]:
+    def changed_summaries(self) -> list[Incident]:
         """Each summary that has changed since the last call, as an incident to keep a ticket in step with."""
-        told = [
+        changed = [
             _told(summary, self.folded if summary is self.summaries[-1] else {})
             for summary in self.summaries
             if summary.news
         ]
         del self.summaries[:-1]
-        return told
+        return changed
 
     def _room_ms(self, allowance: Allowance, limit: StormLimit) -> int:
         if len(allowance.opened_ms) < limit.tickets:
@@ -196,7 +196,9 @@ def apply_limit(revisions: Iterable[Incident], limit: StormLimit, until_ms: int)
             (folded_ms if folded else ticket_ms).setdefault(incident.id, storm.now_ms)
     for storm in storms.values():
         ticket_ms |= storm.advance(until_ms, limit)
-    return Outcome(ticket_ms, folded_ms, [summary for storm in storms.values() for summary in storm.tell()])
+    return Outcome(
+        ticket_ms, folded_ms, [summary for storm in storms.values() for summary in storm.changed_summaries()]
+    )
 
 
 def _kind(cause: str, severity: str) -> str:

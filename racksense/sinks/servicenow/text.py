@@ -9,7 +9,7 @@ from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Evidence, GpuSlot, Incident
 from racksense.schemas.jobs import AffectedJob
 from racksense.sinks.plain import cut, field_value, line, units
-from racksense.sinks.servicenow.entry import Change
+from racksense.sinks.servicenow.entry import RevisionNote
 from racksense.sinks.servicenow.storm import STORM_CAUSE
 from racksense.sinks.servicenow.ticket import PRIORITY, Stamp, digest
 from racksense.times import iso
@@ -81,7 +81,7 @@ def routing(incident: Incident, config: ServiceNowConfig) -> dict[str, str]:
     return fields
 
 
-def work_note(changes: Sequence[Change], closing_words: str = "") -> str:
+def work_note(changes: Sequence[RevisionNote], closing_words: str = "") -> str:
     share = (LONG_LENGTH - max(400, units(closing_words))) // max(1, len(changes)) - 30
     lines = [f"{_time(change.time_ms)}: {line(change.text or change.action, share)}" for change in changes]
     return "\n".join(filter(None, [*lines, closing_words]))

@@ -8,7 +8,7 @@ import pytest
 
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.errors import InputError
-from racksense.sinks.servicenow.client import AwayError, Client, QueryIgnoredError, ServiceNowError
+from racksense.sinks.servicenow.client import Client, OutageError, QueryIgnoredError, ServiceNowError
 from racksense.times import now_ms
 
 
@@ -78,7 +78,7 @@ def test_a_missing_secret_or_ca_file_stops_the_start(tmp_path):
 
 def test_a_private_authority_is_trusted_only_through_ca_file(https):
     standin, certificate = https
-    with pytest.raises(AwayError, match="CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(OutageError, match="CERTIFICATE_VERIFY_FAILED"):
         find(standin.url)
     with closing(Client(standin.config(ca_file=certificate), standin.url, now_ms)) as client:
         assert client.find("i1") == []
@@ -116,7 +116,7 @@ def test_servicenows_documented_answers(samples):
         find(url)
     with (
         answering(limited, status=429, headers=[("Retry-After", "1800")]) as url,
-        pytest.raises(AwayError, match="100 requests per hour") as raised,
+        pytest.raises(OutageError, match="100 requests per hour") as raised,
     ):
         find(url)
     assert raised.value.retry_seconds == 1800

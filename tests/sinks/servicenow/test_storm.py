@@ -214,7 +214,7 @@ def test_ticks_and_restarts_between_incidents_change_nothing(revisions):
             ticket_ms |= storm.advance(tick_ms, TWO)
         if one.id not in ticket_ms and storm.offer(one, one.time_ms, TWO) is None:
             ticket_ms[one.id] = one.time_ms
-        summaries |= {told.id: told.revision for told in storm.tell()}
+        summaries |= {told.id: told.revision for told in storm.changed_summaries()}
         storm = msgspec.json.decode(msgspec.json.encode(storm), type=Storm)
     at_once = apply_limit(revisions, TWO, time_ms)
     assert (ticket_ms, summaries) == (at_once.ticket_ms, {one.id: one.revision for one in at_once.summaries})

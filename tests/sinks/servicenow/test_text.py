@@ -8,7 +8,7 @@ from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Evidence, GpuSlot
 from racksense.schemas.jobs import AffectedJob
 from racksense.sinks.servicenow import text
-from racksense.sinks.servicenow.entry import Change
+from racksense.sinks.servicenow.entry import RevisionNote
 from tests.sinks.servicenow.world import incident
 
 CONFIG = ServiceNowConfig(console_url="https://console.example")
@@ -76,7 +76,7 @@ def test_device_text_stays_text_and_within_the_fields(said):
     )
     fields = text.content(hostile, CONFIG, {})
     long = [fields["description"], text.close_notes(hostile, {})]
-    long.append(text.work_note([Change(1, 0, "update", said)] * 20, text.STILL_FAULTY))
+    long.append(text.work_note([RevisionNote(1, 0, "update", said)] * 20, text.STILL_FAULTY))
     for value, limit in [(fields["short_description"], 160), *((value, 4000) for value in long)]:
         assert len(value.encode("utf-16-le")) <= 2 * limit
         assert not re.search(r"\[/?code\]|\x00|\A(=|javascript:)", value, re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Answers so costly that askers get a fixed share of a core for them, however many they are."""
+"""Limits expensive API answers to a fixed share of a core, however many callers there are."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ MAX_DEBT_SECONDS = 20  # of CPU, so that a person can look at a few moments in a
 ANSWERS_KEPT = 3
 
 
-class Ration:
+class CpuBudget:
     """Making an answer runs up a debt of CPU time, which time pays off. One is made at a time.
 
     The larger the debt, the longer an answer is kept, which leaves room for new questions. The debt counts

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from racksense.api.ration import MAX_DEBT_SECONDS, Ration
+from racksense.api.cpu_budget import MAX_DEBT_SECONDS, CpuBudget
 from racksense.errors import RacksenseError
 
 COST, HOUR = 5, 3600
@@ -11,7 +11,7 @@ COST, HOUR = 5, 3600
 class Machine:
     def __init__(self):
         self.now = self.cpu = 0
-        self.ration = Ration(lambda: self.now, lambda: self.cpu)
+        self.budget = CpuBudget(lambda: self.now, lambda: self.cpu)
 
     def work(self):
         self.now += COST
@@ -20,7 +20,7 @@ class Machine:
 
     def ask(self, key):
         self.now += 1
-        return self.ration.get(key, 2, self.work)
+        return self.budget.get(key, 2, self.work)
 
 
 def test_pollers_take_a_tenth_of_a_core_stay_fresh_and_leave_room_for_a_new_question():
@@ -40,7 +40,7 @@ def test_ever_new_questions_take_no_more_even_if_they_fail(fails):
         machine.now += 1
         try:
             with contextlib.suppress(ZeroDivisionError):
-                machine.ration.get(machine.now, 2, lambda: machine.work() / (not fails))
+                machine.budget.get(machine.now, 2, lambda: machine.work() / (not fails))
         except RacksenseError as error:
             refusals.append(str(error))
     assert HOUR / 10 <= machine.cpu <= HOUR / 10 + MAX_DEBT_SECONDS + COST

@@ -1,4 +1,4 @@
-"""What others are told of an entry's ticket."""
+"""The state of a ticket, as it is published for the history and the console."""
 
 from urllib.parse import quote
 
@@ -20,7 +20,7 @@ _STATE_NAMES: dict[str | None, str] = {
 
 
 def next_state(entry: Entry, last: TicketState | None, now_ms: int) -> TicketState | None:
-    """None if `last` still says it all."""
+    """None if nothing has changed since `last`."""
     delivery = entry.delivery
     state = TicketState(
         run=entry.incident.run,

@@ -1,4 +1,4 @@
-"""Tier 2 that keeps coming back or never ends, put into words for a person."""
+"""Escalates to a person when a GPU keeps returning to tier 2, or stays there."""
 
 import math
 from collections import deque
@@ -12,30 +12,30 @@ _REGULAR_WITHIN = 0.25  # of the mean gap
 
 
 @dataclass
-class _Spell:
+class _HotPeriod:
     began: float
     last_seen: float
     peak_celsius: float
     neighbours: set[int] = field(default_factory=set)
 
 
-class Pattern:
-    """One GPU's spells at tier 2 or above."""
+class Escalation:
+    """Tracks one GPU's periods at tier 2 or above."""
 
     def __init__(self, settings: GuardSettings) -> None:
         self._settings = settings
-        self._spells: deque[_Spell] = deque()
+        self._spells: deque[_HotPeriod] = deque()
         self._in_spell = False
         self._escalated_at = -math.inf
 
-    def escalation(self, now: float, tier: int, celsius: float, hot_neighbours: set[int]) -> str | None:
+    def check(self, now: float, tier: int, celsius: float, hot_neighbours: set[int]) -> str | None:
         """Takes a reading. Gives the explanation when one is due, at most once in a window."""
         settings, spells = self._settings, self._spells
         began, self._in_spell = not self._in_spell, tier >= 2
         if not self._in_spell:
             return None
         if began:
-            spells.append(_Spell(now, now, celsius))
+            spells.append(_HotPeriod(now, now, celsius))
         spell = spells[-1]
         spell.last_seen, spell.peak_celsius = now, max(spell.peak_celsius, celsius)
         spell.neighbours |= hot_neighbours

@@ -1,4 +1,4 @@
-"""The guard's actions, on their way into an audit log of its own."""
+"""Writes the guard's actions to an audit log of its own."""
 
 import logging
 import os
@@ -23,12 +23,12 @@ EXPIRY_SECONDS = 60
 Outcome = tuple[str, str]  # done, failed or unknown; and the details
 
 
-class Trail:
+class GuardAudit:
     """Shared by all of a host's threads."""
 
-    def __init__(self, folder: Path, audit: AuditConfig, cluster: str) -> None:
+    def __init__(self, folder: Path, config: AuditConfig, cluster: str) -> None:
         self._folder = folder
-        self._audit = audit
+        self._config = config
         self._cluster = cluster
         self._lock = threading.Lock()
         self._log: AuditLog | None = None
@@ -53,7 +53,7 @@ class Trail:
         self._record("revision", action)
 
     def perform(self, action: Action, do: Callable[[], Outcome], takes_back: bool) -> Outcome:
-        """Without an entry nothing is done, except to take back what was done before."""
+        """Logs the attempt, acts, and logs the outcome. If the log fails, only an undo goes ahead."""
         if not self._record("attempt", action) and not takes_back:
             return "failed", self._failure
         stale = now_ms() >= action.expires_ms and not takes_back
@@ -66,7 +66,7 @@ class Trail:
         # Signing takes memory, which a cool host that only advises is spared.
         from racksense.audit import AUDIT_FOLDER, AuditLog
 
-        key_pem = self._audit.signing_key.reveal() if self._audit.signing_key else None
+        key_pem = self._config.signing_key.reveal() if self._config.signing_key else None
         try:
             self._log = AuditLog(self._folder / AUDIT_FOLDER, key_pem, lambda _: None)
         except OSError as error:

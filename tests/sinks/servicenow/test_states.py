@@ -9,7 +9,7 @@ from tests.sinks.servicenow.world import incident, revised
 
 def told(world):
     states = []
-    world.desk.tell(states.extend)
+    world.desk.publish_states(states.extend)
     return states
 
 
@@ -60,9 +60,9 @@ def test_nothing_is_lost_to_a_failure_a_restart_or_a_change_meanwhile(world):
 
     world.open()
     with pytest.raises(RacksenseError):
-        world.desk.tell(fail)
+        world.desk.publish_states(fail)
     world.restart()
-    world.desk.tell(lambda _: world.accept(revised(incident(), "resolve")))
+    world.desk.publish_states(lambda _: world.accept(revised(incident(), "resolve")))
     assert brief(world) == [("i1", "waiting", "new")]
 
 
