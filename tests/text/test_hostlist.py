@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from racksense.config import Config
 from racksense.config.loading import validate
+from racksense.config.servicenow import Scope
 from racksense.errors import InputError
 from racksense.text.hostlist import MAX_HOSTS, expand_hosts, host_matches
+from tests.sinks.servicenow.world import incident
 
 
 @pytest.mark.parametrize(
@@ -66,3 +68,9 @@ def test_config_keys_take_a_list_or_refuse_it():
     assert [host for host in ("n2", "n09", "n12", "n13") if scope.covers("c", host, None)] == ["n09", "n12"]
     with pytest.raises(InputError, match=r"agent\.host: must be one host"):
         validate({"agent": {"host": "n[09-12]"}}, Config, "config")
+
+
+def test_a_ticket_scope_takes_a_list():
+    scope = Scope(hosts=["n[09-12]", "login*"])
+    hosts = ["n2", "n10", "login1", None]
+    assert [host for host in hosts if scope.covers(incident(host=host))] == ["n10", "login1"]

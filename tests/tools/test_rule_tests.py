@@ -129,3 +129,12 @@ def test_a_vague_expectation_leaves_the_precise_one_its_incident(run):
 )
 def test_a_bad_scenario_exits_2_and_names_the_cause(run, text, cause):
     assert cause in run(text, 2).err
+
+
+def test_a_series_and_a_command_may_name_a_list_of_hosts(run):
+    series = 'host = "n[09-10]"\ngpu = 0\nutilization_percent = "50x9"'
+    stop = '[[test.command]]\nat = 5\nverb = "lifecycle"\ntarget = "host/n[09-10]"\nvalue = "stopped"'
+    run(
+        scenario(series, expect='at = 60\nstatuses = {"n09/0" = "pending", "n10/0" = "pending"}', more=stop),
+        0,
+    )
