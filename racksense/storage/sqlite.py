@@ -33,7 +33,7 @@ class Database:
                 try:
                     fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    raise RacksenseError(f"another process is using the {self._name}") from None
+                    raise RacksenseError(f"another racksense process is using the {self._name}") from None
             connection = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
             self._db = stack.enter_context(closing(connection))
             if format.exclusive:

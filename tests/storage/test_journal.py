@@ -29,7 +29,7 @@ def test_a_journal_admits_one_process_and_keeps_its_id(tmp_path):
     path = tmp_path / "journal.sqlite"
     with closing(Journal(path)) as first:
         first.append([Tick("run", 1)], b"state")
-        with pytest.raises(RacksenseError, match="another process is using the journal"):
+        with pytest.raises(RacksenseError, match="another racksense process is using the journal"):
             Journal(path)
     with closing(Journal(path)) as again, closing(Journal(None)) as other:
         assert (again.id, again.state(), again.size()) == (first.id, b"state", 1)

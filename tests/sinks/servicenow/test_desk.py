@@ -151,7 +151,7 @@ def test_an_incident_that_is_open_for_weeks_keeps_what_a_person_saw(world, monke
 
 
 def test_the_ledger_admits_one_desk(world):
-    with pytest.raises(RacksenseError, match="another process"):
+    with pytest.raises(RacksenseError, match="another racksense process is using the ticket ledger"):
         TicketDesk(world.config, world.path)
 
 
