@@ -14,10 +14,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from racksense.client.commands import ask_machine, decide, new_command
+from racksense.client.commands import RefusedError, new_command
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
-from racksense.kafka.racks import RackTopic
 from racksense.schemas.racks import Order, Rack, RackCheck
 from racksense.times import now_ms, span
 
@@ -29,10 +29,6 @@ _VISIBLE_SECONDS = 5
 
 class UnknownRackError(InputError):
     """No rack has that name."""
-
-
-class RefusedError(InputError):
-    """The request was decided, and changed nothing."""
 
 
 class RackView(Rack, kw_only=True):
@@ -60,15 +56,14 @@ class Request(NamedTuple):
 _PLAIN = Request()
 
 
-class Follower:
-    """For a process that is asked again and again. Each answer was read after it was asked for.
+class RackReader:
+    """Reads the racks for a process that asks repeatedly. No answer is older than its question.
 
     Callers that wait together share one reading, and of Kafka's topic only what is new is read.
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._topic = RackTopic(config.kafka) if config.kafka.brokers else None
+        self._client = connect(config)
         self._reading = threading.Lock()
         self._began = -math.inf
         self._latest: tuple[list[Rack], list[RackCheck]] = [], []
@@ -78,7 +73,7 @@ class Follower:
         with self._reading:
             if self._began < asked:
                 began = time.monotonic()
-                self._latest = self._topic.latest() if self._topic else _from_machine(self._config)
+                self._latest = self._client.racks()
                 self._began = began
             racks, checks = self._latest
         checked_ms = {each.cluster: each.time_ms for each in sorted(checks, key=lambda each: each.time_ms)}
@@ -91,11 +86,11 @@ class Follower:
 
 
 def list_racks(config: Config) -> list[RackView]:
-    return Follower(config).racks()
+    return RackReader(config).racks()
 
 
 def show_rack(config: Config, name: str) -> RackView:
-    return Follower(config).rack(name)
+    return RackReader(config).rack(name)
 
 
 def reservations_of(racks: list[RackView]) -> list[Reservation]:
@@ -174,9 +169,9 @@ def _find(racks: list[RackView], name: str) -> RackView:
 
 
 def _require_fresh(racks: list[RackView]) -> None:
-    """The decider hears of changes only, so it can't tell that they have stopped coming.
+    """Refuses stale racks. The decider gets only changes, so it can't tell that they have stopped.
 
-    Nothing is excused on the strength of a stale rack's holder, which may have changed since.
+    That includes the racks that the caller seems to hold, since their holder may have changed.
     """
     if stale := next((rack for rack in racks if rack.stale), None):
         raise RacksenseError(f"the racks of cluster {stale.cluster} were {stale.reasons[0]}")
@@ -196,12 +191,12 @@ def _reserve(config: Config, verb: str, name: str, order: dict[str, object], req
 
 
 def _ask(config: Config, verb: str, target: str, value: str, request: Request) -> str:
-    """The command's value, as it was granted."""
+    """Sends the command, and returns its value as the decider filled it in."""
     if not target.isprintable():
         raise InputError(f"{target[:100]!r} is not a name")
     command = new_command(verb, target, value, request.note, request.key)
     command.issued_by = request.issued_by or command.issued_by
-    (decision,) = decide(config, [command], request.timeout_seconds)
+    (decision,) = connect(config).decide([command], request.timeout_seconds)
     if decision.refusal:
         # It may quote a device, whose text must not move a terminal's cursor.
         words = "".join(each if each.isprintable() else repr(each)[1:-1] for each in decision.refusal)
@@ -210,13 +205,8 @@ def _ask(config: Config, verb: str, target: str, value: str, request: Request) -
 
 
 def _await(config: Config, is_shown: Callable[[list[RackView]], bool]) -> list[RackView]:
-    """So that whoever lists racks next sees the change. It holds whether or not it shows in time."""
-    deadline, follower = time.monotonic() + _VISIBLE_SECONDS, Follower(config)
-    while not is_shown(racks := follower.racks()) and time.monotonic() < deadline:
+    """Waits a few seconds for a change to show in the list of racks. The change stands either way."""
+    deadline, reader = time.monotonic() + _VISIBLE_SECONDS, RackReader(config)
+    while not is_shown(racks := reader.racks()) and time.monotonic() < deadline:
         time.sleep(0.2)
     return racks
-
-
-def _from_machine(config: Config) -> tuple[list[Rack], list[RackCheck]]:
-    racks, checks = ask_machine(config, "racks", {})
-    return msgspec.convert(racks, list[Rack]), msgspec.convert(checks, list[RackCheck])

@@ -1,20 +1,18 @@
-"""The durable record of which incidents are owed what, in SQLite."""
+"""The outbox of tickets: each incident's latest revision, and how far its ticket has got."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from racksense.errors import InputError
 from racksense.schemas.tickets import TicketState
+from racksense.sinks.outbox import KEEP_FINISHED_MS, Backlog, Outbox
 from racksense.sinks.servicenow.entry import Entry, Lane
-from racksense.sinks.servicenow.news import next_state
-from racksense.storage.sqlite import Database, Format, read_beside
+from racksense.sinks.servicenow.states import next_state
+from racksense.storage.sqlite import Format, read_beside
 
 LEDGER_FILE = "tickets.sqlite"
-KEEP_FINISHED_MS = 30 * 86_400_000
-MAX_FINISHED = 50_000
 
 # `entry` is the whole truth. The other columns are derived from it, to be searched.
 _TABLES = """
@@ -41,15 +39,10 @@ CREATE INDEX untold ON states (untold_revision) WHERE untold_revision IS NOT NUL
 _FORMAT = Format("ticket ledger", 1, _TABLES)
 
 
-class Backlog(NamedTuple):
-    """The incidents whose tickets are not yet in step."""
+class Ledger(Outbox):
+    incident_table = "entries"
+    prune_every_ms = 60_000
 
-    incidents: int
-    oldest_seconds: float
-    last_error: str | None
-
-
-class Ledger(Database):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, _FORMAT)
 
@@ -71,12 +64,12 @@ class Ledger(Database):
             row = (incident.id, state.revision, msgspec.json.encode(state))
             self._db.execute("REPLACE INTO states VALUES (?, ?, ?)", row)
 
-    def untold(self, limit: int) -> list[TicketState]:
+    def unpublished(self, limit: int) -> list[TicketState]:
         query = "SELECT state FROM states WHERE untold_revision IS NOT NULL ORDER BY untold_revision LIMIT ?"
         return self._decoded(TicketState, query, limit)
 
-    def mark_told(self, states: Iterable[TicketState]) -> None:
-        """One that has changed again meanwhile stays untold."""
+    def mark_published(self, states: Iterable[TicketState]) -> None:
+        """A state that has changed again meanwhile stays unpublished."""
         self._db.executemany(
             "UPDATE states SET untold_revision = NULL WHERE id = ? AND untold_revision = ?",
             [(state.incident, state.revision) for state in states],
@@ -86,7 +79,7 @@ class Ledger(Database):
         return next(iter(self._decoded(Lane, "SELECT lane FROM lanes WHERE name = ?", name)), None)
 
     def lanes_due(self, now_ms: int | None) -> list[Lane]:
-        """Those with something to release by then or, with None, ever."""
+        """The lanes that have a folded incident to release by then; with None, at any time."""
         return self._decoded(Lane, "SELECT lane FROM lanes WHERE due_ms <= coalesce(?, due_ms)", now_ms)
 
     def put_lane(self, lane: Lane, due_ms: int | None) -> None:
@@ -108,7 +101,7 @@ class Ledger(Database):
         return count
 
     def next_due(self, now_ms: int, *, shadow_only: bool) -> Entry | None:
-        """News before routine checks, and what has failed last, so that it holds up nothing else."""
+        """New revisions come before routine checks. Failed entries come last, so they block no others."""
         entries = self._entries(
             "WHERE due_ms <= ? AND NOT (owed AND ?) "
             "ORDER BY behind DESC, failures, priority, waiting_since_ms LIMIT 1",
@@ -118,20 +111,11 @@ class Ledger(Database):
         return next(iter(entries), None)
 
     def backlog(self, now_ms: int) -> Backlog:
-        waiting = "FROM entries INDEXED BY queue WHERE due_ms IS NOT NULL"
-        ((count, since_ms),) = self._run(f"SELECT count(*), min(waiting_since_ms) {waiting} AND behind = 1")
-        errors = self._run(f"SELECT error {waiting} AND failures > 0 ORDER BY rowid DESC LIMIT 1")
-        oldest_seconds = max(0, now_ms - since_ms) / 1000 if count else 0.0
-        return Backlog(count, oldest_seconds, errors[0][0] if errors else None)
+        queue = "FROM entries INDEXED BY queue WHERE due_ms IS NOT NULL"
+        return self._backlog(queue, "behind = 1", now_ms)
 
-    def prune(self, now_ms: int) -> None:
+    def _prune_other_tables(self, now_ms: int) -> None:
         self._run("DELETE FROM lanes WHERE due_ms IS NULL AND seen_ms < ?", now_ms - KEEP_FINISHED_MS)
-        self._db.execute("DELETE FROM entries WHERE finished_ms < ?", (now_ms - KEEP_FINISHED_MS,))
-        self._db.execute(
-            "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE finished_ms IS NOT NULL "
-            "ORDER BY finished_ms DESC, rowid DESC LIMIT -1 OFFSET ?)",
-            (MAX_FINISHED,),
-        )
         self._run("DELETE FROM states WHERE untold_revision IS NULL AND id NOT IN (SELECT id FROM entries)")
 
     def _entries(self, clause: str, *values: object) -> list[Entry]:
