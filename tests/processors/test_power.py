@@ -129,6 +129,15 @@ def test_without_breaker_state_a_fall_to_zero_takes_a_second_sign(seed):
         assert "suspected trip" in outcome.incidents[0].evidence[0].text
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("standby_amps", [0, 0.4])
+def test_hosts_that_are_switched_off_and_on_are_no_trip_whichever_feed_is_read_first(seed, standby_amps):
+    room = Room(2, seed=seed).hosts(["n01", "n02"], start=280, end=700)
+    room.bank("pdu-r1a/1", during(300, 680, 0, 10), None)
+    room.bank("pdu-r1b/1", during(300, 660, standby_amps, 10), None)
+    assert [cause for cause, _ in room.play().causes()] == ["host_silent"]
+
+
 def test_a_suspected_trip_resolves_when_the_load_is_back():
     outcome = Room().hosts(["n01", "n02"], end=600).bank("pdu-r1a/1", during(300, 500, 0, 10), None).play()
     assert [action for _, action in outcome.actions()] == ["open", "resolve"]

@@ -20,6 +20,8 @@ _LOADED_AMPS = 1
 _NO_AMPS = 0.1
 # Of the load that a bank has lost, this much must turn up on its partners.
 _TAKEN_OVER = 0.4
+# Hosts that are switched off still draw a little.
+_STANDBY_SHARE = 0.2
 _STALE_MS = 300_000
 # Two PDUs are not polled at the same moment, so a partner's rise may be seen before the fall.
 _LOADS_KEPT_MS = 120_000
@@ -29,12 +31,16 @@ class Bank(State):
     loads: list[BankLoad]  # the latest, and the last before each of the moments that may still matter
     fell: BankLoad | None = None  # the last load before it fell to zero
     suspected: bool = False
+    fell_with_partner: bool = False  # Its hosts were switched off, or the cause is upstream.
     streaks: dict[str, Streak] = {}
     troubles: Troubles = field(default_factory=Troubles)
 
     @property
     def now(self) -> BankLoad:
         return self.loads[-1]
+
+    def loads_since(self, earlier: BankLoad) -> list[BankLoad]:
+        return [load for load in self.loads if load.time_ms >= earlier.time_ms]
 
     def amps_at(self, time_ms: int) -> float:
         return next(
@@ -58,7 +64,7 @@ class Feeds:
         if load.time_ms < bank.now.time_ms:
             return []
         if load.current_amps > _NO_AMPS or load.has_breaker_state:
-            bank.fell, bank.suspected = None, False
+            bank.fell, bank.suspected, bank.fell_with_partner = None, False, False
         elif bank.now.current_amps > _NO_AMPS:
             # A reading that is averaged over the trip lies between the load and zero.
             bank.fell = next((each for each in bank.loads[:-3:-1] if each.current_amps >= _LOADED_AMPS), None)
@@ -116,10 +122,13 @@ class Feeds:
             for each in silences
         )
         is_recent = bank.now.time_ms - fell.time_ms <= _LOADS_KEPT_MS
+        bank.fell_with_partner |= is_recent and any(_has_lost_its_load(other, fell) for other in partners)
+        zero_ms = next(load.time_ms for load in bank.loads_since(fell) if load.current_amps <= _NO_AMPS)
+        # A partner that has not been read since may have fallen too.
+        is_unsure = any(other.fell or (is_recent and other.now.time_ms < zero_ms) for other in partners)
         if is_recent and taken_over >= _TAKEN_OVER * fell.current_amps:
             bank.suspected, sign = True, "its hosts' other feed rose"
-        # Where both feeds fall at once, the hosts were switched off or the cause is upstream.
-        elif silent * 2 >= len(hosts) > 0 and not any(other.fell for other in partners):
+        elif silent * 2 >= len(hosts) > 0 and not (is_unsure or bank.fell_with_partner):
             bank.suspected, sign = True, "its hosts fell silent"
         else:
             sign = "it has not come back"
@@ -156,6 +165,11 @@ class Feeds:
                 NO_HEADROOM, streak.since_ms, text, streak.lasted(self._limits.breaker_load_seconds), advice
             )
         ]
+
+
+def _has_lost_its_load(bank: Bank, since: BankLoad) -> bool:
+    before_amps = bank.amps_at(since.time_ms)
+    return before_amps >= _LOADED_AMPS and bank.now.current_amps <= _STANDBY_SHARE * before_amps
 
 
 def _strain(load: BankLoad) -> float:

@@ -95,8 +95,8 @@ def test_any_kind_of_sample_can_be_written():
 
 def test_a_wait_is_not_cut_short_by_the_end_of_the_scenario(run):
     series = GPU + 'utilization_percent = "50x2"'
-    run(scenario(series, expect='at = 80\nincidents = []\nstatuses = {"n01/0" = "agent_missing"}'), 0)
-    run(scenario(series, expect='at = 90\nincidents = [{cause = "host_silent"}]'), 0)
+    run(scenario(series, expect='at = 110\nincidents = []\nstatuses = {"n01/0" = "agent_missing"}'), 0)
+    run(scenario(series, expect='at = 130\nincidents = [{cause = "host_silent"}]'), 0)
 
 
 def test_a_vague_expectation_leaves_the_precise_one_its_incident(run):
