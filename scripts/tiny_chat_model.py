@@ -1,6 +1,6 @@
 """Writes SmolLM2-135M-Instruct as a GGUF file, to try the assistant on a real llama.cpp server.
 
-    pip install gguf
+    pip install gguf huggingface-hub
     python -m scripts.tiny_chat_model smollm2.gguf
 
 The model is Hugging Face's (Apache 2.0), and comes from the hub. It was never taught to call tools, and its

@@ -145,5 +145,5 @@ def test_the_site_is_not_built_over_other_data(tmp_path):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_the_local_reader_meets_the_targets(history, part):
-    marks = list(running.score(read_questions(PARTS[part]), LocalReader(None), *history))
+    marks = list(running.score(read_questions(PARTS[part]), LocalReader(), *history))
     assert [share.name for share in running.shares(marks) if share.misses_target] == []

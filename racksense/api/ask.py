@@ -74,7 +74,7 @@ class Desk:
             times.append(now)
         try:
             yield
-        except InputError as error:  # The config's fault, such as a folder without the model.
+        except InputError as error:  # The config's fault, such as an endpoint's missing ca_file.
             raise RacksenseError(str(error)) from None
         finally:
             self._turns.release()

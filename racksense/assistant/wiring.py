@@ -54,7 +54,7 @@ def reader_for(config: AssistantConfig) -> Reader:
 
     from racksense.assistant.local import LocalReader
 
-    return LocalReader(config.embedding_folder)
+    return LocalReader()
 
 
 def _selecting(sql: Sql) -> Select:

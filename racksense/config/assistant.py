@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
 
@@ -38,5 +38,11 @@ class EndpointConfig(Section):
 
 class AssistantConfig(Section):
     timezone: ZoneName = "UTC"  # what "Saturday night" is in
-    embedding_folder: FilePath | None = None  # None: download the model from the hub, once
-    endpoint: EndpointConfig | None = None  # None: the local model reads the questions
+    endpoint: EndpointConfig | None = None  # None: the local reader reads the questions
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_sentence_model(cls, table: object) -> object:
+        if isinstance(table, dict) and "embedding_folder" in table:
+            raise ValueError("embedding_folder is gone, since questions need no model now. Delete that line")
+        return table

@@ -5,12 +5,13 @@ import inspect
 import re
 from argparse import ArgumentParser, _SubParsersAction
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.resources import files
 from typing import Any
 from unittest.mock import patch
 
 import msgspec
+from packaging.version import Version
 
 import racksense
 from racksense import cli
@@ -37,19 +38,32 @@ Surface = dict[str, list[str]]
 _Facts = Iterator[tuple[str, str]]
 
 
-def broken(released: Surface, today: Surface) -> list[str]:
-    """What a program that was written against `released` would trip over."""
-    problems = []
+def broken(released: Surface, today: Surface, announced: Collection[str] = ()) -> list[str]:
+    """What a program that was written against `released` would trip over, less what is `announced`."""
+    breaks = []
     for name, members in released.items():
         if name.endswith(REQUIRES):
-            problems += [
-                f"{name} {each}, which is new" for each in today.get(name, ()) if each not in members
-            ]
+            new = (each for each in today.get(name, ()) if each not in members)
+            breaks += [(f"{name} {each}, which is new", _spelling(name, each)) for each in new]
         elif name not in today:
-            problems.append(f"{name} is gone")
+            breaks.append((f"{name} is gone", _spelling(name)))
         else:
-            problems += [f"{name} has lost {each}" for each in members if each not in today[name]]
-    return problems
+            lost = (each for each in members if each not in today[name])
+            breaks += [(f"{name} has lost {each}", _spelling(name, each)) for each in lost]
+    return [f"{problem} (`{spelling}`)" for problem, spelling in breaks if spelling not in announced]
+
+
+def announced(changelog: str, version: str) -> set[str]:
+    """What the steps to upgrade from `version`, or from a later one, name in backticks."""
+    sections = re.findall(r"(?ms)^### To upgrade from ([\d.]+)$(.*?)(?=^#{1,3} |\Z)", changelog)
+    steps = (text for start, text in sections if Version(start) >= Version(version))
+    return {name for text in steps for name in re.findall(r"`([^`\n]+)`", text)}
+
+
+def _spelling(name: str, member: str = "") -> str:
+    """As users write it: `assistant.timezone`, or `racksense sql --json`."""
+    words = [*name.removesuffix(REQUIRES).split(), *re.sub(r":.*|=VALUE$", "", member).split()]
+    return ".".join(words[1:]) if words[0] == "config" else " ".join(words)
 
 
 def surface() -> Surface:

@@ -1,6 +1,5 @@
-"""The local reader with its real model. The question suite measures how often it is right."""
+"""The local reader. The question suite measures how often it is right."""
 
-import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -8,11 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from racksense.assistant.local import LocalReader, embedding
+from racksense.assistant.local import LocalReader
 from racksense.assistant.local.vocabulary import vocabulary
 from racksense.assistant.query import DeclinedError, Query
 from racksense.assistant.site import FIXED_NAMES, Site
-from racksense.errors import InputError
 
 # Its names are not the suite's, and some are ordinary words.
 SITE = Site(
@@ -33,7 +31,7 @@ SITE = Site(
 
 @pytest.fixture(scope="module")
 def reader():
-    return LocalReader(None)
+    return LocalReader()
 
 
 def read(reader, question, previous=None):
@@ -70,6 +68,7 @@ def test_names_come_from_the_site(reader, question, measure, filters):
         ("which GPUs are not critical", "can't leave things out"),
         ("how many pytorch jobs failed", "'pytorch'"),
         ("In production, how many jobs failed?", "'production'"),
+        ("how many retired GPUs", "'retired'"),  # English, so no typo of "retried"
         ("median GPU temperature", "'median'"),
         ("how many xids on the hottest GPU", "fits in"),
         ("total GPU power in training", "not its total"),
@@ -83,6 +82,21 @@ def test_names_come_from_the_site(reader, question, measure, filters):
 def test_a_word_that_would_change_the_answer_is_never_passed_over(reader, question, words):
     with pytest.raises(DeclinedError, match=words):
         reader.read(question, SITE, None)
+
+
+@pytest.mark.parametrize(
+    ("question", "measure"),
+    [
+        ("how busy were the GPUs", "gpu_utilization"),
+        ("GPU usage by host", "gpu_utilization"),
+        ("what share of the time were the GPUs idle", "gpu_idle"),
+        ("which GPUs are idle now", "gpus"),
+        ("who waited the longest", "job_wait"),
+        ("which jobs are pending", "jobs"),
+    ],
+)
+def test_words_that_fit_two_measures_get_the_likelier(reader, question, measure):
+    assert read(reader, question)["measure"] == measure
 
 
 def test_a_follow_up_changes_only_what_it_names(reader):
@@ -123,16 +137,3 @@ ODD = [
 def test_any_text_is_read_or_declined(reader, pieces, previous):
     with suppress(DeclinedError):
         assert all(isinstance(query, Query) for query in reader.read(" ".join(pieces), SITE, previous))
-
-
-def test_the_model_can_come_from_a_folder(reader, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"has no tokenizer\.json"):
-        LocalReader(tmp_path).read("how many xids", SITE, None)
-    for name in ("tokenizer.json", "onnx/model.onnx"):
-        shutil.copy(embedding.fetch(name), tmp_path)
-    monkeypatch.delattr(embedding, "fetch")
-    assert read(LocalReader(tmp_path), "how many xids") == {"measure": "xids"}
-
-    (tmp_path / "model.onnx").write_text("not a model")
-    with pytest.raises(InputError, match="can't load the embedding model"):
-        LocalReader(tmp_path).read("how many xids", SITE, None)

@@ -140,9 +140,10 @@ def test_a_reader_may_ask_and_follow_up_and_pasted_orders_do_nothing(data_dir):
 
 
 def test_typed_queries_need_no_model_and_every_suggestion_has_an_answer(data_dir, tmp_path):
-    with served(data_dir, embedding_folder=tmp_path) as client:
+    unusable = {"url": "https://127.0.0.1", "model": "m", "ca_file": tmp_path / "absent.pem"}
+    with served(data_dir, endpoint=unusable) as client:
         failed = client.post("/ask", json={"question": "How many Xids?"})
-        assert failed.status_code == 503 and "assistant.embedding_folder" in failed.json()["error"]
+        assert failed.status_code == 503 and "assistant.endpoint.ca_file" in failed.json()["error"]
 
         answer = client.post("/query", json={"query": {"measure": "xids", "group_by": ["host"]}}).json()
         assert answer["rows"] == BY_HOST

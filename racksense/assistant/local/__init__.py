@@ -1,4 +1,4 @@
-"""Understanding questions on this machine, with a small sentence-embedding model."""
+"""Understanding questions on this machine, from a vocabulary."""
 
 from racksense.assistant.local.reader import LocalReader
 

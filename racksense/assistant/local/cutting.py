@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 from racksense.assistant.local.dates import NUMBERS
@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"(\d+(?:[,.]\d+)*)(k\b|m\b)?")
 _SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "billion": 1e9, "hundred": 100}
 
 
-def cut(question: str, site: Site, previous: Query | None, is_english: Callable[[str], bool]) -> list[Word]:
+def cut(question: str, site: Site, previous: Query | None) -> list[Word]:
     text = " ".join(unicodedata.normalize("NFKC", question.translate(_PLAIN_SIGNS)).casefold().split())
     quotations = ["".join(groups) for groups in _QUOTED.findall(text)]
     text = _QUOTED.sub(f" {_QUOTATION} ", text)
@@ -31,7 +31,7 @@ def cut(question: str, site: Site, previous: Query | None, is_english: Callable[
         text = re.sub(pattern, replacement, text)
     names = Names(site)
     acronyms = {word.casefold() for word in re.findall(r"\b[A-Z]{3,5}\b", question)}
-    text = mended(text, names, is_english, acronyms)
+    text = mended(text, names, acronyms)
 
     earlier = previous.start if previous else None
     earlier = earlier and earlier.replace(tzinfo=earlier.tzinfo or site.zone)

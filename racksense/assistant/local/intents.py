@@ -1,18 +1,17 @@
-"""The intents of intents.toml, and the embedding model's ranking of them."""
+"""The intents of intents.toml: what a question can be taken for."""
 
 import tomllib
 from collections.abc import Collection
+from functools import cache
 from importlib.resources import files
 
 import msgspec
 
-from racksense.assistant.local.embedding import Embedder
 from racksense.assistant.query import Dimension
 
 
 class Intent(msgspec.Struct, forbid_unknown_fields=True):
     measure: str
-    examples: list[str]
     needs: list[
         str
     ] = []  # One of these sets of topics, nouns and markers must be in the question; | is "or".
@@ -39,28 +38,8 @@ class Intent(msgspec.Struct, forbid_unknown_fields=True):
         return max(map(len, met), default=0)
 
 
-class Intents:
-    def __init__(self, embedder: Embedder) -> None:
-        document = tomllib.loads((files(__package__) / "intents.toml").read_text("utf-8"))
-        self._embedder = embedder
-        self._off_topic = embedder.embed(document.pop("off_topic")["examples"])
-        self._intents = [
-            msgspec.convert({"measure": name, **table}, Intent) for name, table in document.items()
-        ]
-        self._owners = [place for place, intent in enumerate(self._intents) for _ in intent.examples]
-        self._examples = embedder.embed([example for intent in self._intents for example in intent.examples])
-
-    def ranked(self, text: str) -> tuple[list[tuple[Intent, float]], float]:
-        """Each with the cosine of its nearest example, nearest first; and that of an off-topic one."""
-        vector = self._embedder.embed([text])[0]
-        best: dict[int, float] = {}
-        for cosine, place in sorted(
-            zip((self._examples @ vector).tolist(), self._owners, strict=True), reverse=True
-        ):
-            best.setdefault(place, cosine)
-        ranked = [(self._intents[place], cosine) for place, cosine in best.items()]
-        return ranked, float((self._off_topic @ vector).max())
-
-    def of_measure(self, measure: str) -> list[Intent]:
-        """Its main intent, if it has one."""
-        return [intent for intent in self._intents if intent.measure == measure][:1]
+@cache
+def intents() -> list[Intent]:
+    """In the file's order, which breaks ties. A measure's main intent comes before its others."""
+    document = tomllib.loads((files(__package__) / "intents.toml").read_text("utf-8"))
+    return [msgspec.convert({"measure": name, **table}, Intent) for name, table in document.items()]

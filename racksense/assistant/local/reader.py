@@ -1,9 +1,7 @@
-"""The model ranks what a question may be about; the best intent that accounts for every word answers."""
+"""Reads a question as the best intent that accounts for every word."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -11,13 +9,12 @@ from racksense.assistant.checking import choose_source
 from racksense.assistant.local.casting import cast
 from racksense.assistant.local.cutting import cut
 from racksense.assistant.local.dates import Period
-from racksense.assistant.local.embedding import Embedder
 from racksense.assistant.local.following import built_on, refers_back
 from racksense.assistant.local.framing import Framed, framings
-from racksense.assistant.local.intents import Intent, Intents
+from racksense.assistant.local.intents import Intent, intents
 from racksense.assistant.local.numbers import INCIDENT_ID
 from racksense.assistant.local.roles import MisfitError, Roles
-from racksense.assistant.local.screening import Guesser, is_general, is_order
+from racksense.assistant.local.screening import is_general, is_order
 from racksense.assistant.local.shaping import shape
 from racksense.assistant.local.words import Word
 from racksense.assistant.measures import MEASURES
@@ -29,25 +26,12 @@ OFF_TOPIC = (
     "I answer only from this fleet's history: GPUs, fabric, power, racks, incidents, jobs, logs and parts."
 )
 
-# Cosines between a question and an intent's nearest example.
-_ON_TOPIC = 0.4
-_SURELY_OFF_TOPIC = 0.6
-_EACH_NEED = 0.25  # An intent that asks for more of the words is the more exact.
-
 _MOST_FRAMINGS = 12
 
 
 class LocalReader:
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-
-    @cached_property
-    def _model(self) -> tuple[Embedder, Intents, Guesser]:
-        embedder = Embedder(self._folder)
-        return embedder, Intents(embedder), Guesser(embedder)
-
     def read(self, question: str, site: Site, previous: Query | None) -> Sequence[Query]:
-        words = cut(question, site, previous, self._model[0].is_word)
+        words = cut(question, site, previous)
         if is_order(words):
             raise DeclinedError("off_topic", "I only read the history, and can change nothing.")
         declines = []
@@ -59,27 +43,26 @@ class LocalReader:
         raise declines[0] if declines else DeclinedError("off_topic", OFF_TOPIC)
 
     def _read(self, framed: Framed, site: Site, previous: Query | None) -> list[Query]:
-        _, intents, guesser = self._model
-        ranked, off_topic = intents.ranked(" ".join(map(_gist, framed.words)))
-        if is_general(framed.words) or not (previous or _is_ours(framed.words, ranked[0][1], off_topic)):
+        if is_general(framed.words):
             raise DeclinedError("off_topic", OFF_TOPIC)
-        attempt = _Attempt(guesser.guessed(framed.words), framed.aside, site, previous)
+        attempt = _Attempt(framed.words, framed.aside, site, previous)
         fits, misfits = [], []
-        for intent, cosine in ranked:
-            if (weight := attempt.weight(intent)) is not None:
+        for intent in intents():
+            if needs := intent.needs_met(attempt.roles(intent).found):
+                is_measured = _is_measured(intent, site)
                 try:
-                    fits.append((cosine + weight * _EACH_NEED, intent, attempt.queries(intent)))
+                    queries = attempt.queries(intent)
+                    # On a tie, a word such as "busy" is what to measure, and not what to filter by.
+                    fits.append(((needs, -len(queries[0].filters), is_measured), intent, queries))
                 except (MisfitError, DeclinedError) as error:
-                    misfits.append(
-                        (-len(attempt.roles(intent).misfits), cosine + weight * _EACH_NEED, str(error))
-                    )
+                    misfits.append(((-len(attempt.roles(intent).misfits), needs, is_measured), str(error)))
 
         is_fragment = not any(
             word.senses.topics - {"have", "status"} or word.marks("how_many", "which")
             for word in framed.words
         )
         if previous and (not fits or is_fragment or refers_back(framed.words)):
-            for intent in intents.of_measure(previous.measure):
+            for intent in [each for each in intents() if each.measure == previous.measure][:1]:
                 try:
                     return attempt.queries(intent, is_follow_up=True)
                 except (MisfitError, DeclinedError):
@@ -89,25 +72,27 @@ class LocalReader:
             if intent.ask:
                 raise DeclinedError("ambiguous", intent.ask)
             return queries
-        if off_topic > ranked[0][1] and not any(word.names.keys() & PLACES for word in framed.words):
+        strays = [word for word in framed.words if word.is_stray]
+        if not (previous or _is_about_the_fleet(framed.words)):
             raise DeclinedError("off_topic", OFF_TOPIC)
-        if stray := next((word for word in attempt.words if word.is_stray), None):
-            raise DeclinedError("unanswerable", str(MisfitError.of(stray)))
+        if strays:
+            raise DeclinedError("unanswerable", str(MisfitError.of(strays[0])))
         if misfits:
-            raise DeclinedError("unanswerable", max(misfits)[-1])
-        raise DeclinedError("ambiguous", f"I can't tell what to measure. Try “{ranked[0][0].examples[0]}”.")
+            raise DeclinedError("unanswerable", max(misfits, key=lambda misfit: misfit[0])[1])
+        raise DeclinedError("ambiguous", "I can't tell what to measure. Try “how many incidents are open”.")
 
 
-def _is_ours(words: list[Word], cosine: float, off_topic: float) -> bool:
+def _is_measured(intent: Intent, site: Site) -> bool:
+    source = MEASURES[intent.measure].sources[0]
+    return not source.device or f"{source.table}_1h" in site.tables
+
+
+def _is_about_the_fleet(words: list[Word]) -> bool:
+    """Whether it names a part of the site, or has as many words of the trade as unknown ones."""
     if any(word.names.keys() & PLACES or INCIDENT_ID.fullmatch(word.text) for word in words):
         return True
-    if any(word.senses.topics & {"why", "run", "slow"} for word in words) and any(
-        word.text.isdigit() and word.text[3:] for word in words
-    ):
-        return True
-    if not any(word.is_stray for word in words):
-        return off_topic < max(cosine, _SURELY_OFF_TOPIC)
-    return cosine >= max(off_topic, _ON_TOPIC)
+    ours = sum(bool(word.senses.topics or word.senses.nouns or word.senses.values) for word in words)
+    return ours >= sum(not word.is_known for word in words)
 
 
 def _merged(queries: list[Query]) -> list[Query]:
@@ -124,28 +109,15 @@ def _merged(queries: list[Query]) -> list[Query]:
     return queries
 
 
-def _gist(word: Word) -> str:
-    """The examples have no names or dates, and a site's own would only pull the question away from them."""
-    if word.period:
-        return ""
-    return f"the {next(iter(word.names))}" if word.names and not word.is_ordinary else word.text
-
-
 class _Attempt:
     """One framing of a question, to be tried with each intent."""
 
     def __init__(self, words: list[Word], aside: list[Word], site: Site, previous: Query | None) -> None:
-        self.words, self._aside, self._site, self._previous = words, aside, site, previous
+        self._words, self._aside, self._site, self._previous = words, aside, site, previous
         self._periods = [word.period for word in words if word.period]
 
     def roles(self, intent: Intent) -> Roles:
-        return cast(self.words, intent)
-
-    def weight(self, intent: Intent) -> int | None:
-        """None unless it has all that it needs. What the site measures weighs more than what it doesn't."""
-        needs = intent.needs_met(self.roles(intent).found)
-        source = MEASURES[intent.measure].sources[0]
-        return needs + (not source.device or f"{source.table}_1h" in self._site.tables) if needs else None
+        return cast(self._words, intent)
 
     def queries(self, intent: Intent, *, is_follow_up: bool = False) -> list[Query]:
         """One for each period that is named, as in "this week against last week"."""
@@ -153,7 +125,7 @@ class _Attempt:
         periods: list[Period | None] = [*self._periods] or [None]
         for period in periods:
             roles = self.roles(intent)
-            roles.has_context = bool(self._previous) and (is_follow_up or refers_back(self.words))
+            roles.has_context = bool(self._previous) and (is_follow_up or refers_back(self._words))
             fields = shape(roles, self._site, period, self._previous if is_follow_up else None)
             if is_follow_up and len(fields) == 1:
                 raise MisfitError("What should I change?")

@@ -1,8 +1,10 @@
-"""Slips of the finger."""
+"""Corrects typos."""
 
 import re
-from collections.abc import Callable
+from functools import cache
 from string import ascii_lowercase
+
+from spellchecker import SpellChecker
 
 from racksense.assistant.local.dates import NUMBERS, TIME_WORDS
 from racksense.assistant.local.names import Names
@@ -11,8 +13,8 @@ from racksense.assistant.local.vocabulary import vocabulary
 _WORD = re.compile(r"(?<![\w./-])[a-z]{3,16}(?![\w/-])")
 
 
-def mended(text: str, names: Names, is_english: Callable[[str], bool], acronyms: set[str]) -> str:
-    """A word that is neither ours nor English becomes the one of ours that is a slip away, if any is."""
+def mended(text: str, names: Names, acronyms: set[str]) -> str:
+    """A word that is neither ours nor English becomes the one of ours that is one typo away, if any is."""
 
     def is_ours(word: str) -> bool:
         is_listed = word in vocabulary().words or word in TIME_WORDS or word in NUMBERS
@@ -20,18 +22,22 @@ def mended(text: str, names: Names, is_english: Callable[[str], bool], acronyms:
 
     def mend(match: re.Match[str]) -> str:
         word = match[0]
-        forms = {word, *(word.removesuffix(end) for end in ("s", "ed", "ing", "ly") if word[3 + len(end) :])}
-        if word in acronyms or is_ours(word) or any(map(is_english, forms)):
+        if word in acronyms or is_ours(word) or word in _english():
             return word
-        slips = list(filter(is_ours, _slips(word)))
+        known = list(filter(is_ours, _corrections(word)))
         return next(
-            (slip for slip in slips if slip in vocabulary().words or is_english(slip)), [*slips, word][0]
+            (each for each in known if each in vocabulary().words or each in _english()), [*known, word][0]
         )
 
     return _WORD.sub(mend, text)
 
 
-def _slips(word: str) -> list[str]:
+@cache
+def _english() -> SpellChecker:
+    return SpellChecker(language="en")
+
+
+def _corrections(word: str) -> list[str]:
     """The likeliest first. A short word has too many neighbours, and the first letter is seldom wrong."""
     halves = [(word[:place], word[place:]) for place in range(1, len(word) + 1)]
     return [
