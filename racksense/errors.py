@@ -11,3 +11,7 @@ class InputError(RacksenseError):
     """The usage, config or input is wrong; trying again unchanged won't help."""
 
     exit_status = 2
+
+
+class RegistryError(RacksenseError):
+    """The Schema Registry is away or refuses. The message at hand may well be fine."""

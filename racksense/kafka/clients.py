@@ -90,7 +90,7 @@ def unusable_settings(error: KafkaException) -> InputError:
 def new_codec(kafka: KafkaConfig) -> Codec:
     if kafka.schema_registry is None:
         return Codec()
-    # Imported here so that an agent without a registry doesn't carry an HTTP client.
+    # Imported here so that an agent without a registry doesn't load Confluent's client for it.
     from racksense.kafka.registry import RegistryClient
 
     return Codec(RegistryClient(kafka, kafka.schema_registry))

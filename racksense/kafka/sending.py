@@ -9,9 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from msgspec.structs import replace
 
 from racksense.config.kafka import KafkaConfig
-from racksense.errors import RacksenseError
+from racksense.errors import RacksenseError, RegistryError
 from racksense.kafka.clients import new_codec, new_producer
-from racksense.kafka.registry import RegistryError
 from racksense.schemas import topics
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision

@@ -1,4 +1,9 @@
+import ssl
+import subprocess
+import sys
+
 import pytest
+import trustme
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -6,9 +11,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 import racksense
 from racksense.cli import main
 from racksense.config.kafka import KafkaConfig
-from racksense.errors import InputError
+from racksense.errors import InputError, RegistryError
 from racksense.kafka.clients import new_codec
-from racksense.kafka.registry import RegistryError
 from racksense.schemas.batches import decode_batch
 from racksense.schemas.findings import Status
 from racksense.schemas.framing import DecodeError, encode, to_plain
@@ -107,3 +111,30 @@ def test_logging_in(registry, monkeypatch):
 def test_a_missing_ca_file_is_named(registry, tmp_path):
     with pytest.raises(InputError, match=r"ca_file .*absent\.pem"):
         codec_for(registry, ca_file=tmp_path / "absent.pem")
+
+
+def test_a_registry_that_is_away_is_named(registry):
+    registry.shutdown()
+    registry.server_close()
+    with pytest.raises(RegistryError, match=f"{registry.url}: .*refused"):
+        codec_for(registry).frame(TOPIC, encode(STATUS))
+
+
+def test_a_private_authority_comes_from_the_ca_file_or_the_system(registry, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(ca_file := tmp_path / "ca.pem")
+    registry.socket = context.wrap_socket(registry.socket, server_side=True)
+    registry.url = registry.url.replace("http:", "https:")
+    with pytest.raises(RegistryError, match="CERTIFICATE_VERIFY_FAILED"):
+        codec_for(registry).frame(TOPIC, encode(STATUS))
+    message = codec_for(registry, ca_file=ca_file).frame(TOPIC, encode(STATUS))
+    system = ssl.get_default_verify_paths()._replace(cafile=str(ca_file))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: system)
+    assert codec_for(registry).decode(message) == STATUS
+
+
+def test_without_a_registry_its_client_is_not_loaded():
+    script = "import sys, racksense.cli.agent, racksense.kafka.sending; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"confluent_kafka.schema_registry", "authlib", "cryptography"} & set(loaded.split())

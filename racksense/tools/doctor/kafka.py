@@ -1,5 +1,6 @@
 """Probes of Kafka and the Schema Registry. They join no group and write nothing."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,7 +12,6 @@ from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError
 from racksense.kafka.admin import Admin
 from racksense.kafka.reading import Reader
-from racksense.kafka.registry import RegistryClient
 from racksense.schemas.topics import TELEMETRY, TOPICS
 from racksense.times import now_ms
 from racksense.tools.doctor.checks import Check, Finding, clock_check, date_checks
@@ -42,17 +42,6 @@ class _Admin(Admin):
         with suppress(KafkaException):
             return ask()
         return ask()
-
-
-class _Registry(RegistryClient):
-    def date_header(self) -> str | None:
-        """Of the answer to a question that needs the login."""
-        answers: list[httpx.Response] = []
-        self._http.event_hooks = {"response": [answers.append]}
-        with self._http:
-            self.fetch(1)
-        date: str | None = answers[-1].headers.get("Date")
-        return date
 
 
 def brokers(config: Config) -> Iterator[Finding]:
@@ -95,7 +84,11 @@ def registry(config: Config) -> Iterator[Finding]:
     if (settings := config.kafka.schema_registry) is None:
         yield Check("registry", "skipped", "the config has no [kafka.schema_registry]")
         return
-    before_ms = now_ms()
-    date = _Registry(config.kafka, settings).date_header()
+    from racksense.kafka.registry import RegistryClient
+
+    RegistryClient(config.kafka, settings).fetch(1)  # a question that needs the login
     yield Check("registry", "ok", f"{settings.url} answers")
+    # The client shows no headers. Any answer has the date, even a refusal.
+    authorities, before_ms = ssl.create_default_context(cafile=settings.ca_file), now_ms()
+    date = httpx.get(settings.url, verify=authorities).headers.get("Date")
     yield from date_checks("the Schema Registry", date, before_ms, now_ms())
