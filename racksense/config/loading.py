@@ -1,6 +1,5 @@
 """Reading a TOML file into a model, with errors that name the key and what is allowed."""
 
-import codecs
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from racksense.errors import InputError
+from racksense.text.decoding import encoding_of
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -25,7 +25,7 @@ def load(path: Path, model: type[Model]) -> Model:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
     try:
-        table = tomllib.loads(_text(content))
+        table = tomllib.loads(content.decode(encoding_of(content)).removeprefix("\ufeff"))
     except ValueError as error:  # also for undecodable bytes and endless numbers
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
@@ -39,17 +39,6 @@ def validate(table: object, model: type[Model], origin: str, folder: Path = Path
     except ValidationError as error:
         problems = [f"{origin}: {_describe(problem, model)}" for problem in error.errors()]
         raise InputError("\n".join(problems)) from None
-
-
-def _text(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    if b"\0" in content[:2]:  # UTF-16 without its mark
-        return content.decode("utf-16-le" if content[0] else "utf-16-be")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
 
 
 def _describe(problem: ErrorDetails, model: type[BaseModel]) -> str:

@@ -4,10 +4,12 @@ import codecs
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import BinaryIO
+
+from charset_normalizer import from_bytes
 
 from racksense.errors import InputError
 
@@ -18,21 +20,15 @@ _CHUNK_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")  # in what was captured from a terminal
 
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-]
+# Likeliest first. With more code pages to choose from, the library takes a lone umlaut for Baltic or Chinese.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "cp932"]
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# Byte by byte, because the first degree sign may come long after the start of the file.
-codecs.register_error("racksense.windows-1252", _as_windows_1252)
+def encoding_of(content: bytes) -> str:
+    """The likeliest of the encodings that charset-normalizer rates best."""
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    best = (name for match in matches if not matches[0] < match for name in match.could_be_from_charset)
+    return min(best, key=_ENCODINGS.index, default="utf_8")
 
 
 class TextFile:
@@ -52,17 +48,14 @@ class TextFile:
 
     @cached_property
     def head_text(self) -> str:
-        return _cleaned(self._decoder().decode(self.head))
+        return "".join(_decoded([self.head[: _block_end(self.head)]]))
 
     def chunks(self) -> Iterator[bytes]:
         return chain([self.head], self._rest)
 
     def text(self) -> Iterator[str]:
         """In pieces, with every kind of line end as a line feed."""
-        decoder = self._decoder()
-        for chunk in self.chunks():
-            yield _cleaned(decoder.decode(chunk))
-        yield _cleaned(decoder.decode(b"", final=True))
+        return _decoded(_blocks(self.chunks()))
 
     def lines(self) -> Iterator[str]:
         """Without their ends."""
@@ -81,11 +74,6 @@ class TextFile:
     def on_torn_end(self) -> None:
         """A reader that has a use for half a file overrides this."""
         raise InputError("its gzip data stops early")
-
-    def _decoder(self) -> io.IncrementalNewlineDecoder:
-        encoding = _encoding(self.head)
-        errors = "racksense.windows-1252" if encoding == "utf-8" else "replace"
-        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
 
     def _stored_chunks(self) -> Iterator[bytes]:
         while chunk := self._stream.read(_CHUNK_BYTES):
@@ -116,14 +104,33 @@ class TextFile:
             self.on_torn_end()
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
-    if abs(even - odd) > len(head[:200]) // 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def _decoded(blocks: Iterable[bytes]) -> Iterator[str]:
+    """The first block that is not ASCII settles the encoding, since a degree sign may come late in a log."""
+    encoding, line_ends = "ascii", io.IncrementalNewlineDecoder(None, translate=True)
+    for block in blocks:
+        if encoding == "ascii":
+            encoding = encoding_of(block)
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+        yield _cleaned(line_ends.decode(decoder.decode(block)))
+    yield line_ends.decode(decoder.decode(b"", final=True), final=True)
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut between characters, since half a character would rule its encoding out."""
+    held = b""
+    for chunk in chunks:
+        if len(held) >= _CHUNK_BYTES:
+            end = _block_end(held)
+            yield held[:end]
+            held = held[end:]
+        held += chunk
+    yield held
+
+
+def _block_end(data: bytes) -> int:
+    """After a space, comma or line end, and at a multiple of four bytes for the sake of UTF-16 and UTF-32."""
+    ends = range(len(data) & ~3, 0, -4) if len(data) >= _CHUNK_BYTES else ()
+    return next((end for end in ends if data[end - 1] < ord("0")), len(data))
 
 
 def _cleaned(text: str) -> str:

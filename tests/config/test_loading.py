@@ -31,7 +31,16 @@ def test_however_an_editor_saved_it(loaded, tmp_path, encoding, newline):
     assert (config.data_dir, config.kafka.brokers) == (tmp_path / "données", ["a:1", "[::1]:2"])
 
 
+@pytest.mark.parametrize(("folder", "encoding"), [("計測データ", "shift_jis"), ("данные стойки", "cp1251")])
+def test_in_another_script(loaded, tmp_path, folder, encoding):
+    assert loaded(f'data_dir = "{folder}"\n'.encode(encoding)).data_dir == tmp_path / folder
+
+
 MISTAKES = [
+    (
+        '[assistant]\nembedding_folder = "m"',
+        "embedding_folder is gone, since questions need no model now. Delete that line",
+    ),
     ("version = 2", "version: should be 1"),
     ("[kafak]", "kafak is not a known key. Did you mean kafka? Allowed: version, data_dir"),
     ('[kafka]\npassword = "hunter2"', "kafka.password is not a known key. Allowed: brokers,"),
