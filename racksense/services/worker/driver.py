@@ -2,6 +2,7 @@
 
 Faust spends about 150 µs on every event, more than the detectors need for a host's eight GPUs. These
 overrides reach below its public interface, which is why its version is pinned exactly.
+tests/services/worker/test_driver.py fails if a private name that they use changes.
 """
 
 from typing import Any
