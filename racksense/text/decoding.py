@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -22,12 +23,20 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")  # in what was captured from a t
 
 # Likeliest first. With more code pages to choose from, the library takes a lone umlaut for Baltic or Chinese.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "cp932"]
+_MAX_CHAOS = 0.2  # the library's own limit, which well-formed Unicode need not meet
 
 
 def encoding_of(content: bytes) -> str:
     """The likeliest of the encodings that charset-normalizer rates best."""
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    best = (name for match in matches if not matches[0] < match for name in match.could_be_from_charset)
+    matches = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    best = (
+        name
+        for match in matches
+        if match.bom
+        or (match.encoding == "utf_8" and match.multi_byte_usage)
+        or (match.chaos < _MAX_CHAOS and not matches[0] < match)
+        for name in match.could_be_from_charset
+    )
     return min(best, key=_ENCODINGS.index, default="utf_8")
 
 

@@ -2,6 +2,8 @@ import gzip
 import io
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from racksense.text.decoding import TextFile
 
@@ -34,6 +36,15 @@ def test_a_file_is_read_in_its_own_encoding(text, code_page):
     for encoding in (code_page, *UNICODE):
         assert text_of(text.encode(encoding)) == text, encoding
         assert text_of(gzip.compress(text.encode(encoding))) == text, encoding
+
+
+@given(st.text(st.characters(codec="utf-8", min_codepoint=32, exclude_characters="\ufeff"), min_size=1))
+@example("Ann 👨\u200d💻 ✅")
+@settings(derandomize=True, deadline=None)
+def test_unicode_is_never_taken_for_a_code_page(name):
+    text = f"technician,skills\n{name},gpu\n"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert text_of(text.encode(encoding)) == text, encoding
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
