@@ -77,10 +77,9 @@ def _check(part: Probe, sample: PartSample, moment: Moment, limits: Thresholds) 
         conditions += part.sustained(
             SWITCH_TRAY_FAILED, sample.failed, time_ms, 0, "the switch tray has failed"
         )
+        culprit = f"domain/{tray.nvlink_domain}" if tray.nvlink_domain else f"rack/{tray.rack}"
         for condition in conditions:
-            condition.devices = (
-                f"domain/{tray.nvlink_domain}" if tray.nvlink_domain else f"rack/{tray.rack}",
-            )
+            condition.devices = (culprit,)
     elif sample.kind == "inlet":
         conditions += check_inlet(part, sample.temperature_celsius, time_ms, limits)
     if sample.kind == "coolant":

@@ -106,10 +106,8 @@ class XidWatch(Watch, kw_only=True):
         super().dismiss(moment)
 
     def is_blamed_for(self, condition: Condition) -> bool:
-        is_anothers = is_about_the_host(condition) or (
-            self.is_bystander and condition.rule.cause == GPU_FAULT
-        )
-        return not is_anothers and super().is_blamed_for(condition)
+        is_anothers = self.is_bystander and condition.rule.cause == GPU_FAULT
+        return not (is_anothers or is_about_the_host(condition)) and super().is_blamed_for(condition)
 
 
 class GpuWatch(XidWatch, kw_only=True):

@@ -42,12 +42,7 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
     keys = {each.key for each in related}
     owners = {incident.id: incident for incident in map(cluster.incident_of, related) if incident}.values()
     narrower = sorted(
-        (
-            incident
-            for incident in owners
-            if not incident.is_remnant and _own_faults(cluster, incident) <= keys
-        ),
-        key=age,
+        (each for each in owners if not each.is_remnant and _own_faults(cluster, each) <= keys), key=age
     )
     if fault.incident and not narrower:
         return

@@ -90,15 +90,10 @@ class IncidentBook:
         self._state = state
         self._context = context
         self._topology = topology
-        self.open: dict[str, IncidentState] = {
-            id: incident for id, incident in state.incidents.items() if incident.resolved_ms is None
-        }
-        self._listed = {
-            incident.explanation: incident for incident in self.open.values() if not incident.is_remnant
-        }
-        self._resolved: dict[
-            Explanation, dict[str, IncidentState]
-        ] = {}  # by each explanation that would reopen them
+        self.open = {id: each for id, each in state.incidents.items() if each.resolved_ms is None}
+        self._listed = {each.explanation: each for each in self.open.values() if not each.is_remnant}
+        # By each explanation that would reopen them.
+        self._resolved: dict[Explanation, dict[str, IncidentState]] = {}
         for incident in state.incidents.values():
             self._list_resolved(incident)
 
@@ -129,12 +124,8 @@ class IncidentBook:
         self._unlist(incident)
         incident.returns = incident.returns + 1 if incident.resolution == "recovered" else 0
         incident.resolved_ms = incident.resolution = incident.acknowledged_by = incident.left_by = None
-        incident.signals, incident.severity, incident.told_needs, incident.repeats = (
-            {},
-            "warning",
-            [],
-            Repeats(),
-        )
+        incident.signals, incident.severity = {}, "warning"
+        incident.told_needs, incident.repeats = [], Repeats()
         incident.ending, incident.needs_are_due, incident.review_ms = "recovered", False, None
         self.open[incident.id] = incident
         self.rename(incident, explanation)
@@ -162,9 +153,8 @@ class IncidentBook:
         incident.is_remnant = is_remnant
         if not is_remnant:
             self._listed[explanation] = incident
-        incident.earlier = [id for id in self._state.past.get(incident.at, []) if id != incident.id][
-            :_EARLIER_KEPT
-        ]
+        others = [id for id in self._state.past.get(incident.at, []) if id != incident.id]
+        incident.earlier = others[:_EARLIER_KEPT]
         self._state.past[incident.at] = [incident.id, *incident.earlier]
 
     def take_in(self, incident: IncidentState, faults: Iterable[Fault]) -> None:
@@ -205,11 +195,8 @@ class IncidentBook:
         if signal.needs and signal.needs not in incident.told_needs and not incident.needs_are_due:
             # A pause between two jobs is no news.
             incident.needs_are_due = True
-            delay_seconds = (
-                self._wait_seconds()
-                if signal.state == "raised"
-                else self.limits_of(incident).recovery_seconds
-            )
+            is_raised = signal.state == "raised"
+            delay_seconds = self._wait_seconds() if is_raised else self.limits_of(incident).recovery_seconds
             self._state.start_timer(delay_seconds, "tell of needs", incident.id)
 
     def fire(self, task: str, incident: IncidentState) -> None:
@@ -320,11 +307,7 @@ class IncidentBook:
         incident.former = list(dict.fromkeys([*incident.former, *on_host]))[-_FORMER_KEPT:]
 
     def _list_resolved(self, incident: IncidentState) -> None:
-        if (
-            incident.resolved_ms is not None
-            and incident.resolution != "duplicate"
-            and not incident.is_remnant
-        ):
+        if incident.resolution not in (None, "duplicate") and not incident.is_remnant:
             for explanation in (*incident.former, incident.explanation):
                 self._resolved.setdefault(explanation, {})[incident.id] = incident
 

@@ -195,12 +195,8 @@ class ClusterIncidents:
 
     def _update(self, fault: Fault, signals: list[Signal]) -> set[str]:
         """Gives the states in which its signals have ended."""
-        cluster, incident, was_raised, ended = (
-            self._cluster,
-            self._cluster.incident_of(fault),
-            fault.is_raised,
-            set(),
-        )
+        cluster, was_raised, ended = self._cluster, fault.is_raised, set()
+        incident = cluster.incident_of(fault)
         for signal in signals:
             if moves.is_outdated(cluster, signal):
                 continue
@@ -250,10 +246,8 @@ class ClusterIncidents:
         for fault in self.faults.on(target):
             self._signals += moves.end_carried(fault, state, now_ms)
         for incident in self.open_incidents():
-            if not incident.faults and target in (
-                incident.at,
-                *(signal.device for signal in incident.signals.values()),
-            ):
+            devices = (signal.device for signal in incident.signals.values())
+            if not incident.faults and target in (incident.at, *devices):
                 incident.ending = state
                 review_later(cluster, incident)
 

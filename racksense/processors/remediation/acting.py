@@ -64,8 +64,7 @@ class ClusterActions:
         if traffic := median_traffic(parts, self._state.seen_until_ms.get(leaf, 0), self._config):
             self._state.seen_until_ms[leaf] = traffic.end_ms
             if any(
-                incident.cause == "congestion" and incident.at.startswith(("spine/", "link/"))
-                for incident in incidents
+                each.cause == "congestion" and each.at.startswith(("spine/", "link/")) for each in incidents
             ):
                 traffic.pauses_per_second = None
             if any(incident.cause == "link" for incident in incidents):
@@ -96,9 +95,7 @@ class ClusterActions:
 
     def _tell(self, target: str, now_ms: int) -> None:
         for action in self._state.untold.pop(target, ()):
-            own = (
-                incident for incident in self._incidents.open_incidents() if incident.id == action.incident
-            )
+            own = (each for each in self._incidents.open_incidents() if each.id == action.incident)
             if incident := next(own, None) or _incident_for(action.kind, self._incidents_over(target)):
                 self._incidents.add_note(incident, ticket_note(action))
             elif now_ms - action.time_ms < _UNTOLD_MS:
