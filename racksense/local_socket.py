@@ -9,7 +9,7 @@ import socket
 import socketserver
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -83,6 +83,20 @@ def ask(data_dir: Path, name: str, request: Mapping[str, object]) -> Any:
     )
     error.exit_status = answer["exit_status"]
     raise error
+
+
+def in_requests(items: Iterable[object]) -> Iterator[list[object]]:
+    """Cuts a long list of JSON values into parts that each fit into one request."""
+    part: list[object] = []
+    size_bytes = 0
+    for item in items:
+        part.append(item)
+        size_bytes += len(json.dumps(item)) + len(", ")
+        if size_bytes > MAX_REQUEST_BYTES // 2:
+            yield part
+            part, size_bytes = [], 0
+    if part:
+        yield part
 
 
 def _answer(handlers: Handlers, line: bytes) -> str:

@@ -46,7 +46,7 @@ def responses_in(path):
 
 class GnmiServer(gnmi_pb2_grpc.gNMIServicer):
     def __init__(self, folder=None, client_certificate=False):
-        self.values = {}  # by path: what Set writes, and Get and Subscribe serve
+        self.values = {}  # by path: what Set writes, and Subscribe serves
         self.responses = []  # sent to every subscriber at each interval, whatever its paths
         self.refused = set()  # paths that fail a request
         self.frozen = False  # calls stay open, and nothing is sent
@@ -118,13 +118,6 @@ class GnmiServer(gnmi_pb2_grpc.gNMIServicer):
         return {
             path: value for path, value in self.values.copy().items() if any(covers(p, path) for p in paths)
         }
-
-    def Get(self, request, context):
-        paths = [text_of(path) for path in request.path]
-        self._admit(context, paths)
-        if not (values := self._under(paths)):
-            context.abort(grpc.StatusCode.NOT_FOUND, "no such path")
-        return gnmi_pb2.GetResponse(notification=[notification(values).update])
 
     def Set(self, request, context):
         updates = {text_of(each.path): json.loads(each.val.json_ietf_val) for each in request.update}

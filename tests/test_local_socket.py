@@ -1,8 +1,10 @@
+import json
 import socket
 import stat
 
 import pytest
 
+from racksense import local_socket
 from racksense.errors import InputError, RacksenseError
 from racksense.local_socket import MAX_REQUEST_BYTES, SOCKET_NAME, NobodyListensError, ask, serve
 
@@ -45,3 +47,11 @@ def test_a_stale_socket_is_replaced_but_a_live_one_is_not(tmp_path, monkeypatch)
         with pytest.raises(RacksenseError, match="another racksense process"), serve(tmp_path, {}):
             pass
         assert ask(tmp_path, "echo", {}) == {}
+
+
+def test_a_long_list_is_cut_into_parts_that_each_fit_a_request():
+    items = [f"{number}{'é' * 20_000}" for number in range(100)]
+    parts = list(local_socket.in_requests(items))
+    assert [item for part in parts for item in part] == items
+    assert max(len(json.dumps(part)) for part in parts) < local_socket.MAX_REQUEST_BYTES
+    assert list(local_socket.in_requests([])) == []

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from nacl.signing import SigningKey, VerifyKey
 
+from racksense.disk import read_start, write_whole
 from racksense.errors import InputError
 
 SIGNING_KEY_FILE = "signing-key.pem"
@@ -30,45 +31,32 @@ def signing_key(folder: Path, pem: str | None) -> SigningKey:
     """The given one, or else the folder's own, which is made at first use."""
     path = folder / SIGNING_KEY_FILE
     if pem is None and not path.exists():
-        write_whole(path, _to_pem(b"PRIVATE", bytes(SigningKey.generate())), 0o600)
-    if seed := _from_pem(b"PRIVATE", _read(path) if pem is None else pem.encode(errors="replace")):
+        write_durably(path, _to_pem(b"PRIVATE", bytes(SigningKey.generate())), 0o600)
+    content = read_start(path, _MAX_KEY_BYTES) if pem is None else pem.encode(errors="replace")
+    if seed := _from_pem(b"PRIVATE", content):
         return SigningKey(seed)
     place = path if pem is None else "audit.signing_key"
     raise InputError(f"{place} is not an unencrypted Ed25519 private key in PEM")
 
 
 def write_public_key(path: Path, key: VerifyKey) -> None:
-    write_whole(path, _to_pem(b"PUBLIC", bytes(key)))
+    write_durably(path, _to_pem(b"PUBLIC", bytes(key)))
 
 
 def read_public_key(path: Path) -> VerifyKey:
-    if key := _from_pem(b"PUBLIC", _read(path)):
+    if key := _from_pem(b"PUBLIC", read_start(path, _MAX_KEY_BYTES)):
         return VerifyKey(key)
     raise InputError(f"{path} is not an Ed25519 public key in PEM")
 
 
-def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
-    """After a crash the file is the old one or the new one."""
-    draft = path.with_suffix(".new")
-    draft.touch(mode)
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def write_durably(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """The folder is synced too, so that a power cut can't bring the old file back."""
+    write_whole(path, content, mode)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:
         os.close(folder)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(_MAX_KEY_BYTES)
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None
 
 
 def _to_pem(kind: bytes, key: bytes) -> bytes:

@@ -15,7 +15,7 @@ from racksense.audit.entries import (
     read_entries,
     signed_line,
 )
-from racksense.audit.keys import PUBLIC_KEY_FILE, signing_key, write_public_key, write_whole
+from racksense.audit.keys import PUBLIC_KEY_FILE, signing_key, write_durably, write_public_key
 from racksense.errors import InputError, RacksenseError
 from racksense.schemas.actions import Action
 
@@ -75,5 +75,5 @@ class AuditLog:
         self._move_head(self.head)
 
     def _move_head(self, head: Head) -> None:
-        write_whole(self._folder / HEAD_FILE, signed_line(head, self._key))
+        write_durably(self._folder / HEAD_FILE, signed_line(head, self._key))
         self.head = head

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from racksense.audit import AUDIT_FOLDER, PUBLIC_KEY_FILE, BrokenLogError, Head, read_entries, read_public_key
+from racksense.audit import AUDIT_FOLDER, PUBLIC_KEY_FILE, BrokenLogError, read_entries, read_public_key
+from racksense.audit.entries import Head
 from racksense.cli.options import add_config, config_from
 from racksense.errors import InputError
 

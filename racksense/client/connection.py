@@ -1,6 +1,6 @@
 """One interface to a running pipeline, whether it is a fleet on Kafka or one `racksense run`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -49,10 +49,7 @@ class KafkaClient:
         self._kafka = kafka
 
     def send(self, commands: Sequence[Command]) -> None:
-        sender = Sender(self._kafka)
-        for command in commands:
-            sender.send(command)
-        sender.flush()
+        Sender(self._kafka).deliver(commands)
 
     def decide(self, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
         from racksense.kafka.commanding import submit
@@ -86,7 +83,8 @@ class StandaloneClient:
         self.decide(commands, 0)
 
     def decide(self, commands: Sequence[Command], timeout_seconds: float) -> list[Decision]:
-        answers = (self._ask("decide", commands=msgspec.to_builtins(batch)) for batch in _batches(commands))
+        parts = local_socket.in_requests(map(msgspec.to_builtins, commands))  # An inventory may be large.
+        answers = (self._ask("decide", commands=part) for part in parts)
         return [decision for answer in answers for decision in msgspec.convert(answer, list[Decision])]
 
     def actions(self) -> list[Action]:
@@ -103,17 +101,3 @@ class StandaloneClient:
                 f"no `racksense run` is using {self._data_dir}. "
                 "Give its --data-dir or --config, or --kafka for a fleet"
             ) from None
-
-
-def _batches(commands: Sequence[Command]) -> Iterator[list[Command]]:
-    """A large inventory does not fit into one request."""
-    batch: list[Command] = []
-    size_bytes = 0
-    for command in commands:
-        batch.append(command)
-        size_bytes += len(msgspec.json.encode(command))
-        if size_bytes > local_socket.MAX_REQUEST_BYTES // 2:
-            yield batch
-            batch, size_bytes = [], 0
-    if batch:
-        yield batch

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from racksense.config.actions import PLACEHOLDER, ActuatorConfig
-from racksense.config.scope import Scope
+from racksense.config.scope import Scope, overrides_for
 from racksense.config.section import Section
 
 GUARD_FOLDER = "guard"
@@ -71,16 +71,7 @@ class GuardConfig(GuardSettings):
         return "auto" in (self.power_limit_mode, self.hooks_mode)
 
     def resolve(self, cluster: str, host: str, model: str | None) -> GuardSettings:
-        """A host's override beats a model's, which beats a cluster's; among equals, the later one."""
-        matching = [override for override in self.override if override.covers(cluster, host, model)]
-        matching.sort(key=lambda scope: (bool(scope.host), bool(scope.model), bool(scope.cluster)))
-        return self.model_copy(
-            update={
-                name: getattr(override, name)
-                for override in matching
-                for name in override.model_fields_set & GuardSettings.model_fields.keys()
-            }
-        )
+        return self.model_copy(update=overrides_for(self.override, cluster, host, model))
 
     @model_validator(mode="after")
     def _can_do_as_told(self) -> Self:

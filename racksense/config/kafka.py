@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from racksense.config.section import FilePath, HttpUrl, Secret, Section
+from racksense.config.section import ClientTls, FilePath, HttpUrl, Secret, Section
 from racksense.schemas.topics import Topic
 
 MAX_DETECTOR_PARTITIONS = 1024
@@ -13,17 +13,8 @@ MAX_DETECTOR_PARTITIONS = 1024
 _BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})")
 
 
-class Tls(Section):
-    ca_file: FilePath | None = None  # None: the system's authorities
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
+class Tls(ClientTls):
     key_password: Secret | None = None
-
-    @model_validator(mode="after")
-    def _whole_identity(self) -> Self:
-        if (self.certificate_file is None) != (self.key_file is None):
-            raise ValueError("certificate_file and key_file go together")
-        return self
 
 
 class Sasl(Section):

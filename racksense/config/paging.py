@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, WrapValidator, field_validator, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
-from racksense.config.servicenow import Scope, is_loopback
+from racksense.config.servicenow import Scope
+from racksense.listening import is_loopback
 from racksense.schemas.findings import Incident
 
 MAX_RECEIVERS = 32

@@ -8,7 +8,7 @@ from racksense.config.actions import Policies
 from racksense.config.causes import STORED
 from racksense.config.custom import CustomRule
 from racksense.config.racks import DrainRules, RackRules
-from racksense.config.scope import Scope
+from racksense.config.scope import Scope, overrides_for
 from racksense.config.section import Section
 from racksense.config.tuning import Tuning
 
@@ -138,14 +138,7 @@ class Rules(Thresholds):
         return rules
 
     def resolve(self, cluster: str, host: str | None = None, model: str | None = None) -> Thresholds:
-        """A host's override beats a model's, which beats a cluster's; among equals, the later one."""
-        matching = [override for override in self.override if override.covers(cluster, host, model)]
-        matching.sort(key=lambda scope: (bool(scope.host), bool(scope.model), bool(scope.cluster)))
-        changes = {
-            name: getattr(override, name)
-            for override in matching
-            for name in override.model_fields_set & Thresholds.model_fields.keys()
-        }
+        changes = overrides_for(self.override, cluster, host, model)
         return self.model_copy(update=changes) if changes else self
 
     @classmethod

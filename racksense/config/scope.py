@@ -1,5 +1,6 @@
 """Which part of the fleet a setting is for."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from racksense.config.section import Name, Section
@@ -23,3 +24,16 @@ class Scope(Section):
             pattern is None or (name is not None and matches(name, pattern))
             for name, pattern, matches in tests
         )
+
+
+def overrides_for(
+    overrides: Iterable[Scope], cluster: str, host: str | None, model: str | None
+) -> dict[str, object]:
+    """A host's override beats a model's, which beats a cluster's; among equals, the later one."""
+    matching = [override for override in overrides if override.covers(cluster, host, model)]
+    matching.sort(key=lambda scope: (bool(scope.host), bool(scope.model), bool(scope.cluster)))
+    return {
+        name: getattr(override, name)
+        for override in matching
+        for name in override.model_fields_set - Scope.model_fields.keys()
+    }

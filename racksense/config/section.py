@@ -52,6 +52,18 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 OneHost = Annotated[Name, AfterValidator(one_host)]
 
 
+class ClientTls(Section):
+    ca_file: FilePath | None = None  # None: the system's authorities, or for a switch those that gRPC knows
+    certificate_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("certificate_file and key_file go together")
+        return self
+
+
 class Secret(Section):
     """Where to find a secret. It is read only when needed, so each role needs only its own."""
 

@@ -1,6 +1,5 @@
 """[servicenow]: where tickets go, and which are really sent."""
 
-import ipaddress
 import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
@@ -10,7 +9,9 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from racksense.config.causes import CauseName, CausePattern
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
+from racksense.listening import is_loopback
 from racksense.schemas.findings import Incident
+from racksense.schemas.nodes import kind_of
 from racksense.text.hostlist import host_matches
 
 _MANAGED_FIELDS = (
@@ -68,7 +69,7 @@ class Scope(Section):
         tests = (
             (incident.cluster, self.clusters),
             (incident.cause, self.causes),
-            (_culprit_kind(incident), self.culprit_kinds),
+            (kind_of(incident.culprit), self.culprit_kinds),
         )
         if self.priorities and incident.priority not in self.priorities:
             return False
@@ -98,7 +99,7 @@ class StormLimit(Section):
         return round(self.window_seconds * 1000)
 
     def spares(self, incident: Incident) -> bool:
-        return incident.cause in self.spared_causes or _culprit_kind(incident) in self.spared_culprit_kinds
+        return incident.cause in self.spared_causes or kind_of(incident.culprit) in self.spared_culprit_kinds
 
 
 class ServiceNowConfig(Section):
@@ -158,14 +159,3 @@ class ServiceNowConfig(Section):
             if route.covers(incident):
                 return self.fields | route.fields | {"assignment_group": route.assignment_group}
         return self.fields | ({"assignment_group": self.assignment_group} if self.assignment_group else {})
-
-
-def _culprit_kind(incident: Incident) -> str:
-    return incident.culprit.partition("/")[0]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from racksense.config.section import FilePath, Name, Secret, Section
+from racksense.config.section import ClientTls, Name, Secret, Section
 
 MAX_SWITCHES = 256
 
@@ -14,17 +14,8 @@ _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", re.ASCII)
 Paths = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=32)]
 
 
-class SwitchTls(Section):
-    ca_file: FilePath | None = None  # None: the public authorities that gRPC knows
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
+class SwitchTls(ClientTls):
     server_name: Name | None = None  # None: the host of the address
-
-    @model_validator(mode="after")
-    def _whole_identity(self) -> Self:
-        if (self.certificate_file is None) != (self.key_file is None):
-            raise ValueError("certificate_file and key_file go together")
-        return self
 
 
 class SwitchConfig(Section):

@@ -1,4 +1,4 @@
-"""Get, Set and Subscribe over gRPC."""
+"""Set and Subscribe over gRPC."""
 
 import json
 import ssl
@@ -6,15 +6,16 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import grpc
 from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
+from racksense.closable import Closable
 from racksense.config.switches import SwitchConfig, SwitchTls
+from racksense.disk import read_start
 from racksense.errors import InputError, RacksenseError
 from racksense.gnmi.messages import Notification, path_message, read_notification
-from racksense.gnmi.paths import path_text
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 _MAX_PEM_BYTES = 2**20
@@ -37,18 +38,13 @@ class RefusedError(GnmiError):
     """The switch answered, and turned the request down."""
 
 
-def get_values(switch: SwitchConfig, paths: Iterable[str]) -> dict[str, object]:
-    with Connection(switch) as connection:
-        return connection.get(paths)
-
-
 def set_values(switch: SwitchConfig, updates: Mapping[str, object]) -> None:
     """One transaction: the switch applies all or none. Values travel as JSON_IETF."""
     with Connection(switch) as connection:
         connection.set(updates)
 
 
-class Connection:
+class Connection(Closable):
     """Reads the secret and certificates at once, and connects at the first call."""
 
     def __init__(self, switch: SwitchConfig) -> None:
@@ -57,32 +53,15 @@ class Connection:
         self._channel = _channel(switch)
         self._stub = gnmi_pb2_grpc.gNMIStub(self._channel)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._channel.close()
-
-    def get(self, paths: Iterable[str]) -> dict[str, object]:
-        """By path as it was asked for. What the switch answers under another path, such as the leaves
-        of a container, comes by that path, without origin and modules."""
-        asked = {text: path_message(text) for text in paths}
-        request = gnmi_pb2.GetRequest(path=asked.values(), encoding=gnmi_pb2.JSON_IETF)
-        response = self._call(self._stub.Get, request)
-        # Read as an answer would be, so that the two spellings agree.
-        plain = read_notification(gnmi_pb2.Notification(delete=asked.values())).deletes
-        as_asked = dict(zip(map(path_text, plain), asked, strict=True))
-        return {
-            as_asked.get(path_text(path), path_text(path)): value
-            for message in response.notification
-            for path, value in read_notification(message).updates
-        }
 
     def set(self, updates: Mapping[str, object]) -> None:
         request = gnmi_pb2.SetRequest()
         for text, value in updates.items():
             request.update.add(path=path_message(text), val={"json_ietf_val": json.dumps(value).encode()})
-        self._call(self._stub.Set, request)
+        with self.explaining():
+            self._stub.Set(request, metadata=self._login, timeout=self._switch.timeout_seconds)
 
     def subscribe(
         self, paths: Iterable[str], interval_seconds: float, timeout_seconds: float | None = None
@@ -102,10 +81,6 @@ class Connection:
         if not call.add_callback(ended.set):
             ended.set()
         return Subscription(self, call)
-
-    def _call(self, method: Any, request: Any) -> Any:
-        with self.explaining():
-            return method(request, metadata=self._login, timeout=self._switch.timeout_seconds)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -175,11 +150,7 @@ def _channel(switch: SwitchConfig) -> grpc.Channel:
 def _pem(path: Path | None) -> bytes | None:
     if path is None:
         return None
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_PEM_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None
+    content = read_start(path, _MAX_PEM_BYTES + 1)
     if len(content) > _MAX_PEM_BYTES or b"-----BEGIN " not in content:
         raise InputError(f"{path} is not a PEM file of at most {_MAX_PEM_BYTES >> 20} MiB")
     return content

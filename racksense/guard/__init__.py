@@ -2,7 +2,3 @@
 
 `policy`, `forecast` and `escalation` are pure. `watch` applies them to one GPU, and `threads` to all.
 """
-
-from racksense.guard.threads import Guard
-
-__all__ = ["Guard"]

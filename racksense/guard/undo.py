@@ -1,12 +1,12 @@
 """What the guard has changed and must undo, kept on disk so that it survives kill -9."""
 
 import logging
-import os
 from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 
+from racksense.disk import write_whole
 from racksense.errors import InputError, RacksenseError
 
 log = logging.getLogger(__name__)
@@ -80,9 +80,4 @@ class UndoFile:
             return
         # No need to sync the folder: what loses a rename also resets the GPU.
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_suffix(".new")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(changes))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        write_whole(self._path, msgspec.json.encode(changes))

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from racksense.errors import InputError
@@ -17,7 +17,7 @@ from racksense.inventory.limits import (
     MAX_SPREADSHEET_CHARACTERS,
     MAX_SPREADSHEET_LINES,
 )
-from racksense.text.cells import MAX_TITLE_LINES, SPACES, split, splits
+from racksense.text.cells import MAX_TITLE_LINES, SPACES, split, split_rows, splits
 from racksense.text.hostlist import expand_hosts
 from racksense.text.quoting import listed, quoted
 
@@ -50,15 +50,8 @@ def read(lines: Iterable[str], file: str, draft: Draft) -> None:
     top = list(islice(lines, MAX_TITLE_LINES))
     row, header = _find_header(top)
     sheet = _Sheet(header, Place(file, f"row {row}"), draft)
-    rest = (line for part in (top[row:], lines) for line in part)
-    rows: Iterator[list[str]]
-    if header.delimiter == SPACES:
-        rows = (split(line, SPACES) for line in rest)
-    else:
-        # With the line ends, or the lines of one cell would run together into another name.
-        rows = csv.reader((f"{line}\n" for line in rest), delimiter=header.delimiter, skipinitialspace=True)
     try:
-        for cells in rows:
+        for cells in split_rows(chain(top[row:], lines), header.delimiter):
             row += 1
             sheet.take(cells, Place(file, f"row {row}"))
     except csv.Error:

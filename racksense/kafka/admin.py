@@ -8,7 +8,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, 
 
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import InputError, RacksenseError
-from racksense.kafka.clients import connection_settings, unusable_settings
+from racksense.kafka.clients import connection_settings, new_client
 from racksense.schemas.topics import TOPICS, Topic
 
 _TIMEOUT_SECONDS = 10
@@ -26,10 +26,7 @@ class Admin:
         settings = connection_settings(kafka)
         settings["error_cb"] = self._note_error
         settings["log_level"] = 2  # It would log every failed attempt, where we name the cause once.
-        try:
-            self._client = AdminClient(settings)
-        except KafkaException as error:
-            raise unusable_settings(error) from None
+        self._client = new_client(AdminClient, settings)
 
     def metadata(self) -> ClusterMetadata:
         self._refused = False

@@ -1,7 +1,8 @@
 """confluent-kafka clients with the configured security, and our delivery settings."""
 
 import logging
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaException, Producer
 
@@ -13,6 +14,7 @@ from racksense.schemas.framing import Codec
 # waiting in the producer's queue is never taken for a wrong clock.
 DELIVERY_TIMEOUT_MS = 30_000
 
+Client = TypeVar("Client")
 _TLS_ADVICE = {
     "ssl.ca.location": "kafka.tls.ca_file must be a readable PEM certificate",
     "ssl.certificate.location": "kafka.tls.certificate_file must be a readable PEM certificate",
@@ -56,10 +58,7 @@ def new_producer(kafka: KafkaConfig, **overrides: Any) -> Producer:
         "compression.type": "lz4",
         "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
     }
-    try:
-        return Producer(settings | overrides)
-    except KafkaException as error:
-        raise unusable_settings(error) from None
+    return new_client(Producer, settings | overrides)
 
 
 def new_consumer(kafka: KafkaConfig, **overrides: Any) -> Consumer:
@@ -72,19 +71,19 @@ def new_consumer(kafka: KafkaConfig, **overrides: Any) -> Consumer:
         "fetch.queue.backoff.ms": 20,
         "queued.max.messages.kbytes": 16_384,
     }
+    return new_client(Consumer, settings | overrides)
+
+
+def new_client(kind: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:
     try:
-        return Consumer(settings | overrides)
+        return kind(settings)
     except KafkaException as error:
-        raise unusable_settings(error) from None
-
-
-def unusable_settings(error: KafkaException) -> InputError:
-    cause = error.args[0].str()
+        cause = error.args[0].str()
     # OpenSSL's own words for these are the likes of "BIO lib".
     for setting, advice in _TLS_ADVICE.items():
         if setting in cause:
-            return InputError(f"{advice} ({cause})")
-    return InputError(f"the [kafka] settings can't be used: {cause}")
+            raise InputError(f"{advice} ({cause})")
+    raise InputError(f"the [kafka] settings can't be used: {cause}")
 
 
 def new_codec(kafka: KafkaConfig) -> Codec:

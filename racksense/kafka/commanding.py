@@ -18,9 +18,7 @@ def submit(kafka: KafkaConfig, commands: Sequence[Command], timeout_seconds: flo
     decisions: dict[str, Decision | None] = dict.fromkeys(asked)
     with Reader(kafka, DECISIONS) as reader:
         reader.start({0: reader.bounds(0)[1]})
-        for command in commands:
-            sender.send(command)
-        sender.flush()
+        sender.deliver(commands)
         deadline = time.monotonic() + timeout_seconds
         while not all(decisions.values()):
             if time.monotonic() > deadline:

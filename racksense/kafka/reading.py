@@ -1,25 +1,22 @@
 """Reading chosen stretches of a topic, outside any consumer group."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from racksense.closable import Closable
 from racksense.config.kafka import KafkaConfig
 from racksense.errors import RacksenseError
 from racksense.kafka.clients import new_consumer
 from racksense.kafka.receiving import Envelope
 from racksense.schemas.topics import Topic
 
-log = logging.getLogger(__name__)
-
 _PATIENCE_SECONDS = 30
 
 
-class Reader:
+class Reader(Closable):
     """Given `stop`, it outwaits any outage until that is set."""
 
     def __init__(self, kafka: KafkaConfig, topic: Topic, stop: threading.Event | None = None) -> None:
@@ -28,10 +25,7 @@ class Reader:
         self._stop = stop
         self._consumer = new_consumer(kafka, **{"enable.partition.eof": True, "fetch.wait.max.ms": 20})
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._consumer.close()
 
     def bounds(self, partition: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -79,6 +79,12 @@ class Sender:
                 self.send_to(topics.DEAD_LETTERS, record, key=record.topic)
             case _:
                 self.send_to(topics.IMPORTS, record, key=record.run)
+
+    def deliver(self, records: Iterable[Record]) -> None:
+        """Send them, and return once the brokers have them."""
+        for record in records:
+            self.send(record)
+        self.flush()
 
     def send_to(self, topic: Topic, record: Record, *, key: str | None = None, partition: int = -1) -> None:
         value = self.with_registry(lambda: self.codec.frame(self._kafka.name(topic), encode(record)))

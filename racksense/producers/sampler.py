@@ -5,11 +5,12 @@ import math
 import os
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol, Self, TypeAlias
+from typing import Self, TypeAlias
 
 from racksense.producers.collectors.lane import Lane
 from racksense.schemas.telemetry import LIVE, Reading, Telemetry
@@ -31,21 +32,33 @@ _CLOSE_SECONDS = 2
 Report: TypeAlias = Callable[[str, Reading], None]
 
 
-class Collector(Protocol):
+class Collector:
     """Reads one kind of thing. Each has a thread of its own, so `read` may block."""
 
     name: str
-    source: str
-    """The host, PDU or switch that `read` tells of. Collectors of one source share a reading."""
+
+    def __init__(self, source: str) -> None:
+        """`source` is the host, PDU or switch that it tells of. Collectors of one source share a reading."""
+        self.source = source
+        self._report: Report = lambda source, reading: None
 
     def start(self, report: Report) -> None:
         """Must not block. `report(source, reading)` is for what can't wait, from any thread."""
+        self._report = report
 
     def read(self, deadline: float) -> Reading | None:
         """A reading that comes after the deadline (on `time.monotonic`) goes out by itself."""
 
     def close(self) -> None:
         """Not called while `read` runs."""
+
+
+class Remote(Collector, ABC):
+    """Reads something other than this host."""
+
+    @abstractmethod
+    def scrape(self) -> dict[str, Reading]:
+        """One reading of each of its sources, in place of `start`, `read` and `close`."""
 
 
 class Faults:

@@ -72,22 +72,8 @@ DETECTOR_STATE = Topic("state.detectors", (), "detectors", None, _COMPACTED)
 CORRELATOR_STATE = Topic("state.correlators", (), "correlators", None, _COMPACTED)
 DECIDER_STATE = Topic("state.decider", (), "single", None, _COMPACTED)
 
-RECORD_TOPICS = (
-    TELEMETRY,
-    STATUS,
-    EVENTS,
-    SIGNALS,
-    INCIDENTS,
-    TICKETS,
-    ACTIONS,
-    RACKS,
-    RACK_CHECKS,
-    COMMANDS,
-    DECISIONS,
-    IMPORTS,
-    DEAD_LETTERS,
-)
-TOPICS = (*RECORD_TOPICS, DETECTOR_STATE, CORRELATOR_STATE, DECIDER_STATE)
+TOPICS = tuple(each for each in list(globals().values()) if isinstance(each, Topic))
+RECORD_TOPICS = tuple(topic for topic in TOPICS if topic.records)
 
 
 def partition_of(key: str, partitions: int) -> int:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,19 +18,12 @@ from racksense.monitoring.catalogue import SPOOL_BYTES, SPOOL_DROPPED, SPOOL_LIM
 from racksense.producers.collectors.host import HostCollector
 from racksense.producers.collectors.kernel_log.collector import LogCollector
 from racksense.producers.collectors.nic.collector import NicCollector
-from racksense.producers.collectors.nvml import NvmlCollector
+from racksense.producers.collectors.nvml.collector import NvmlCollector
 from racksense.producers.publisher import Publisher
-from racksense.producers.sampler import Collector, Sampler
+from racksense.producers.sampler import Collector, Remote, Sampler
 from racksense.schemas.telemetry import LIVE, Telemetry
 from racksense.services.guard import GuardedSampler
 from racksense.storage.spool import Spool
-
-if TYPE_CHECKING:
-    from racksense.producers.collectors.dcgm.collector import ExporterCollector
-    from racksense.producers.collectors.pdus.collector import PduCollector
-    from racksense.producers.collectors.polling import Poller
-    from racksense.producers.collectors.slurm.collector import JobCollector
-    from racksense.producers.collectors.switches.collector import SwitchCollector
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +35,17 @@ _ONCE_SCRAPES_AT_A_TIME = 32
 def open_sampler(config: Config) -> Sampler:
     """Sampling and the thermal guard start when the `with` block is entered."""
     agent = config.agent
-    collectors = [*_own_collectors(agent), *_exporters(agent), *_switches(agent)]
-    collectors += [*(pdus := _pdus(agent)), *_controllers(agent), *_slurm(config)]
+    collectors = [*_own_collectors(agent), *_remotes(agent, config.data_dir)]
+    if agent.slurm and (agent.slurm.reboots or agent.slurm.reservations):
+        from racksense.client.connection import connect
+        from racksense.producers.collectors.slurm.collector import PlanCollector
+
+        collectors.append(PlanCollector(agent.slurm, agent.cluster, config.data_dir, connect(config).send))
     if agent.traps:
+        from racksense.producers.collectors.pdus.collector import PduCollector
         from racksense.producers.collectors.pdus.traps import TrapListener
 
+        pdus = [each for each in collectors if isinstance(each, PduCollector)]
         collectors.append(TrapListener(agent.traps, pdus))
     if agent.kernel_log:
         collectors.append(LogCollector(agent, config.data_dir, of_kernel=True))
@@ -89,10 +87,8 @@ def read_once(config: Config) -> Iterator[Telemetry]:
     if collectors := _own_collectors(agent):
         yield _read_own(agent, collectors)
     failures = []
-    remotes: list[ExporterCollector | SwitchCollector | Poller | JobCollector] = [*_exporters(agent)]
-    remotes += [*_switches(agent), *_pdus(agent), *_controllers(agent), *_slurm_jobs(agent, None)]
     with ThreadPoolExecutor(_ONCE_SCRAPES_AT_A_TIME) as pool:
-        for scrape in [pool.submit(remote.scrape) for remote in remotes]:
+        for scrape in [pool.submit(remote.scrape) for remote in _remotes(agent, None)]:
             try:
                 for host, reading in scrape.result().items():
                     interval_ms = round(agent.interval_seconds * 1000)
@@ -125,55 +121,30 @@ def _own_collectors(agent: AgentConfig) -> list[Collector]:
     return collectors
 
 
-def _exporters(agent: AgentConfig) -> list["ExporterCollector"]:
-    if not agent.dcgm:
-        return []
-    # Most agents scrape nothing, and are spared the memory.
-    from racksense.producers.collectors.dcgm.collector import ExporterCollector
+def _remotes(agent: AgentConfig, data_dir: Path | None) -> list[Remote]:
+    """Most agents have none, and are spared the memory that gRPC, pysnmp and httpx take."""
+    remotes: list[Remote] = []
+    if agent.dcgm:
+        from racksense.producers.collectors.dcgm.collector import ExporterCollector
 
-    return [ExporterCollector(exporter, agent.host_behind(exporter)) for exporter in agent.dcgm]
+        remotes += [ExporterCollector(exporter, agent.host_behind(exporter)) for exporter in agent.dcgm]
+    if agent.switch:
+        from racksense.producers.collectors.switches.collector import SwitchCollector
 
+        remotes += [SwitchCollector(switch, agent.interval_seconds) for switch in agent.switch]
+    if agent.pdu:
+        from racksense.producers.collectors.pdus.collector import PduCollector
 
-def _switches(agent: AgentConfig) -> list["SwitchCollector"]:
-    if not agent.switch:
-        return []
-    from racksense.producers.collectors.switches.collector import SwitchCollector  # It loads gRPC.
+        remotes += [PduCollector(pdu) for pdu in agent.pdu]
+    if agent.redfish:
+        from racksense.producers.collectors.redfish.collector import RedfishCollector
 
-    return [SwitchCollector(switch, agent.interval_seconds) for switch in agent.switch]
+        remotes += [RedfishCollector(controller) for controller in agent.redfish]
+    if agent.slurm and agent.slurm.jobs:
+        from racksense.producers.collectors.slurm.collector import JobCollector
 
-
-def _pdus(agent: AgentConfig) -> list["PduCollector"]:
-    if not agent.pdu:
-        return []
-    from racksense.producers.collectors.pdus.collector import PduCollector  # It loads pysnmp.
-
-    return [PduCollector(pdu) for pdu in agent.pdu]
-
-
-def _controllers(agent: AgentConfig) -> list["Poller"]:
-    if not agent.redfish:
-        return []
-    from racksense.producers.collectors.redfish.collector import RedfishCollector  # It loads httpx.
-
-    return [RedfishCollector(controller) for controller in agent.redfish]
-
-
-def _slurm_jobs(agent: AgentConfig, folder: Path | None) -> list["JobCollector"]:
-    if not (agent.slurm and agent.slurm.jobs):
-        return []
-    from racksense.producers.collectors.slurm.collector import JobCollector
-
-    return [JobCollector(agent.slurm, agent.cluster, folder)]
-
-
-def _slurm(config: Config) -> list[Collector]:
-    slurm, collectors = config.agent.slurm, list[Collector](_slurm_jobs(config.agent, config.data_dir))
-    if slurm and (slurm.reboots or slurm.reservations):
-        from racksense.client.connection import connect
-        from racksense.producers.collectors.slurm.collector import PlanCollector
-
-        collectors.append(PlanCollector(slurm, config.agent.cluster, config.data_dir, connect(config).send))
-    return collectors
+        remotes.append(JobCollector(agent.slurm, agent.cluster, data_dir))
+    return remotes
 
 
 def _sources(agent: AgentConfig) -> str:

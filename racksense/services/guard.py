@@ -5,7 +5,7 @@ from typing import Self
 
 from racksense.config import Config
 from racksense.config.actions import ActuatorConfig
-from racksense.guard import Guard
+from racksense.guard.threads import Guard
 from racksense.producers.collectors.nvml.control import NvmlCard, count_gpus
 from racksense.producers.sampler import Collector, Sampler
 from racksense.schemas.actions import Action

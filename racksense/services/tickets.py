@@ -22,7 +22,6 @@ from racksense.kafka.sending import Sender
 from racksense.monitoring import Pulse, Vitals
 from racksense.monitoring.catalogue import DEAD_LETTERS, MESSAGES
 from racksense.schemas.findings import DeadLetter, Incident
-from racksense.schemas.tickets import TicketState
 from racksense.schemas.topics import INCIDENTS
 from racksense.services.gauges import watch_deliveries
 from racksense.sinks.paging import OUTBOX_FILE, Pager
@@ -73,15 +72,9 @@ def _publish(
         if stop.wait(_POLL_SECONDS):
             return
     sender = Sender(kafka, stop)
-
-    def send(states: list[TicketState]) -> None:
-        for state in states:
-            sender.send(state)
-        sender.flush()
-
     while not stop.wait(_POLL_SECONDS):
         try:
-            desk.publish_states(send)
+            desk.publish_states(sender.deliver)
         except RacksenseError as error:
             log.warning("the history does not learn of tickets: %s", error)
             stop.wait(_REMIND_SECONDS)

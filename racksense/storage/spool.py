@@ -18,8 +18,9 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+from racksense.closable import Closable
 from racksense.errors import InputError, RacksenseError
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class _Segment:
     sealed: bool = False
 
 
-class Spool:
+class Spool(Closable):
     """One thread appends while another takes the `oldest` messages, sends them and calls `release`."""
 
     def __init__(self, folder: Path, limit_bytes: int) -> None:
@@ -70,12 +71,6 @@ class Spool:
             raise
         self._next_number = int(paths[-1].stem) + 1 if paths else 0
         self.size_bytes = sum(segment.size_bytes for segment in self._segments)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         os.close(self._lock)

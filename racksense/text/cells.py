@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 MAX_COLUMNS = 4096
 MAX_TITLE_LINES = 100
@@ -21,6 +21,14 @@ def split(line: str, delimiter: str) -> list[str]:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return line.split(delimiter)
+
+
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """For a sheet, whose quoted cells may span lines. Raises csv.Error for a cell that is too long."""
+    if delimiter == SPACES:
+        return (split(line, SPACES) for line in lines)
+    # With the line ends, or the lines of one cell would run together into another name.
+    return csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
 
 
 def splits(line: str) -> Iterator[tuple[str, list[str]]]:

@@ -18,12 +18,10 @@ def server(tmp_path):
         yield server
 
 
-def test_what_is_set_is_got(server):
+def test_values_are_set_in_one_transaction(server):
     values = {INTERVAL: 64, LEVELS: [55, 90]}
     gnmi.set_values(server.config(), values)
     assert server.sets == [values]
-    assert gnmi.get_values(server.config(), values) == values
-    assert gnmi.get_values(server.config(), ["/class-of-service"]) == {LEVELS: [55, 90]}
 
 
 def test_a_refused_set_names_the_cause(server):
@@ -35,14 +33,14 @@ def test_a_refused_set_names_the_cause(server):
 def test_a_switch_that_hangs_times_out(server):
     server.frozen = True
     with pytest.raises(gnmi.GnmiError, match="did not answer in time"):
-        gnmi.get_values(server.config(timeout_seconds=0.2), [INTERVAL])
+        gnmi.set_values(server.config(timeout_seconds=0.2), {INTERVAL: 64})
 
 
 @pytest.mark.parametrize(("password", "cause"), [("hunter2", "accept the login"), ("hunter2é", "ASCII")])
 def test_a_wrong_password_is_never_shown(server, monkeypatch, password, cause):
     monkeypatch.setenv("SWITCH_PASSWORD", password)
     with pytest.raises((gnmi.GnmiError, InputError), match=cause) as caught:
-        gnmi.get_values(server.config(password={"env": "SWITCH_PASSWORD"}), [INTERVAL])
+        gnmi.set_values(server.config(password={"env": "SWITCH_PASSWORD"}), {INTERVAL: 64})
     assert "hunter2" not in str(caught.value)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector, Report
 from racksense.schemas.plausible import scrub
 from racksense.schemas.telemetry import HostSample, Reading
 from racksense.times import now_ms
@@ -14,11 +14,11 @@ from racksense.times import now_ms
 _UNREADABLE = (OSError, NotImplementedError, RuntimeError, psutil.Error)
 
 
-class HostCollector:
+class HostCollector(Collector):
     name = "host metrics"
 
     def __init__(self, host: str) -> None:
-        self.source = host
+        super().__init__(host)
         self._boot_time_ms: int | None = None
         self._busy_and_idle_seconds: tuple[float, float] | None = None
 
@@ -50,9 +50,6 @@ class HostCollector:
             host.network_sent_bytes = sum(interface.bytes_sent for interface in interfaces)
         scrub(host)
         return Reading(now_ms(), host=host)
-
-    def close(self) -> None:
-        pass
 
     def _cpu_percent(self) -> float | None:
         """Not psutil's own figure, which is kept by thread and starts with a made-up 0."""

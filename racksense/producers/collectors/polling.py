@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from racksense.errors import RacksenseError
 from racksense.intake import scrub_telemetry
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Remote
 from racksense.schemas.telemetry import LIVE, Reading, Telemetry
 
 log = logging.getLogger(__name__)
@@ -26,15 +26,12 @@ class DeviceError(Exception):
     """Why a device gave no reading."""
 
 
-class Poller(ABC):
+class Poller(Remote):
     """A collector whose `read` only starts a poll. Its state is touched on the loop alone."""
 
-    name: str
-
     def __init__(self, source: str) -> None:
-        self.source = source
+        super().__init__(source)
         self._loop = event_loop()
-        self._report: Report = lambda source, reading: None
         self._task: asyncio.Task[None] | None = None
         self._is_wanted = self._is_failing = self._is_closed = False
 
@@ -45,9 +42,6 @@ class Poller(ABC):
     @abstractmethod
     async def disconnect(self) -> None: ...
 
-    def start(self, report: Report) -> None:
-        self._report = report
-
     def read(self, deadline: float) -> None:
         self._loop.call_soon_threadsafe(self._begin)
 
@@ -55,7 +49,6 @@ class Poller(ABC):
         run_on_loop(self._end())
 
     def scrape(self) -> dict[str, Reading]:
-        """One reading by the device's name, in place of `start`, `read` and `close`."""
         try:
             return {self.source: run_on_loop(self._fetch_in_time())}
         finally:

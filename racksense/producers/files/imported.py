@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, get_args
+from typing import get_args
 
 import msgspec
 
+from racksense.closable import Closable
 from racksense.errors import InputError
 from racksense.producers.files.formats import known as formats
 from racksense.producers.files.inputs import Input, NoTelemetryError
@@ -24,7 +25,7 @@ _KINDS: tuple[type[Imported], ...] = get_args(Imported)
 _WAITING_RECORDS = 128
 
 
-class Imports:
+class Imports(Closable):
     """The records of several files, in their order. Each pass over them gives records of its own."""
 
     def __init__(self) -> None:
@@ -54,12 +55,6 @@ class Imports:
 
     def close(self) -> None:
         self._spool.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def open_imports(paths: Sequence[Path], options: ReadOptions) -> Imports:

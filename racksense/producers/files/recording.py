@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
+from racksense.closable import Closable
 from racksense.errors import InputError
 from racksense.producers.files.assembly import Assembly
 from racksense.producers.files.formats import known as formats
@@ -30,7 +31,7 @@ MAX_DEVICES = 1_000_000
 Entry = tuple[int, int, dict[str, Any]]  # a time in milliseconds, a device's number, and values
 
 
-class Recording:
+class Recording(Closable):
     """Takes records in time order, and keeps them in a temporary file until it is closed."""
 
     def __init__(self, records: Iterable[Telemetry | Decision]) -> None:
@@ -75,12 +76,6 @@ class Recording:
     def close(self) -> None:
         self._spool.close()
         self.imports.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _admit(self, record: Telemetry | Decision) -> msgspec.Raw:
         if isinstance(record, Telemetry):

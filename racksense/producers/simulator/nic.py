@@ -13,25 +13,6 @@ PAUSE_FRAME_US = 80
 REORDERED_BY_ERRORS = 1.5e-3
 _GIGABITS = 400
 _BUSY_SHARE = 0.6
-_COUNTERS = (
-    "sent_bytes",
-    "received_bytes",
-    "sent_packets",
-    "received_packets",
-    "out_of_sequence",
-    "sequence_errors",
-    "ack_timeouts",
-    "ecn_marks",
-    "cnps_sent",
-    "cnps_handled",
-    "pause_frames_received",
-    "pause_frames_sent",
-    "pause_received_us",
-    "drops",
-    "out_of_buffer",
-    "link_errors",
-    "link_downs",
-)
 
 
 def own_conditions(faults: Collection[str]) -> Conditions:
@@ -99,6 +80,8 @@ class SimulatedNic:
             "pause_frames_received": paused_us // PAUSE_FRAME_US,
             "pause_received_us": paused_us,
             "pause_frames_sent": flood_us // PAUSE_FRAME_US,
+            "drops": 0,
+            "out_of_buffer": 0,
             "link_errors": some(2e-5) if "link_errors" in faults else 0,
             "link_downs": self._flap(seconds, "flapping_link" in faults) + went_down,
         }
@@ -109,7 +92,7 @@ class SimulatedNic:
         sample = NicSample(
             self.planned.name, self.link_up, float(_GIGABITS), info=self.info if with_info else None
         )
-        for name in _COUNTERS:
+        for name in self.rises:
             setattr(sample, name, self.counters[name])
         return sample
 

@@ -13,15 +13,6 @@ from racksense.schemas.fabric import BgpSample, PortSample, SwitchSample
 from racksense.schemas.telemetry import Reading
 
 _SHARE_THROUGH_SPINES = 0.3
-_COUNTERS = (
-    "sent_bytes",
-    "received_bytes",
-    "drops",
-    "link_errors",
-    "ecn_marks",
-    "pause_frames_received",
-    "pause_frames_sent",
-)
 
 
 class Switches:
@@ -96,6 +87,7 @@ class Switches:
                 sent_bytes=moved_bytes,
                 received_bytes=moved_bytes,
                 drops=moved_bytes / PACKET_BYTES * queue.dropped,
+                link_errors=0,
                 ecn_marks=moved_bytes / PACKET_BYTES * max(queue.marked, 1e-4),
                 pause_frames_sent=sent,
                 pause_frames_received=received,
@@ -109,8 +101,8 @@ class Switches:
 
     def _port(self, switch: str, name: str, **rises: float) -> PortSample:
         counters, port = self._counters[switch][name], PortSample(name, link_up=True)
-        for counter in _COUNTERS:
-            counters[counter] += int(rises.get(counter, 0))
+        for counter, rise in rises.items():
+            counters[counter] += int(rise)
             setattr(port, counter, counters[counter])
         self._readings[switch].ports.append(port)
         return port

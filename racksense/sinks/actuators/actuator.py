@@ -11,7 +11,8 @@ import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from racksense.audit import AuditLog, Entry
+from racksense.audit import AuditLog
+from racksense.audit.entries import Entry
 from racksense.config.actions import AuditConfig
 from racksense.errors import InputError
 from racksense.schemas.actions import Action, in_words

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from racksense.errors import InputError
-from racksense.local_socket import MAX_REQUEST_BYTES
+from racksense.local_socket import in_requests
 from racksense.schemas.framing import Codec, encode
 from racksense.schemas.imports import PartStock, Replacement, Technician
 from racksense.schemas.plausible import TIME_RANGE_MS
@@ -22,16 +22,8 @@ _SHEETS: dict[str, type[Replacement | PartStock | Technician]] = {
 
 def requests(records: Iterable[Imported]) -> Iterator[dict[str, Any]]:
     """In Avro, so that a role of another version reads them or says that it can't."""
-    batch: list[str] = []
-    size_bytes = 0
-    for record in records:
-        batch.append(base64.b64encode(encode(record)).decode())
-        size_bytes += len(batch[-1]) + 4
-        if size_bytes > MAX_REQUEST_BYTES // 2:
-            yield {"records": batch}
-            batch, size_bytes = [], 0
-    if batch:
-        yield {"records": batch}
+    encoded = (base64.b64encode(encode(record)).decode() for record in records)
+    return ({"records": part} for part in in_requests(encoded))
 
 
 def records_in(request: dict[str, Any]) -> list[Imported]:

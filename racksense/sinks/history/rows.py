@@ -44,20 +44,10 @@ from racksense.sinks.history.layout import Table
 
 _TIME = pa.timestamp("ms", "UTC")
 # Moments are DateTime64 columns, which need no unit in their name.
-_MOMENTS = {
-    "time_ms": "time",
-    "onset_ms": "onset",
-    "since_ms": "since",
-    "boot_time_ms": "boot_time",
-    "expires_ms": "expires",
-    "heard_ms": "heard",
-    "waiting_since_ms": "waiting_since",
-    "until_ms": "until",
-    "submitted_ms": "submitted",
-    "started_ms": "started",
-    "ended_ms": "ended",
-    "known_until_ms": "known_until",
-}
+_MOMENT_COLUMNS = (
+    "time onset since boot_time expires heard waiting_since until submitted started ended known_until"
+)
+_MOMENTS = {f"{column}_ms": column for column in _MOMENT_COLUMNS.split()}
 
 
 class Shape(NamedTuple):

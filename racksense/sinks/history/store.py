@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from clickhouse_connect.driver.client import Client
 
+from racksense.closable import Closable
 from racksense.config.history import HistoryConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.local_socket import Handlers
@@ -46,7 +47,7 @@ class Result(NamedTuple):
     rows: list[tuple[Any, ...]]
 
 
-class History:
+class History(Closable):
     """Safe to share between threads. Queries run beside each other and beside one load."""
 
     @classmethod
@@ -81,12 +82,6 @@ class History:
         self._calls = 0
         self._calls_changed = threading.Condition()
         self._closed = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Brings the rollups up to date, and waits for the calls that are under way."""

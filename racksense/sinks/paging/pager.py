@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Self
 
+from racksense.closable import Closable
 from racksense.config.paging import PagingConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.2
 _REMIND_MS = 30_000
 
 
-class Pager:
+class Pager(Closable):
     """`accept` may be called while another thread sends. `clock` gives milliseconds."""
 
     def __init__(self, config: PagingConfig, path: Path | None, clock: Callable[[], int] = now_ms) -> None:
@@ -37,12 +37,6 @@ class Pager:
             self._queues = [_Queue(endpoint, self._outbox, clock) for endpoint in ends]
             self._apply_config()
             self._resources = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._resources.close()
@@ -56,12 +50,6 @@ class Pager:
                     for queue in self._queues:
                         queue.add(incident)
         self._outbox.prune_if_due(now)
-
-    def send(self) -> None:
-        """Sends what is due to each receiver in turn. Their errors are not raised: they show in `backlog`."""
-        for queue in self._queues:
-            while queue.send_next():
-                pass
 
     @contextmanager
     def sending(

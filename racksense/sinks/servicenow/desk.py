@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
 
+from racksense.closable import Closable
 from racksense.config.servicenow import ServiceNowConfig
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE
@@ -29,7 +29,7 @@ _SUMMARY_PAUSE_MS = 10_000
 _SHADOW_ACTIONS = {"resolve": "resolved", "reopen": "reopened"}
 
 
-class TicketDesk:
+class TicketDesk(Closable):
     """`accept` and `reconcile` may be called from different threads. `clock` gives milliseconds."""
 
     def __init__(
@@ -42,12 +42,6 @@ class TicketDesk:
         self._client = Client(config, config.url, clock) if config.deliver and config.url else None
         self._ledger = Ledger(ledger_path)
         self._apply_config()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         with self._reconciling:

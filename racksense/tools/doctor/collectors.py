@@ -11,7 +11,7 @@ import pynvml
 from racksense.config import Config
 from racksense.errors import RacksenseError
 from racksense.producers.collectors.dcgm.collector import ExporterCollector
-from racksense.producers.collectors.nvml import NvmlCollector
+from racksense.producers.collectors.nvml.collector import NvmlCollector
 from racksense.tools.doctor.checks import Check, Result
 
 _SCRAPES_AT_A_TIME = 32

@@ -5,8 +5,9 @@ import time
 import pytest
 from msgspec.structs import asdict
 
-from racksense.producers.collectors.nvml import NvmlCollector, collector
+from racksense.producers.collectors.nvml import collector
 from racksense.producers.collectors.nvml import gpu as gpu_module
+from racksense.producers.collectors.nvml.collector import NvmlCollector
 from racksense.schemas.telemetry import DeviceEvent, GpuInfo, GpuSample, MigSample
 from tests.fake_nvml import AMPERE, BLACKWELL, FUNCTIONS, GIB, HOPPER, FakeNvml
 

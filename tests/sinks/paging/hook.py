@@ -52,3 +52,10 @@ def eventually(condition):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return result
+
+
+def send_due(pager):
+    """What the threads of `Pager.sending` do, for one receiver after another."""
+    for queue in pager._queues:
+        while queue.send_next():
+            pass

@@ -13,7 +13,7 @@ import pytest
 from racksense.config.paging import PagingConfig
 from racksense.sinks.paging import Pager
 from racksense.times import now_ms
-from tests.sinks.paging.hook import Hook, eventually
+from tests.sinks.paging.hook import Hook, eventually, send_due
 from tests.sinks.servicenow.world import incident, revised
 
 
@@ -44,7 +44,7 @@ def test_one_incident_is_one_alert_on_each_alertmanager_from_opening_to_recurren
 
     def send(revision):
         pager.accept([revision])
-        pager.send()
+        send_due(pager)
 
     def notified():
         return [

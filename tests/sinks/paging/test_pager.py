@@ -15,7 +15,7 @@ from racksense.schemas.findings import Evidence
 from racksense.sinks import outbox
 from racksense.sinks.paging import Pager
 from racksense.times import iso
-from tests.sinks.paging.hook import Hook, eventually
+from tests.sinks.paging.hook import Hook, eventually, send_due
 from tests.sinks.servicenow.world import START_MS, incident, revised
 
 
@@ -35,7 +35,7 @@ class Bench:
     def send(self, *incidents, after_seconds=0):
         self.now_ms += round(after_seconds * 1000)
         self.pager.accept(incidents)
-        self.pager.send()
+        send_due(self.pager)
 
 
 @pytest.fixture

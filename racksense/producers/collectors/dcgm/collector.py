@@ -7,7 +7,7 @@ from racksense.config.agent import ExporterConfig
 from racksense.errors import InputError, RacksenseError
 from racksense.producers.collectors.dcgm.fetching import FetchError, fetch
 from racksense.producers.collectors.dcgm.scrapes import Scrapes
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Remote
 from racksense.schemas.names import MAX_NAME_CHARACTERS
 from racksense.schemas.telemetry import Reading
 from racksense.times import now_ms
@@ -15,22 +15,18 @@ from racksense.times import now_ms
 log = logging.getLogger(__name__)
 
 
-class ExporterCollector:
+class ExporterCollector(Remote):
     name = "dcgm-exporter"
 
     def __init__(self, exporter: ExporterConfig, host: str | None) -> None:
         url = urlsplit(exporter.url)
         # A source of its own, so that no host's other collectors ever wait for it.
-        self.source = f"{url.scheme}://{url.netloc}{url.path}"
+        super().__init__(f"{url.scheme}://{url.netloc}{url.path}")
         self._exporter = exporter
         # Only the port tells forwarded exporters apart.
         address = url.netloc if exporter.is_local else url.hostname or ""
         self._scrapes = Scrapes(host, address[:MAX_NAME_CHARACTERS])
-        self._report: Report
         self._failing = False
-
-    def start(self, report: Report) -> None:
-        self._report = report
 
     def read(self, deadline: float) -> None:
         try:
@@ -47,12 +43,8 @@ class ExporterCollector:
             self._report(host, reading)
 
     def scrape(self) -> dict[str, Reading]:
-        """By host."""
         try:
             text = fetch(self._exporter)
             return self._scrapes.read(now_ms(), text)
         except (FetchError, InputError) as error:
             raise RacksenseError(f"can't scrape {self.source}: {error}") from None
-
-    def close(self) -> None:
-        pass

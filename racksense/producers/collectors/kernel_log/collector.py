@@ -16,7 +16,7 @@ from racksense.producers.collectors.kernel_log.events import Messages, Repeats, 
 from racksense.producers.collectors.kernel_log.following import Follower, follow
 from racksense.producers.collectors.kernel_log.lines import KERNEL, Line
 from racksense.producers.collectors.kernel_log.patterns import Tally
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector, Report
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import Reading
 from racksense.times import now_ms, to_ms
@@ -162,13 +162,13 @@ def _written_ms(line: Line) -> int | None:
     return None
 
 
-class LogCollector:
+class LogCollector(Collector):
     """Has a thread of its own, because the kernel's buffer may wrap between two samples."""
 
     def __init__(self, agent: AgentConfig, data_dir: Path, *, of_kernel: bool) -> None:
         """The kernel log has a collector to itself, so that no flood elsewhere holds up an Xid."""
         self.name = "kernel log" if of_kernel else "system logs"
-        self.source = agent.host_name
+        super().__init__(agent.host_name)
         self._agent = agent
         self._data_dir = data_dir
         self._of_kernel = of_kernel
@@ -178,9 +178,6 @@ class LogCollector:
     def start(self, report: Report) -> None:
         self._thread = threading.Thread(target=self._follow, args=(report,), name=self.name, daemon=True)
         self._thread.start()
-
-    def read(self, deadline: float) -> None:
-        pass
 
     def close(self) -> None:
         self._stop.set()

@@ -54,10 +54,6 @@ _VARYING = re.compile(
 )
 
 
-def pattern_of(message: str) -> str:
-    return _pattern(_first_line(message))
-
-
 def _pattern(text: str) -> str:
     return _JOINED.sub("<n>", _VARYING.sub(_mask, text))[:MAX_PATTERN_CHARACTERS]
 

@@ -11,7 +11,7 @@ from racksense.producers.collectors.lane import Lane
 from racksense.producers.collectors.nic import sysfs
 from racksense.producers.collectors.nic.affinity import Position, find_gpus, nearest_gpus
 from racksense.producers.collectors.nic.port import INFO_SECONDS, Port
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector
 from racksense.schemas.fabric import NicSample
 from racksense.schemas.telemetry import Reading
 from racksense.times import now_ms
@@ -23,23 +23,19 @@ MAX_PORTS = 4  # In switchdev mode, a device has a further port for each virtual
 _STUCK_SECONDS = 5
 
 
-class NicCollector:
+class NicCollector(Collector):
     """Most reads wait for a NIC's firmware, so each device has a lane: one that hangs silences no other."""
 
     name = "NICs"
 
     def __init__(self, host: str, sysfs_root: Path) -> None:
-        self.source = host
+        super().__init__(host)
         self._root = sysfs_root
         self._folder = sysfs_root / "class/infiniband"
-        self._report: Report = lambda source, reading: None
         self._listed: list[str] = []
         self._surveyed_at = -math.inf
         self._devices: dict[str, _Device] = {}
         self._nearest_gpus: dict[str, list[str]] = {}
-
-    def start(self, report: Report) -> None:
-        self._report = report
 
     def read(self, deadline: float) -> Reading | None:
         listed = sysfs.names_in(self._folder)

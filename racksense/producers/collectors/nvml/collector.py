@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +12,7 @@ from racksense.intake import MAX_GPUS_PER_READING
 from racksense.producers.collectors.lane import Lane
 from racksense.producers.collectors.nvml.gpu import LOST, Gpu
 from racksense.producers.collectors.nvml.xids import XidListener
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector
 from racksense.schemas.telemetry import GpuSample, Reading
 from racksense.times import now_ms
 
@@ -22,22 +21,18 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 5
 
 
-class NvmlCollector:
+class NvmlCollector(Collector):
     name = "NVML"
 
     def __init__(self, host: str, hang_seconds: float) -> None:
-        self.source = host
+        super().__init__(host)
         self._hang_seconds = hang_seconds
-        self._report: Callable[[Reading], None]
         self._xids: XidListener | None = None
         self._gpus: list[tuple[Gpu, Lane[GpuSample]]] = []
         # What the GPUs were called before NVML was started again.
         self._known_ids: dict[int, str] = {}
         self._tried_at = -math.inf
         self._failure: str | None = None
-
-    def start(self, report: Report) -> None:
-        self._report = partial(report, self.source)
 
     def read(self, deadline: float) -> Reading | None:
         # Only when there is nothing to lose: with a lost GPU on the bus NVML may fail to start at all,
@@ -97,7 +92,7 @@ class NvmlCollector:
         if self._failure is not None:
             log.info("NVML has started")
             self._failure = None
-        self._xids = XidListener(self._report)
+        self._xids = XidListener(partial(self._report, self.source))
         for index in range(min(count, MAX_GPUS_PER_READING)):
             gpu = Gpu(self.source, index, self._xids, self._hang_seconds)
             if index in self._known_ids:
@@ -105,7 +100,7 @@ class NvmlCollector:
             self._gpus.append((gpu, Lane(f"GPU {index}", self._report_late)))
 
     def _report_late(self, sample: GpuSample) -> None:
-        self._report(Reading(now_ms(), [sample]))
+        self._report(self.source, Reading(now_ms(), [sample]))
 
 
 def start_nvml() -> int:

@@ -9,7 +9,7 @@ from racksense.config.facility import TRAP_PORT, TrapsConfig, host_and_port
 from racksense.errors import RacksenseError
 from racksense.producers.collectors.pdus.collector import PduCollector
 from racksense.producers.collectors.polling import event_loop, run_on_loop
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector, Report
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +34,13 @@ class _Allowance:
         return True
 
 
-class TrapListener:
+class TrapListener(Collector):
     """A collector only in that it starts and ends with the others: the PDUs' own collectors report."""
 
-    name = source = "SNMP traps"
+    name = "SNMP traps"
 
     def __init__(self, traps: TrapsConfig, pdus: list[PduCollector]) -> None:
+        super().__init__(self.name)
         host, port = host_and_port(traps.listen, TRAP_PORT)
         self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
         try:
@@ -60,9 +61,6 @@ class TrapListener:
     def start(self, report: Report) -> None:
         loop = event_loop()
         loop.call_soon_threadsafe(loop.add_reader, self._socket, self._receive)
-
-    def read(self, deadline: float) -> None:
-        pass
 
     def close(self) -> None:
         run_on_loop(self._end())

@@ -1,7 +1,6 @@
 """Polling Slurm: its accounting for jobs, and its controller for reboots and reservations."""
 
 import logging
-import os
 import secrets
 import time
 from abc import ABC, abstractmethod
@@ -12,13 +11,14 @@ from typing import Literal, TypeVar
 import msgspec
 
 from racksense.config.slurm import SlurmConfig
+from racksense.disk import write_whole
 from racksense.errors import RacksenseError
 from racksense.producers.collectors.slurm.plans import Plan, commands, rebooting_nodes, windows
 from racksense.producers.collectors.slurm.programs import output_of
 from racksense.producers.files.formats.accounting import Accounting
 from racksense.producers.files.notes import Notes
 from racksense.producers.files.options import ReadOptions
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Collector, Remote
 from racksense.schemas.control import Command
 from racksense.schemas.jobs import BELIEVED_MS, Job, in_batches
 from racksense.schemas.telemetry import Reading
@@ -49,12 +49,9 @@ class _Told(msgspec.Struct, kw_only=True):
     unsent: list[Command] = []
 
 
-class _Polling(ABC):
-    name: str
-
+class _Polling(Collector, ABC):
     def __init__(self, source: str, interval_seconds: float) -> None:
-        self.source = source
-        self._report: Report = lambda source, reading: None
+        super().__init__(source)
         self._interval_seconds = interval_seconds
         self._due_at = 0.0
         self._trouble = ""
@@ -62,9 +59,6 @@ class _Polling(ABC):
     @abstractmethod
     def poll(self) -> None:
         """Raises RacksenseError."""
-
-    def start(self, report: Report) -> None:
-        self._report = report
 
     def read(self, deadline: float) -> None:
         if time.monotonic() < self._due_at:
@@ -81,11 +75,8 @@ class _Polling(ABC):
                 log.info("following %s again", self.name)
             self._trouble = ""
 
-    def close(self) -> None:  # noqa: B027 - A program lives no longer than its poll.
-        pass
 
-
-class JobCollector(_Polling):
+class JobCollector(_Polling, Remote):
     name = "Slurm's jobs"
 
     def __init__(self, config: SlurmConfig, cluster: str, folder: Path | None) -> None:
@@ -211,13 +202,8 @@ def _load(path: Path, kind: type[Saved]) -> Saved | None:
 
 
 def _save(path: Path, content: object) -> None:
-    draft = path.with_suffix(".new")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(content))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        write_whole(path, msgspec.json.encode(content))
     except OSError as error:
         raise RacksenseError(f"can't write {path}: {error.strerror}") from None

@@ -14,21 +14,21 @@ from racksense.producers.collectors.switches.latest import BURST_MS, MAX_VALUES,
 from racksense.producers.collectors.switches.mapping import LeafMap
 from racksense.producers.collectors.switches.presets import SUBSCRIPTIONS
 from racksense.producers.collectors.switches.stream import Stream
-from racksense.producers.sampler import Report
+from racksense.producers.sampler import Remote, Report
 from racksense.schemas.telemetry import Reading
 from racksense.times import now_ms
 
 log = logging.getLogger(__name__)
 
 
-class SwitchCollector:
+class SwitchCollector(Remote):
     """Readings carry the agent's time of their arrival: the switch's clock may be wrong, and the agent's
     beat is not the switch's."""
 
     name = "gNMI"
 
     def __init__(self, switch: SwitchConfig, interval_seconds: float) -> None:
-        self.source = switch.name
+        super().__init__(switch.name)
         paths = list(dict.fromkeys([*SUBSCRIPTIONS[switch.preset], *switch.paths]))
         try:  # Whatever trying again won't mend stops the agent at its start.
             for path in paths:
@@ -41,12 +41,11 @@ class SwitchCollector:
         self._timeout_seconds = switch.timeout_seconds
         self._burst_ms = min(BURST_MS, round(500 * interval_seconds))
         self._lock = threading.Lock()
-        self._report: Report
         self._first_heard_at = math.inf
         self._is_failing = self._is_full = False
 
     def start(self, report: Report) -> None:
-        self._report = report
+        super().start(report)
         self._stream.start()
 
     def read(self, deadline: float) -> None:
@@ -60,7 +59,6 @@ class SwitchCollector:
         self._stream.close()
 
     def scrape(self) -> dict[str, Reading]:
-        """One reading by the switch's name, in place of `start`, `read` and `close`."""
         readings: list[Reading] = []
         self.start(lambda _, reading: readings.append(reading))
         self._stream.settled.wait(self._timeout_seconds)

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import fastavro
 import msgspec
 from fastavro.schema import to_parsing_canonical_form
 from fastavro.write import Writer
 
+from racksense.closable import Closable
 from racksense.errors import InputError
 from racksense.intake import Seen, objection
 from racksense.producers.files.inputs import Input, NoTelemetryError
@@ -35,7 +36,7 @@ _SYNC_BYTES = 16
 _REPLAYED = (f"{NAMESPACE}.Telemetry", f"{NAMESPACE}.Decision")
 
 
-class RecordingWriter:
+class RecordingWriter(Closable):
     """After `flush()`, all that was written can be read, whatever becomes of this process."""
 
     def __init__(self, path: Path, record_types: Sequence[type[Record]]) -> None:
@@ -57,12 +58,6 @@ class RecordingWriter:
     def close(self) -> None:
         with self._file:
             self.flush()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _define_once(schema: Any, defined: dict[str, Any]) -> Any:

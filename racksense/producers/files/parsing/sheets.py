@@ -20,7 +20,7 @@ from racksense.producers.files.parsing.headers import Header
 from racksense.producers.files.parsing.timestamps import Clock
 from racksense.producers.files.parsing.values import Numbers, UndecidedError, is_missing, tidy
 from racksense.schemas.names import MAX_NAME_CHARACTERS
-from racksense.text.cells import MAX_TITLE_LINES, SPACES, split, splits
+from racksense.text.cells import MAX_TITLE_LINES, SPACES, split_rows, splits
 from racksense.text.quoting import listed, quoted
 from racksense.times import to_ms
 
@@ -111,13 +111,9 @@ class Sheet:
         return [items[number] for number in sorted(items)]
 
     def _rows(self, problems: dict[int, str]) -> Iterator["Row"]:
-        rows: Iterator[list[str]] = (split(line, SPACES) for line in self._lines)
-        if self._delimiter != SPACES:
-            ended = (f"{line}\n" for line in self._lines)
-            rows = csv.reader(ended, delimiter=self._delimiter, skipinitialspace=True)
         skipped = []
         try:
-            for cells in rows:
+            for cells in split_rows(self._lines, self._delimiter):
                 self._row += 1
                 if not "".join(cells).strip(_BLANK):
                     continue

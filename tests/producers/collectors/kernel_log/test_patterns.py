@@ -12,11 +12,15 @@ from racksense.config.agent import AgentConfig
 from racksense.producers.collectors.kernel_log import patterns
 from racksense.producers.collectors.kernel_log.collector import SystemLog
 from racksense.producers.collectors.kernel_log.lines import Line, parse_line
-from racksense.producers.collectors.kernel_log.patterns import Tally, pattern_of
+from racksense.producers.collectors.kernel_log.patterns import Tally
 from racksense.services.agent import open_sampler
 from tests.processes import eventually
 
 MINUTE_MS = 1_772_323_260_000
+
+
+def pattern_of(message):
+    return patterns._pattern(patterns._first_line(message))
 
 
 def entry(message, **fields):
