@@ -26,3 +26,7 @@ def span(seconds: float) -> str:
         if seconds >= 2 * size or seconds == size:
             return f"{round(seconds / size, 1):g} {unit}"
     return f"{round(seconds, 1):g} s"
+
+
+def moment_of(time_ms: int) -> datetime:
+    return datetime.fromtimestamp(time_ms / 1000, UTC)

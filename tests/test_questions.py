@@ -11,9 +11,9 @@ from benchmarks.questions.site import FIRST, NOW, build, open_site
 from benchmarks.questions.suite import PARTS, Question, read_questions
 from racksense.assistant.answers import answer
 from racksense.assistant.local import LocalReader
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import DeclinedError, Query
 from racksense.errors import InputError
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import DeclinedError, Query
 
 TUNING = read_questions(PARTS["tuning"])
 FANS = {"measure": "incidents", "filters": {"cause": ["fan"]}, "group_by": ["cluster"]}

@@ -10,8 +10,6 @@ from rich.console import Console
 
 from racksense import api, local_socket
 from racksense.assistant.answers import answer
-from racksense.assistant.query import Query
-from racksense.assistant.site import survey
 from racksense.cli import main
 from racksense.cli.backtest import differences_in_words
 from racksense.cli.lines import Printer
@@ -21,6 +19,8 @@ from racksense.config.api import ApiConfig
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Inventory, Plan
 from racksense.monitoring import Vitals
+from racksense.queries.questions.query import Query
+from racksense.queries.questions.site import survey
 from racksense.sinks.history import History, history_handlers
 from racksense.times import iso
 from racksense.tools.backtest import Pair, Story

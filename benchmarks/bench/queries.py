@@ -12,11 +12,11 @@ from racksense.api.backend import Backend
 from racksense.api.explorer.series import SeriesFilter, show_series
 from racksense.api.overview.numbers import show_overview
 from racksense.api.overview.readings import FleetFilter
-from racksense.api.queries import moment_of
 from racksense.config import Config
 from racksense.monitoring import Vitals
 from racksense.sinks.history import History
 from racksense.sinks.history.layout import stored_tables
+from racksense.times import moment_of
 
 DAYS = 30
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from benchmarks.questions.suite import Label, Question
 from racksense.assistant.answers import Answer
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import PERIODS, Query
-from racksense.assistant.site import Row, Site
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import PERIODS, Query
+from racksense.queries.questions.site import Site
+from racksense.queries.sql import Row
 
 Reference = Callable[[str], list[Row]]
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from benchmarks.questions.marking import Mark, Reference, levels, mark, unfounded_numbers
 from benchmarks.questions.suite import Question, reference_rows
 from racksense.assistant import answers
-from racksense.assistant.query import Query
-from racksense.assistant.site import Select, Site
 from racksense.errors import RacksenseError
+from racksense.queries.questions.query import Query
+from racksense.queries.questions.site import Site
+from racksense.queries.sql import Select
 
 _SHOWN_ROWS = 5
 

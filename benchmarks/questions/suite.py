@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from racksense.assistant.measures import MEASURES, Analyst
-from racksense.assistant.query import Outcome, Query
-from racksense.assistant.site import Row, Select
 from racksense.config.loading import load
+from racksense.queries.questions.measures import MEASURES, Analyst
+from racksense.queries.questions.query import Outcome, Query
+from racksense.queries.sql import Row, Select
 
 FOLDER = Path(__file__).parent
 PARTS = {"tuning": FOLDER / "tuning.toml", "held-out": FOLDER / "held_out.toml"}

@@ -15,16 +15,18 @@ from pydantic import Field
 from racksense.api.access import Caller, Identified
 from racksense.api.backend import Backend
 from racksense.api.cache import Cache
-from racksense.api.queries import InRun, moment_of
-from racksense.assistant import answers, site
+from racksense.api.queries import InRun
+from racksense.assistant import answers
 from racksense.assistant.answers import Answer, Reader
-from racksense.assistant.query import MAX_QUESTION_CHARACTERS, Query
-from racksense.assistant.site import Site
 from racksense.assistant.suggesting import FollowUp, follow_ups
 from racksense.assistant.wiring import SURVEY_SECONDS, reader_for
 from racksense.config.assistant import ZoneName
 from racksense.errors import InputError, RacksenseError
+from racksense.queries.questions import site
+from racksense.queries.questions.query import MAX_QUESTION_CHARACTERS, Query
+from racksense.queries.questions.site import Site
 from racksense.text.quoting import quoted
+from racksense.times import moment_of
 
 QUESTIONS_A_MINUTE = 60  # of each caller
 QUESTIONS_AT_ONCE = 3  # of all; fewer than the backend's queries, so that the console's pages keep a turn

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
@@ -18,6 +18,7 @@ from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
 from racksense.monitoring import Vitals
+from racksense.queries.sql import Row
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
 from racksense.services.supervisor import Supervisor
@@ -26,8 +27,6 @@ from racksense.sinks.history.recordings import Archive, Selection
 from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS
 from racksense.supervisor.passkeys import Passkeys
 from racksense.times import now_ms, to_ms
-
-Row: TypeAlias = dict[str, Any]
 
 # The same process loads the history, and readers must not starve that.
 QUERIES_AT_ONCE = 4

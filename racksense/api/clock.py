@@ -6,7 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from racksense.api.backend import Backend, Served
-from racksense.api.queries import Filter, InRun, Model, Time, moment_of
+from racksense.api.queries import Filter, InRun, Model, Time
+from racksense.queries.runs import last_sample
+from racksense.times import moment_of
 
 router = APIRouter(tags=["Overview"])
 
@@ -36,20 +38,6 @@ def present(backend: Backend, asked: InRun) -> datetime:
     if asked.run in (None, backend.run):
         return moment_of(backend.clock_ms())
     return show_clock(backend, InRun(run=asked.run)).now
-
-
-def last_sample(where: str) -> str:
-    """The hourly rollup says where to look, so that the samples of months are not read."""
-    last_hour = f"(SELECT max(time) FROM stored_gpu_samples_1h WHERE {where} AND {_in_last_day(where)})"
-    return f"(SELECT maxOrNull(time) FROM stored_gpu_samples WHERE {where} AND time >= {last_hour})"
-
-
-def _in_last_day(where: str) -> str:
-    """Read in the order of the table's key, which stops at the first row."""
-    last_day = (
-        f"SELECT toDate(time) FROM stored_gpu_samples_1h WHERE {where} ORDER BY run DESC, 1 DESC LIMIT 1"
-    )
-    return f"toDate(time) >= ifNull(({last_day}), toDate(0))"
 
 
 def _last_sample(backend: Backend, asked: InRun) -> datetime | None:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from racksense.api.backend import Served
 from racksense.api.commands import Accepted, Issuing, Noted
 from racksense.api.queries import Filter, InRun, Model, Moment, Page, Paged, Text, Time, newest_first
-from racksense.api.tickets import latest_tickets
+from racksense.queries.incidents import latest_incidents, latest_tickets
 
 router = APIRouter(prefix="/incidents", tags=["Incidents"])
 
@@ -174,10 +174,6 @@ def acknowledge_incident(issuer: Issuing, id: Text, request: Noted) -> Accepted:
     if not show_incident(issuer.backend, id, InRun()).open and not issuer.is_repeat():
         raise HTTPException(409, "the incident is resolved")
     return issuer.issue("acknowledge", f"incident/{id}", note=request.note)
-
-
-def latest_incidents(where: str) -> str:
-    return f"({_revisions(where)} ORDER BY id, revision DESC LIMIT 1 BY id)"
 
 
 def _with_tickets(incidents: str, tickets: str) -> str:

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from racksense.api.access import Admitted
 from racksense.api.backend import Backend, Served
-from racksense.api.queries import Model, Time, moment_of
+from racksense.api.queries import Model, Time
 from racksense.supervisor import passkeys
+from racksense.times import moment_of
 
 router = APIRouter(prefix="/passkeys", tags=["Passkeys"])
 

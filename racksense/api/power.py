@@ -6,10 +6,11 @@ from typing import Annotated, Literal, TypeAlias
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from racksense.api.backend import Backend, Row, Served
+from racksense.api.backend import Backend, Served
 from racksense.api.clock import present
 from racksense.api.queries import AtMoment, Filter, Listed, Model, Page, Paged, Text, Time, page_of
 from racksense.inventory import Inventory
+from racksense.queries.sql import Row
 
 MAX_PAGE_BANKS = 10_000
 

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 import msgspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from racksense.api.backend import Backend, Row
+from racksense.api.backend import Backend
 from racksense.errors import InputError
+from racksense.queries.sql import Row
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.times import iso, to_ms
 
@@ -147,10 +148,6 @@ def page_of(items: Sequence[Item], order: Sequence[str], asked: Listed) -> Page[
     rest = sorted((item for item in items if key(item) > after), key=key)
     following = _write(key(rest[asked.limit - 1])) if len(rest) > asked.limit else None
     return Page(items=rest[: asked.limit], next=following)
-
-
-def moment_of(time_ms: int) -> datetime:
-    return datetime.fromtimestamp(time_ms / 1000, UTC)
 
 
 def newest_first(column: str) -> dict[str, str]:

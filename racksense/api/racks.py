@@ -8,10 +8,11 @@ from pydantic import Field
 
 from racksense.api.backend import Served
 from racksense.api.commands import DECISION_SECONDS, Issuer, Issuing, Noted
-from racksense.api.queries import Item, Listed, Model, Page, Text, Time, moment_of, page_of
+from racksense.api.queries import Item, Listed, Model, Page, Text, Time, page_of
 from racksense.client import racks
 from racksense.processors.racks.firmware import differences
 from racksense.schemas.racks import MAX_RACKS, NAME
+from racksense.times import moment_of
 
 MAX_PAGE_RACKS = 10_000
 

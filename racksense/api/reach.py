@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from racksense.api.backend import Backend, Row
-from racksense.api.incidents import latest_incidents
+from racksense.api.backend import Backend
 from racksense.api.queries import Filter, InRun, Model
 from racksense.inventory import Inventory
+from racksense.queries.incidents import latest_incidents
+from racksense.queries.sql import Row
 
 MAX_INCIDENTS = 2000
 

@@ -6,8 +6,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from racksense.api.backend import SHARED_SECONDS, Backend
-from racksense.api.gpus import Gpu, current_statuses
-from racksense.api.queries import Filter, InRun, moment_of
+from racksense.api.gpus import Gpu
+from racksense.api.queries import Filter, InRun
+from racksense.queries.statuses import current_statuses
+from racksense.times import moment_of
 
 POWER_CAPPED = "warning power_violation"
 

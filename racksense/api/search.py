@@ -6,9 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import StringConstraints
 
 from racksense.api.backend import Served
-from racksense.api.incidents import latest_incidents
 from racksense.api.queries import Filter, InRun, Model
-from racksense.api.tickets import latest_tickets
+from racksense.queries.incidents import latest_incidents, latest_tickets
 
 MATCHES_OF_A_KIND = 6
 

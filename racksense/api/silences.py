@@ -9,11 +9,11 @@ from pydantic import Field
 
 from racksense.api.backend import Served
 from racksense.api.commands import Accepted, Issuing, Noted
-from racksense.api.queries import Filter, InRun, Listed, Model, Moment, Page, Text, Time, moment_of, page_of
+from racksense.api.queries import Filter, InRun, Listed, Model, Moment, Page, Text, Time, page_of
 from racksense.errors import InputError
 from racksense.processors.incidents.holds import parse_silence
 from racksense.schemas import control
-from racksense.times import to_ms
+from racksense.times import moment_of, to_ms
 
 _LONGEST_MS = control.MAX_SILENCE_DAYS * 86_400_000
 

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 
 from racksense.api.access import Admitted
 from racksense.api.backend import Served
-from racksense.api.clock import last_sample
-from racksense.api.gpus import StatusName, current_statuses
-from racksense.api.incidents import latest_incidents
 from racksense.api.queries import AtMoment, Filter, Model, Time
 from racksense.config.api import Role
+from racksense.queries.incidents import latest_incidents
+from racksense.queries.runs import last_sample
+from racksense.queries.statuses import StatusName, current_statuses
 
 router = APIRouter(tags=["Overview"])
 

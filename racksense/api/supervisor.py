@@ -6,9 +6,10 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from racksense.api.backend import Backend, Served
-from racksense.api.queries import MAX_PAGE_ITEMS, InRun, Model, Page, Paged, Text, Time, moment_of, page_of
+from racksense.api.queries import MAX_PAGE_ITEMS, InRun, Model, Page, Paged, Text, Time, page_of
 from racksense.services.supervisor import Supervisor
 from racksense.supervisor.report import Report, fields
+from racksense.times import moment_of
 
 router = APIRouter(prefix="/supervisor", tags=["Supervisor"])
 

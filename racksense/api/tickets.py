@@ -6,6 +6,7 @@ from fastapi import APIRouter, HTTPException, Query
 
 from racksense.api.backend import Served
 from racksense.api.queries import Filter, InRun, Model, Page, Paged, Text, Time, newest_first
+from racksense.queries.incidents import latest_tickets
 from racksense.schemas.tickets import DELIVERIES
 
 router = APIRouter(tags=["Tickets"])
@@ -55,8 +56,3 @@ def show_ticket(backend: Served, incident: Text, asked: Annotated[InRun, Query()
     if found := where.rows(Ticket, latest_tickets(where.take())):
         return found[0]
     raise HTTPException(404, "no ticket is known for that incident")
-
-
-def latest_tickets(where: str) -> str:
-    newest = "ORDER BY incident, revision DESC LIMIT 1 BY incident"
-    return f"(SELECT * FROM stored_ticket_revisions WHERE {where} {newest})"

@@ -8,12 +8,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, Query
 
-from racksense.api.backend import Backend, Row, Served
+from racksense.api.backend import Backend, Served
 from racksense.api.clock import present
 from racksense.api.queries import Filter, InRun, Model, Moment, Text
 from racksense.errors import InputError
 from racksense.inventory import Inventory
 from racksense.inventory.draft import natural
+from racksense.queries.sql import Row
 from racksense.schemas.catalog.fields import shown_in
 from racksense.schemas.fabric import NicSample, PortSample
 from racksense.schemas.facility import BankSample, PartSample

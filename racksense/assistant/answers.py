@@ -6,32 +6,26 @@ from typing import Any, Protocol, Self
 from pydantic import BaseModel, ConfigDict
 
 from racksense.assistant import wording
-from racksense.assistant.checking import Checked, check
-from racksense.assistant.compiling import Statement, compile_query
-from racksense.assistant.measures import Analyst, analyst_of
-from racksense.assistant.query import (
+from racksense.assistant.reports import REPORTS
+from racksense.errors import RacksenseError
+from racksense.queries.questions.checking import Checked, check
+from racksense.queries.questions.compiling import Statement, compile_query
+from racksense.queries.questions.measures import Analyst, analyst_of
+from racksense.queries.questions.query import (
     MAX_QUESTION_CHARACTERS,
     MAX_ROWS,
     PERIODS,
     DeclinedError,
-    Dimension,
     Outcome,
     Query,
 )
-from racksense.assistant.reports import REPORTS
-from racksense.assistant.site import Row, Select, Site
-from racksense.errors import RacksenseError
+from racksense.queries.questions.site import Site, unknown_names
+from racksense.queries.sql import Row, Select
 from racksense.text.quoting import quoted
 
 MAX_QUERIES = 3
 
 _SHOWN_VALUES = 50
-# Names that are too many for the site's survey to list, each with its table and column.
-_LOOKED_UP: dict[Dimension, tuple[str, str]] = {
-    "job": ("jobs", "job"),
-    "incident": ("incident_revisions", "id"),
-    "pattern": ("log_patterns", "pattern"),
-}
 # ClickHouse's names for a statement that met its bounds. They reach us as text, perhaps over the socket.
 _TOO_MUCH = {"(TIMEOUT_EXCEEDED)": "time", "(MEMORY_LIMIT_EXCEEDED)": "memory"}
 
@@ -130,13 +124,8 @@ class _Inquiry:
 
     def _require_names(self) -> None:
         """A name that nothing has would give a confident zero."""
-        for dimension, (table, column) in _LOOKED_UP.items():
-            if names := self._checked.query.filters.get(dimension):
-                sql = f"""SELECT DISTINCT toString({column}) AS known FROM stored_{table}
-                    WHERE run = {{run:String}} AND {column} IN {{names:Array(String)}}"""
-                rows = self._select(sql, {"run": self._site.run, "names": names})
-                if unknown := sorted(set(names) - {row["known"] for row in rows}):
-                    raise DeclinedError("no_data", f"The history has no {dimension} {quoted(unknown[0])}.")
+        for dimension, unknown in unknown_names(self._select, self._site.run, self._checked.query.filters):
+            raise DeclinedError("no_data", f"The history has no {dimension} {quoted(unknown)}.")
 
     def _select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
         try:

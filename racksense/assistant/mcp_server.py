@@ -12,11 +12,12 @@ from mcp.server import Server, ServerRequestContext
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from racksense.assistant.answers import Answer, answer
-from racksense.assistant.measures import ANALYSTS, MEASURES, Analyst
-from racksense.assistant.query import Dimension
-from racksense.assistant.site import Select, Site
 from racksense.assistant.tools import ArgumentsError, catalogue, filled, object_schema, problems, query_schema
 from racksense.errors import RacksenseError
+from racksense.queries.questions.measures import ANALYSTS, MEASURES, Analyst
+from racksense.queries.questions.query import Dimension
+from racksense.queries.questions.site import Site
+from racksense.queries.sql import Select
 from racksense.text.quoting import quoted
 
 # Has the history for one call, and lets go of it afterwards.

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from racksense.assistant.checking import Checked
-from racksense.assistant.compiling import Statement, bind, conditions
-from racksense.assistant.query import MAX_ROWS, DeclinedError
-from racksense.assistant.site import Row, Site
-from racksense.assistant.sources import END, FAILED_JOBS, IN_RUN, JOBS_THAT_RAN, START, local_time
 from racksense.assistant.wording import SPOKEN_ROWS, name, number, partial_periods, period, scope
-from racksense.assistant.zeros import period_of
+from racksense.queries.questions import reports
+from racksense.queries.questions.checking import Checked
+from racksense.queries.questions.compiling import Statement
+from racksense.queries.questions.query import DeclinedError
+from racksense.queries.questions.site import Site
+from racksense.queries.questions.zeros import period_of
+from racksense.queries.sql import Row
 
 Run = Callable[[Statement], list[Row]]
 
@@ -20,18 +21,7 @@ def job_story(checked: Checked, site: Site, run: Run) -> str:
     if len(checked.query.filters.get("job", ())) != 1:
         raise DeclinedError("ambiguous", "Which job? Give one job's id.")
     job = name(checked.query.filters["job"][0])
-    where = " AND ".join([IN_RUN, *conditions(checked)])
-    attempts = run(
-        bind(
-            f"""SELECT cluster, job, name, user, state, {local_time("started")} AS began,
-                {local_time("ended")} AS finished, gpu_count,
-                arrayStringConcat(arraySlice(hosts, 1, 50), ',') AS on_hosts,
-                toBool({JOBS_THAT_RAN.during}) AS in_range
-            FROM jobs WHERE {where} ORDER BY in_range DESC, submitted DESC LIMIT {SPOKEN_ROWS}""",
-            checked,
-            site,
-        )
-    )
+    attempts = run(reports.job_attempts(checked, site, SPOKEN_ROWS))
     if not attempts:
         raise DeclinedError("no_data", f"The history has no job {job}.")
     if len(clusters := sorted({row["cluster"] for row in attempts if row["in_range"]})) > 1:
@@ -45,18 +35,7 @@ def job_story(checked: Checked, site: Site, run: Run) -> str:
     if not last["in_range"]:
         raise DeclinedError("no_data", f"Job {job} did not run {period(checked, site)}. It {ran}.")
 
-    incidents = run(
-        bind(
-            f"""SELECT incident, effect, cause, culprit, {local_time("since")} AS began,
-                {local_time("resolved")} AS finished, round(slowdown_percent, 1) AS slowdown_percent
-            FROM incident_jobs WHERE {where} AND since < {END} AND (resolved IS NULL OR resolved >= {START})
-                AND cluster = {{its_cluster:String}}
-            ORDER BY effect, since LIMIT {MAX_ROWS}""",
-            checked,
-            site,
-            its_cluster=last["cluster"],
-        )
-    )
+    incidents = run(reports.job_incidents(checked, site, last["cluster"]))
     told = [f"Job {job} {ran}, and its state is {last['state']}.", *map(_effect, incidents[:SPOKEN_ROWS])]
     if not any(row["effect"] in _EFFECTS for row in incidents):
         when = f" {period(checked, site)}" if checked.query.start or checked.query.end else ""
@@ -82,36 +61,14 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
     )
     if first == last:  # One month is asked about, and all the others are what it is compared with.
         checked = checked._replace(start=site.first_in("jobs"), end=site.now)
-    month = "formatDateTime(ended, '%Y-%m', {zone:String})"
-    where = " AND ".join([IN_RUN, f"ended >= {START} AND ended < {END}", *conditions(checked)])
-    months = run(
-        bind(
-            f"""SELECT {month} AS month, countIf(failed) AS value, count() AS ended_jobs
-            FROM jobs WHERE {where} GROUP BY month ORDER BY month LIMIT {MAX_ROWS}""",
-            checked,
-            site,
-        )
-    )
+    months = run(reports.failures_by_month(checked, site))
     asked = [row for row in months if first != last or row["month"] == first]
     if len(months) < 2 or not asked:
         raise DeclinedError("no_data", "The history has too few months of jobs to compare that.")
     chosen, worst = (max(rows, key=lambda row: row["value"]) for rows in (asked, months))
     if not worst["value"]:
         return f"No job failed ({scope(checked, site)})."
-    cause = FAILED_JOBS.keys["cause"]
-    causes = run(
-        bind(
-            f"""SELECT {{month:String}} AS in_month, {cause.sql} AS cause,
-                countIf({month} = {{month:String}}) AS failed_jobs,
-                round((count() - failed_jobs) / {{others:UInt32}}, 1) AS usual
-            FROM jobs AS source {cause.join} WHERE {where} AND failed
-            GROUP BY cause ORDER BY failed_jobs - usual DESC, cause LIMIT {MAX_ROWS}""",
-            checked,
-            site,
-            month=chosen["month"],
-            others=len(months) - 1,
-        )
-    )
+    causes = run(reports.causes_in_month(checked, site, chosen["month"], len(months) - 1))
     trend = "; ".join(f"{row['month']}: {number(row['value'])}" for row in months[-24:])
     verdict = (
         f"{' and '.join(row['month'] for row in months if row['value'] == worst['value'])} had the most."
@@ -136,26 +93,7 @@ def worst_month(checked: Checked, site: Site, run: Run) -> str:
 def supply_risk(checked: Checked, site: Site, run: Run) -> str:
     if "parts" not in site.tables:
         raise DeclinedError("no_data", "The history holds no stock or lead times: import their spreadsheet.")
-    where = " AND ".join([IN_RUN, f"time >= {START} AND time < {END}", *conditions(checked)])
-    most = "LIMIT {limit:UInt32} WITH TIES" if checked.query.limit else ""
-    # Without a range, the rate is over the time that the spreadsheet covers.
-    since = START if checked.query.start else f"(SELECT min(time) FROM replacements WHERE {IN_RUN})"
-    days = f"greatest(dateDiff('second', {since}, {END}) / 86400, 1)"
-    stock = "if(in_stock = 0, 0.5, in_stock)"  # None left is worse than one, and must still have a rank.
-    rows = run(
-        bind(
-            f"""SELECT part, replaced, in_stock AS stock, lead_days AS lead_time_days,
-                round(need, 1) AS needed, round(need / {stock}, 2) AS value
-            FROM (SELECT *, replaced * lead_days / {days} AS need
-                FROM (SELECT toString(part) AS part, sum(quantity) AS replaced FROM replacements WHERE {where}
-                    GROUP BY part ORDER BY replaced DESC {most}) AS used
-                LEFT JOIN (SELECT part, sum(stock) AS in_stock, max(lead_time_days) AS lead_days
-                    FROM parts WHERE {IN_RUN} GROUP BY part) AS held USING part)
-            ORDER BY isNull(stock), value DESC, part LIMIT {MAX_ROWS}""",
-            checked,
-            site,
-        )
-    )
+    rows = run(reports.supply_risks(checked, site))
     known = [row for row in rows if row["value"] is not None]
     if not known:
         raise DeclinedError("no_data", "No part that was replaced then has a known stock and lead time.")

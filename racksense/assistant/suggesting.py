@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from racksense.assistant.checking import Checked, check
-from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
-from racksense.assistant.site import Site
 from racksense.assistant.wording import singular
+from racksense.queries.questions.checking import Checked, check
+from racksense.queries.questions.query import PERIODS, DeclinedError, Dimension, Query
+from racksense.queries.questions.site import Site
 
 _BREAKDOWNS = 3
 # The most telling first.

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias, get_args
 
 from pydantic import ValidationError
 
-from racksense.assistant.measures import CAUSES, Analyst, Measure, measures_of
-from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIODS, Dimension, Query, Statistic
-from racksense.assistant.site import FIXED_NAMES, INCIDENT_STATES, JOB_STATES, RACK_STATES
+from racksense.queries.questions.measures import CAUSES, Analyst, Measure, measures_of
+from racksense.queries.questions.query import COMPARISONS, MAX_ROWS, PERIODS, Dimension, Query, Statistic
+from racksense.queries.questions.site import FIXED_NAMES, INCIDENT_STATES, JOB_STATES, RACK_STATES
 from racksense.text.quoting import quoted
 
 Schema: TypeAlias = dict[str, Any]

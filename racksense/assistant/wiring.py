@@ -1,18 +1,19 @@
 """Wiring the assistant to a history, and to a way of understanding questions."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from racksense.assistant import site
 from racksense.assistant.answers import Reader
-from racksense.assistant.site import Row, Select, Site
 from racksense.config import Config
 from racksense.config.assistant import AssistantConfig
-from racksense.queries.stored import Sql, choose_run, open_sql
+from racksense.queries.questions import site
+from racksense.queries.questions.site import Site
+from racksense.queries.sql import Select
+from racksense.queries.stored import Sql, choose_run, open_sql, selecting
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
 from racksense.sinks.history import fleet
@@ -42,7 +43,7 @@ class Visitor:
         elif self._site.run == LIVE:
             self._site = replace(self._site, now=datetime.now(UTC))
         with open_sql(self._config) as sql:
-            yield self._site, _selecting(sql)
+            yield self._site, selecting(sql)
 
 
 def reader_for(config: AssistantConfig) -> Reader:
@@ -57,16 +58,8 @@ def reader_for(config: AssistantConfig) -> Reader:
     return LocalReader(config.embedding_folder)
 
 
-def _selecting(sql: Sql) -> Select:
-    def select(query: str, parameters: Mapping[str, object]) -> list[Row]:
-        rows: list[Row] = sql({"query": query, "parameters": dict(parameters)})
-        return rows
-
-    return select
-
-
 def _survey(sql: Sql, run: str | None, zone: ZoneInfo) -> Site:
-    select = _selecting(sql)
+    select = selecting(sql)
     runs = site.runs(select)
     run = choose_run(runs, run or next(iter(runs), None), "rows")
     inventory = fleet.inventory_at_end(Archive(sql), Selection(run, 0, TIME_RANGE_MS[1]))

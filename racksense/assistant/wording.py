@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 
-from racksense.assistant.checking import Checked
-from racksense.assistant.query import PERIODS, Dimension
-from racksense.assistant.site import IMPORTED, Row, Site
-from racksense.assistant.sources import INCIDENTS, NIC_SAMPLES
-from racksense.assistant.zeros import period_of
+from racksense.queries.questions.checking import Checked
+from racksense.queries.questions.query import PERIODS, Dimension
+from racksense.queries.questions.site import IMPORTED, Site
+from racksense.queries.questions.sources import INCIDENTS, NIC_SAMPLES
+from racksense.queries.questions.zeros import period_of
+from racksense.queries.sql import Row
 
 SPOKEN_ROWS = 8
 

@@ -23,6 +23,7 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.coverage import Coverage, remedies
 from racksense.producers.files import open_recording
+from racksense.queries.commands import has_commands
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
@@ -171,10 +172,9 @@ def _reporting(
 
 
 def _refuse_taken_name(history: History, replay: Replay) -> None:
-    if history.position(replay.stream) == (0, None):
-        query = "SELECT count() FROM decisions WHERE run = {run:String}"
-        if history.query(query, {"run": replay.run}).rows[0][0] and not replay.run.endswith(replay.digest):
-            raise InputError(f"the history already has another run named {replay.run}; choose another --name")
+    is_new = history.position(replay.stream) == (0, None) and not replay.run.endswith(replay.digest)
+    if is_new and has_commands(Archive(history_handlers(history)["sql"]), replay.run):
+        raise InputError(f"the history already has another run named {replay.run}; choose another --name")
 
 
 def _tell_of_earlier_imports(history: History, run: str) -> None:

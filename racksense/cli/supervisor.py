@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,11 +13,13 @@ from racksense.cli.options import add_config, config_from
 from racksense.cli.sql import table
 from racksense.config import Config
 from racksense.errors import InputError
-from racksense.queries.stored import choose_run, open_sql
+from racksense.queries.runs import runs_with_findings
+from racksense.queries.sql import Select
+from racksense.queries.stored import choose_run, open_sql, selecting
 from racksense.schemas.actions import UNFINISHED
 from racksense.services.supervisor import Supervisor
 from racksense.supervisor.goal import Loss
-from racksense.supervisor.observe import Select, recall, runs
+from racksense.supervisor.observe import recall
 from racksense.supervisor.orient import explain
 from racksense.supervisor.passkeys import INVITATION_MS, open_passkeys
 from racksense.supervisor.report import Report, feedback, feedback_csv, fields
@@ -81,12 +83,8 @@ def run(options: argparse.Namespace) -> None:
 @contextmanager
 def _history(config: Config, wanted: str | None) -> Iterator[tuple[Select, str]]:
     with open_sql(config) as sql:
-
-        def select(query: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
-            rows: list[dict[str, Any]] = sql({"query": query, "parameters": dict(parameters)})
-            return rows
-
-        yield select, choose_run(runs(select), wanted, "GPUs")
+        select = selecting(sql)
+        yield select, choose_run(runs_with_findings(select), wanted, "GPUs")
 
 
 def _print(report: Report, config: Config, options: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from racksense import local_socket
 from racksense.config import Config
 from racksense.errors import InputError
+from racksense.queries.sql import Row, Select
 from racksense.schemas.telemetry import LIVE
 from racksense.text.quoting import listed
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 Sql = Callable[[dict[str, Any]], Any]
 Ask = Callable[[str, dict[str, Any]], Any]  # a handler's name, and the request
+
+PING = {"query": "SELECT 1"}
 
 # Covers a role that is starting or stopping, and another short command.
 _PATIENCE_SECONDS = 20
@@ -58,7 +61,7 @@ def open_archive(config: Config, patience_seconds: float = _PATIENCE_SECONDS) ->
     from racksense.sinks.history.recordings import Archive
 
     with open_sql(config, patience_seconds) as sql:
-        sql({"query": "SELECT 1"})  # A history that is absent or busy is refused before any work.
+        sql(PING)  # A history that is absent or busy is refused before any work.
         yield Archive(sql)
 
 
@@ -92,3 +95,11 @@ def choose_run(candidates: Sequence[str], wanted: str | None, what: str) -> str:
         raise InputError(f"several runs have {what}: {names}. Choose one with --run")
     log.info("taking the live run; --run chooses among %s", names)
     return LIVE
+
+
+def selecting(sql: Sql) -> Select:
+    def select(query: str, parameters: Mapping[str, object]) -> list[Row]:
+        rows: list[Row] = sql({"query": query, "parameters": dict(parameters)})
+        return rows
+
+    return select

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from racksense.client.commands import decide
 from racksense.config import Config
 from racksense.errors import RacksenseError
+from racksense.queries.runs import last_heard_ms
+from racksense.queries.sql import Select
 from racksense.supervisor.act import commands
 from racksense.supervisor.facts import Observation
-from racksense.supervisor.observe import Select, last_heard_ms, observe, recall
+from racksense.supervisor.observe import observe, recall
 from racksense.supervisor.report import Report, assess
 
 log = logging.getLogger(__name__)

@@ -23,9 +23,6 @@ class Hours(NamedTuple):
     gpu_hours: float
 
 
-HEALTHY, PLANNED = "healthy", "planned"
-
-
 class Technician(NamedTuple):
     name: str
     skills: list[str]

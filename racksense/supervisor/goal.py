@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from racksense.config.supervisor import SupervisorConfig
-from racksense.supervisor.facts import HEALTHY, PLANNED, Hours
+from racksense.queries.gpu_hours import HEALTHY, PLANNED
+from racksense.supervisor.facts import Hours
 
 _HOSTS_NAMED = 3
 

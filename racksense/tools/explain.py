@@ -6,21 +6,16 @@ from typing import NamedTuple
 from racksense.config import Config
 from racksense.processors.incidents.incident import MAX_EVIDENCE
 from racksense.processors.signals import NO_CAUSE
+from racksense.queries.host_past import HostPast, is_ongoing, runs_with_host
 from racksense.queries.stored import choose_run
 from racksense.schemas.catalog.sharing import SHAREABLE
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
-from racksense.sinks.history.recordings import Archive, moment
-from racksense.sinks.history.statuses import beginnings
+from racksense.sinks.history.recordings import Archive
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.listing import Listed, list_tickets
 from racksense.times import iso, span
 from racksense.tools.silences import VERBS, Silences
-
-RECENT_MS = 3_600_000  # What ended within this time is still shown.
-MAX_EVENTS = 20
-
-_ONGOING = ("onset", "raised", "cleared")
 
 
 class Ticket(NamedTuple):
@@ -49,17 +44,10 @@ class Explanation(NamedTuple):
 
 
 def explain(archive: Archive, config: Config, host: str, at_ms: int, run: str | None = None) -> Explanation:
-    by_then = f"time <= {moment(at_ms)}"
-    candidates = archive.select(
-        f"SELECT DISTINCT run FROM (SELECT run FROM statuses WHERE host = %(host)s AND {by_then}"
-        f" UNION ALL SELECT run FROM signals WHERE source = %(host)s AND {by_then}"
-        f" UNION ALL SELECT run FROM events WHERE host = %(host)s AND {by_then}) ORDER BY run",
-        host=host,
-    )
-    run = choose_run([row["run"] for row in candidates], run, f"record of {host} by {iso(at_ms)}")
-    past = _Past(archive, run, host, at_ms)
+    run = choose_run(runs_with_host(archive, host, at_ms), run, f"record of {host} by {iso(at_ms)}")
+    past = HostPast(archive, run, host, at_ms)
     statuses, signals = past.statuses(), past.signals()
-    incidents, silences = past.incidents(signals), past.silences()
+    incidents, silences = past.incidents(signals), Silences(past.commands(VERBS))
     ledger_path = config.data_dir / LEDGER_FILE
     listing = list_tickets(config.servicenow, ledger_path) if incidents and ledger_path.is_file() else []
     ledger = {listed.incident: listed for listed in listing}
@@ -69,103 +57,8 @@ def explain(archive: Archive, config: Config, host: str, at_ms: int, run: str | 
         if fate.incident:
             fate = fate._replace(ticket=_ticket(fate.incident, ledger))
         fates.append(fate)
-    pending = past.declaration() if any(status.status == "pending" for status in statuses) else None
-    return Explanation(run, past.with_beginnings(statuses), pending, fates, past.events())
-
-
-class _Past:
-    def __init__(self, archive: Archive, run: str, host: str, at_ms: int) -> None:
-        self._archive = archive
-        self._names = {"run": run, "host": host}
-        self._by_then = f"run = %(run)s AND time <= {moment(at_ms)}"
-        self._recent_ms = at_ms - RECENT_MS
-
-    def statuses(self) -> list[Status]:
-        latest = (
-            f"host = %(host)s AND {self._by_then} ORDER BY time DESC, revision DESC LIMIT 1 BY gpu, instance"
-        )
-        statuses = self._archive.findings(Status, f"SELECT * FROM statuses WHERE {latest}", **self._names)
-        removals = self._archive.findings(
-            Event,
-            f"SELECT * FROM events WHERE kind IN ('gpu_retired', 'instance_removed') AND {latest}, kind",
-            **self._names,
-        )
-        present = [
-            status
-            for status in statuses
-            if not any(
-                (event.gpu == status.gpu and event.time_ms >= status.time_ms)
-                and (event.kind == "gpu_retired" or event.instance == status.instance)
-                for event in removals
-            )
-        ]
-        return sorted(present, key=lambda status: (status.index or 0, status.gpu, status.instance or 0))
-
-    def with_beginnings(self, statuses: list[Status]) -> list[tuple[Status, int]]:
-        rows = self._archive.select(
-            "SELECT held_gpu, nullIf(held_slot, -1) AS instance, toUnixTimestamp64Milli(began) AS began_ms"
-            f" FROM {beginnings(f'host = %(host)s AND {self._by_then}')}",
-            **self._names,
-        )
-        began_ms = {(row["held_gpu"], row["instance"]): row["began_ms"] for row in rows}
-        return [(each, began_ms.get((each.gpu, each.instance)) or each.time_ms) for each in statuses]
-
-    def signals(self) -> list[Signal]:
-        latest = self._archive.findings(
-            Signal,
-            # A switch may be the one that tells of the host's NIC.
-            f"SELECT * FROM signals WHERE {self._by_then}"
-            " AND (source = %(host)s OR startsWith(device, concat('nic/', %(host)s, '/')))"
-            " ORDER BY time DESC, sequence DESC, position DESC LIMIT 1 BY device, rule",
-            **self._names,
-        )
-        shown = [signal for signal in latest if _is_ongoing(signal) or signal.time_ms >= self._recent_ms]
-        return sorted(shown, key=lambda signal: (signal.onset_ms, signal.device, signal.rule))
-
-    def incidents(self, signals: list[Signal]) -> list[Incident]:
-        """Those that may explain the signals, as they stood. The newest comes first."""
-        if not signals:
-            return []
-        return self._archive.findings(
-            Incident,
-            f"SELECT * FROM (SELECT * FROM incident_revisions WHERE {self._by_then}"
-            " AND cluster IN %(clusters)s ORDER BY id, revision DESC LIMIT 1 BY id)"
-            " WHERE (host IS NULL OR host = %(host)s OR arrayExists(e -> e.device IN %(devices)s, evidence))"
-            f" AND (action != 'resolve' OR time >= {moment(min(signal.onset_ms for signal in signals))})"
-            " ORDER BY time DESC, id",
-            clusters=tuple({signal.cluster for signal in signals}),
-            devices=tuple({signal.device for signal in signals}),
-            **self._names,
-        )
-
-    def declaration(self) -> Command | None:
-        commands = self._archive.findings(
-            Command,
-            f"SELECT * FROM decisions WHERE {self._by_then} AND verb = 'lifecycle' AND refusal IS NULL"
-            " AND target = concat('host/', %(host)s) ORDER BY sequence DESC LIMIT 1",
-            **self._names,
-        )
-        return next(iter(commands), None)
-
-    def silences(self) -> Silences:
-        query = (
-            f"SELECT * FROM decisions WHERE {self._by_then} AND verb IN %(verbs)s AND refusal IS NULL"
-            " ORDER BY sequence"
-        )
-        return Silences(self._archive.findings(Command, query, verbs=VERBS, **self._names))
-
-    def events(self) -> list[Event]:
-        return self._archive.findings(
-            Event,
-            f"SELECT * FROM events WHERE host = %(host)s AND {self._by_then}"
-            f" AND time >= {moment(self._recent_ms)} ORDER BY time DESC, revision DESC LIMIT {MAX_EVENTS}",
-            **self._names,
-        )[::-1]
-
-
-def _is_ongoing(signal: Signal) -> bool:
-    # Without a cause there is no recovery to wait for, so `cleared` is its last state.
-    return signal.state in _ONGOING and (signal.state, signal.cause) != ("cleared", NO_CAUSE)
+    pending = past.declaration() if any(status.status == "pending" for status, _ in statuses) else None
+    return Explanation(run, statuses, pending, fates, past.events())
 
 
 def _fate(signal: Signal, incidents: list[Incident], silences: Silences, at_ms: int) -> Fate:
@@ -184,7 +77,7 @@ def _fate(signal: Signal, incidents: list[Incident], silences: Silences, at_ms: 
             note = f" ({command.note})" if command.note else ""
             held = f"{command.issued_by} silenced {command.target} until {iso(silence.until_ms)}{note}"
             return Fate(signal, "silenced", f"held back: {held}")
-        if signal.cause in SHAREABLE and _is_ongoing(signal):
+        if signal.cause in SHAREABLE and is_ongoing(signal):
             return Fate(signal, "waiting", "held back: waiting for related signals that may share its cause")
         return Fate(signal, "unclaimed", "no incident in the history names it by then")
 

@@ -10,11 +10,13 @@ from pathlib import Path
 from racksense.config import Config
 from racksense.errors import InputError
 from racksense.producers.files import ReadOptions, RecordingWriter, open_recording
+from racksense.queries.commands import rules_at
+from racksense.queries.incidents import revisions_in_all_runs
 from racksense.queries.stored import choose_run
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import Telemetry
-from racksense.sinks.history.recordings import Archive, Selection, moment
+from racksense.sinks.history.recordings import Archive, Selection
 from racksense.times import iso
 from racksense.tools.backtest import Pair, Story, pair_up, replayed_stories, stories
 
@@ -49,8 +51,7 @@ def export_incident(
     archive: Archive, incident_id: str, run: str | None, path: Path, lead_ms: int | None = None
 ) -> Exported:
     """Takes the incident's own hosts, and more only if a replay shows that they are not enough."""
-    query = "SELECT * FROM incident_revisions WHERE id = %(id)s ORDER BY revision"
-    revisions = archive.findings(Incident, query, id=incident_id)
+    revisions = revisions_in_all_runs(archive, incident_id)
     run = choose_run(sorted({revision.run for revision in revisions}), run, f"incident {incident_id}")
     revisions = [revision for revision in revisions if revision.run == run]
     (story,) = stories(revisions)
@@ -98,12 +99,8 @@ def _longest_window_ms(archive: Archive, incident: Incident) -> int:
             if key.endswith("_seconds") and isinstance(value, int | float)
         )
 
-    rows = archive.select(
-        "SELECT value FROM decisions WHERE run = %(run)s AND verb = 'rules' AND refusal IS NULL"
-        f" AND time <= {moment(incident.time_ms)} ORDER BY sequence DESC LIMIT 1",
-        run=incident.run,
-    )
-    json.loads(rows[0]["value"] if rows else Config().rules.to_json(), object_hook=collect)
+    rules = rules_at(archive, incident.run, incident.time_ms) or Config().rules.to_json()
+    json.loads(rules, object_hook=collect)
     return int(max(seconds) * 1000)
 
 

@@ -14,7 +14,7 @@ from racksense.inventory.loading import load_inventory
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.producers.files.identity import DEFAULT_CLUSTER
-from racksense.queries.stored import Ask, choose_run, open_history
+from racksense.queries.stored import PING, Ask, choose_run, open_history
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
 from racksense.schemas.jobs import Job
 from racksense.schemas.names import bare_name
@@ -65,7 +65,7 @@ def open_target(config: Config) -> Iterator[Target]:
             return
         Admin(config.kafka).ensure_topics()
         try:
-            ask("sql", {"query": "SELECT 1"})
+            ask("sql", PING)
         except RacksenseError as error:
             log.info("names are not compared with the history's: %s", error)
             direct = direct._replace(archive=None)

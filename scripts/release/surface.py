@@ -16,14 +16,14 @@ import racksense
 from racksense import cli
 from racksense.api.app import new_app
 from racksense.api.backend import Backend
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import Query
 from racksense.config import Config
 from racksense.inventory.document import Document
 from racksense.monitoring import Vitals
 from racksense.monitoring.catalogue import METRICS
 from racksense.processors.pipeline import PipelineState
 from racksense.processors.state import STATE_VERSION
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import Query
 from racksense.schemas.topics import TOPICS
 from racksense.schemas.versions import Schema
 from racksense.sinks.history import History

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.questions.site import NOW, open_site
 from racksense.assistant.answers import answer
-from racksense.assistant.query import Query
 from racksense.assistant.suggesting import follow_ups
+from racksense.queries.questions.query import Query
 
 
 @pytest.fixture(scope="module")

@@ -17,11 +17,11 @@ from racksense.assistant import answers
 from racksense.assistant.endpoint import EndpointError, EndpointReader
 from racksense.assistant.endpoint.grounding import grounded, require_whole
 from racksense.assistant.endpoint.reader import ATTEMPTS, NONSENSE
-from racksense.assistant.measures import ANALYSTS
-from racksense.assistant.query import DeclinedError, Query
-from racksense.assistant.site import FIXED_NAMES, Site
 from racksense.assistant.tools import ArgumentsError, filled, query_schema
 from racksense.config.assistant import EndpointConfig, ModelRole
+from racksense.queries.questions.measures import ANALYSTS
+from racksense.queries.questions.query import DeclinedError, Query
+from racksense.queries.questions.site import FIXED_NAMES, Site
 from tests.assistant.chat_server import call, chat_server, query, reply, route
 
 SITE = Site(

@@ -10,13 +10,13 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from racksense.assistant.checking import check
 from racksense.assistant.endpoint import EndpointError, EndpointReader, prompts
 from racksense.assistant.endpoint.chat import Chat
 from racksense.assistant.endpoint.reader import NONSENSE
-from racksense.assistant.measures import ANALYSTS, measures_of
-from racksense.assistant.query import DeclinedError
 from racksense.config.assistant import EndpointConfig
+from racksense.queries.questions.checking import check
+from racksense.queries.questions.measures import ANALYSTS, measures_of
+from racksense.queries.questions.query import DeclinedError
 from tests.assistant.test_endpoint import SITE
 from tests.processes import eventually
 

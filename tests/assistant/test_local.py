@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from racksense.assistant.local import LocalReader, embedding
 from racksense.assistant.local.vocabulary import vocabulary
-from racksense.assistant.query import DeclinedError, Query
-from racksense.assistant.site import FIXED_NAMES, Site
 from racksense.errors import InputError
+from racksense.queries.questions.query import DeclinedError, Query
+from racksense.queries.questions.site import FIXED_NAMES, Site
 
 # Its names are not the suite's, and some are ordinary words.
 SITE = Site(

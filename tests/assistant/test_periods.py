@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from racksense.assistant.local.periods import take_periods
-from racksense.assistant.query import DeclinedError
+from racksense.queries.questions.query import DeclinedError
 
 WEDNESDAY = datetime(2026, 6, 17, 14, tzinfo=UTC)
 

@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from racksense.assistant.answers import answer
-from racksense.assistant.checking import check
-from racksense.assistant.compiling import compile_query
-from racksense.assistant.measures import CAUSES, MEASURES
-from racksense.assistant.query import MAX_ROWS, DeclinedError, Query
-from racksense.assistant.site import runs, survey
 from racksense.assistant.wiring import Visitor
 from racksense.cli import main
 from racksense.config import Config
 from racksense.inventory import EMPTY
+from racksense.queries.questions.checking import check
+from racksense.queries.questions.compiling import compile_query
+from racksense.queries.questions.measures import CAUSES, MEASURES
+from racksense.queries.questions.query import MAX_ROWS, DeclinedError, Query
+from racksense.queries.questions.site import runs, survey
 from racksense.schemas.catalog import causes
 from racksense.sinks.history import store
 

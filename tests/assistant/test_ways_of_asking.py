@@ -12,11 +12,11 @@ from mcp import Client, MCPError, StdioServerParameters
 from racksense import api, local_socket
 from racksense.api import ask
 from racksense.api.access import Caller
-from racksense.assistant.measures import ANALYSTS
 from racksense.cli import main
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.monitoring import Vitals
+from racksense.queries.questions.measures import ANALYSTS
 from racksense.sinks.history import History, history_handlers
 from tests.assistant.chat_server import call, chat_server, query, reply, route
 from tests.assistant.hostile import HOST, LINE, NOW_MS, ORDER, XIDS, records

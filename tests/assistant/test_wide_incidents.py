@@ -3,11 +3,11 @@
 import pytest
 
 from racksense.assistant.answers import answer
-from racksense.assistant.query import Query
-from racksense.assistant.site import survey
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Inventory, Plan
 from racksense.processors.incidents.incident import MAX_GPUS
+from racksense.queries.questions.query import Query
+from racksense.queries.questions.site import survey
 from racksense.schemas.findings import GpuSlot, Incident
 from racksense.schemas.jobs import AffectedHost
 from racksense.sinks.history import History

@@ -10,13 +10,15 @@ from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.config.rules import Rules
 from racksense.config.supervisor import SupervisorConfig
+from racksense.queries.gpu_hours import FLEET
+from racksense.queries.runs import last_heard_ms, runs_with_findings
 from racksense.schemas.actions import Action
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.findings import Event, GpuSlot, Incident, Status
 from racksense.schemas.telemetry import GpuSample, Reading, Telemetry
 from racksense.services.supervisor import Supervisor
 from racksense.sinks.history import History
-from racksense.supervisor import observe, sql
+from racksense.supervisor import observe
 from racksense.supervisor.facts import HOUR_MS, Technician
 from racksense.supervisor.goal import attainments
 from tests.timeline import START_MS
@@ -226,14 +228,14 @@ def test_proposals_come_back_with_their_answers(select):
     assert (times, answered_ms) == ([at(50), at(52), at(146)], at(52))
     assert (verdict, by, why) == ("approved", "user-01", "yes")
     assert record[1:] == ({"hot": [at(60)]}, {"hot"}, {"hot"})
-    assert (observe.runs(select), observe.last_heard_ms(select, "live")) == (["live", "other"], at(END + 1))
+    assert (runs_with_findings(select), last_heard_ms(select, "live")) == (["live", "other"], at(END + 1))
 
 
 def test_a_history_that_is_slow_to_read_is_read_less_often(select, monkeypatch):
     clock, asked = SimpleNamespace(seconds=0.0, query_seconds=33), []
 
     def slow(query, values):
-        if sql.FLEET in query:
+        if FLEET in query:
             asked.append(clock.seconds)
             clock.seconds += clock.query_seconds
         return select(query, values)

@@ -16,10 +16,11 @@ import pyarrow as pa
 from benchmarks.filling import writer
 from benchmarks.questions.site import happenings, records, samples
 from benchmarks.questions.site.fleet import FIRST, NOW, RUN
-from racksense.assistant.site import Select, Site
 from racksense.assistant.wiring import Visitor
 from racksense.config import Config
 from racksense.errors import InputError
+from racksense.queries.questions.site import Site
+from racksense.queries.sql import Select
 from racksense.sinks.history.layout import STORED, migrations, rollup_statements, stored_tables
 
 __all__ = ["FIRST", "NOW", "RUN", "build", "open_site"]

@@ -6,8 +6,8 @@ from random import Random
 
 from benchmarks.questions.site.fleet import FIRST, GPUS, HOSTS, NICS, NOW, PLAN, RACKS, Gpu, at
 from benchmarks.questions.site.happenings import CAUSES, Incident, Job, moment, troubled_gpu
-from racksense.assistant.site import Row
 from racksense.inventory.packing import pack
+from racksense.queries.sql import Row
 
 _XIDS = {"gpu_memory": 48, "gpu_fault": 119, "gpu_lost": 79, "nvlink_domain": 74}
 _REBOOTED = ("gpu_lost", "host_silent", "breaker_trip", "gpu_fault")

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query
 
 from racksense.api.backend import Served
 from racksense.api.explorer.scope import Scope, ScopeFilter
-from racksense.api.metrics import GPU_GAUGES
 from racksense.api.queries import Model
+from racksense.queries.metrics import GPU_GAUGES
 
 MAX_POINTS = 1000
 

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Query
 
 from racksense.api.backend import Served
 from racksense.api.explorer.scope import Scope, ScopeFilter
-from racksense.api.metrics import GPU_GAUGES
 from racksense.api.queries import Filter, Model
+from racksense.queries.metrics import GPU_GAUGES
 from racksense.schemas.catalog.fields import shown_in
 from racksense.schemas.telemetry import GpuSample
 

@@ -9,11 +9,11 @@ from pydantic import model_validator
 
 from racksense.api.backend import Backend
 from racksense.api.clock import present
-from racksense.api.metrics import HOURS, MINUTES, SAMPLES, Grain
-from racksense.api.queries import Filter, InRun, Moment, Text, moment_of
+from racksense.api.queries import Filter, InRun, Moment, Text
 from racksense.api.roster import Roster, roster_at
 from racksense.errors import InputError
-from racksense.times import to_ms
+from racksense.queries.metrics import HOURS, MINUTES, SAMPLES, Grain
+from racksense.times import moment_of, to_ms
 
 MAX_DAYS = 732
 MAX_STEPS = 360

@@ -9,10 +9,19 @@ from typing import Annotated, Self, TypeAlias
 from fastapi import APIRouter, Query
 from pydantic import Field, model_validator
 
-from racksense.api.backend import Row, Served
+from racksense.api.backend import Served
 from racksense.api.explorer.scope import Scope, ScopeFilter
-from racksense.api.metrics import GPU_GAUGES, SAMPLES, Gauge, column, ecc_counters, ecc_errors, gauges_of
 from racksense.api.queries import Filter, Model
+from racksense.queries.metrics import (
+    GPU_GAUGES,
+    SAMPLES,
+    Gauge,
+    column,
+    counter_rises,
+    gauges_of,
+    gpu_counters,
+)
+from racksense.queries.sql import Row
 from racksense.schemas.catalog.fields import shown_in
 from racksense.schemas.telemetry import GpuSample, HostSample
 from racksense.times import to_ms
@@ -143,10 +152,11 @@ def _rates(scope: Scope, kind: str, rates: Mapping[str, tuple[str, float]]) -> d
 
 def _errors(scope: Scope) -> Errors:
     query = scope.query(before=_baseline(scope))
-    errors = ecc_errors(ecc_counters(scope.grain, query.take()))
+    errors = counter_rises(gpu_counters(scope.grain, query.take()))
     times_ms, correctable, uncorrectable = query.columns(f"""
-        SELECT {_step(scope)} AS time_ms, sum(sbe), sum(dbe) FROM {errors}
-        WHERE time_ms >= {to_ms(scope.since)} AND sbe + dbe > 0 GROUP BY time_ms ORDER BY time_ms""")
+        SELECT {_step(scope)} AS time_ms, sum(correctable), sum(uncorrectable) FROM {errors}
+        WHERE time_ms >= {to_ms(scope.since)} AND correctable + uncorrectable > 0
+        GROUP BY time_ms ORDER BY time_ms""")
     return Errors(times_ms=times_ms, correctable=correctable, uncorrectable=uncorrectable)
 
 

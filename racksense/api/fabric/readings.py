@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from racksense.api.backend import Backend
-from racksense.api.queries import Filter, InRun, moment_of
+from racksense.api.queries import Filter, InRun
 from racksense.inventory.traffic import End
-from racksense.times import to_ms
+from racksense.times import moment_of, to_ms
 
 # A switch may tell of a BGP session far less often than of its ports.
 _SESSION_SECONDS = 900

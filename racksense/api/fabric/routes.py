@@ -9,8 +9,8 @@ from racksense.api.clock import present
 from racksense.api.fabric.models import Fabric, FabricIncident, Switch
 from racksense.api.fabric.picture import Picture
 from racksense.api.fabric.readings import read
-from racksense.api.incidents import latest_incidents
 from racksense.api.queries import AtMoment, Filter
+from racksense.queries.incidents import latest_incidents
 from racksense.schemas.catalog.causes import causes_in
 
 MAX_INCIDENTS = 1000

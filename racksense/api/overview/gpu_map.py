@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 
 from racksense.api.backend import Backend, Served
-from racksense.api.gpus import StatusName
-from racksense.api.metrics import GPU_GAUGES
 from racksense.api.overview.readings import FleetFilter, latest, nic_gigabits
 from racksense.api.queries import Model
 from racksense.api.reach import Reach, Touching, reach_at
 from racksense.api.roster import Roster, roster_at
 from racksense.inventory import Inventory, Nic
+from racksense.queries.metrics import GPU_GAUGES
+from racksense.queries.statuses import StatusName
 
 router = APIRouter()
 

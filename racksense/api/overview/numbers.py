@@ -8,12 +8,12 @@ from fastapi import APIRouter, Query
 
 from racksense.api.backend import Backend, Served
 from racksense.api.clock import present
-from racksense.api.gpus import StatusName
-from racksense.api.incidents import latest_incidents
-from racksense.api.metrics import GPU_GAUGES, HOURS, MINUTES, ecc_counters, ecc_errors
 from racksense.api.overview.readings import FleetFilter, latest
 from racksense.api.queries import Filter, Model
 from racksense.api.roster import POWER_CAPPED, Roster, roster_at
+from racksense.queries.incidents import latest_incidents
+from racksense.queries.metrics import GPU_GAUGES, HOURS, MINUTES, counter_rises, gpu_counters
+from racksense.queries.statuses import StatusName
 
 _AVERAGED = ("utilization_percent", "memory_percent", "temperature_celsius", "power_watts")
 
@@ -105,13 +105,13 @@ def _errors(backend: Backend, asked: FleetFilter) -> dict[str, Any]:
     scope = query.take()
     # The hour before gives the baselines. A past moment's own hour holds what was yet to come.
     hours = query.between("time", first - timedelta(hours=1), hour - timedelta(seconds=bool(asked.at))).take()
-    counters = ecc_counters(HOURS, f"{scope} AND {hours}")
+    counters = gpu_counters(HOURS, f"{scope} AND {hours}")
     if asked.at:
         minutes = query.between("time", hour, at).take()
-        counters += f" UNION ALL {ecc_counters(MINUTES, f'{scope} AND {minutes}')}"
+        counters += f" UNION ALL {gpu_counters(MINUTES, f'{scope} AND {minutes}')}"
     return query.select(f"""
-        SELECT sum(sbe) AS correctable_errors, sum(dbe) AS uncorrectable_errors
-        FROM {ecc_errors(counters)} WHERE {query.between("time", first, None).take()}""")[0]
+        SELECT sum(correctable) AS correctable_errors, sum(uncorrectable) AS uncorrectable_errors
+        FROM {counter_rises(counters)} WHERE {query.between("time", first, None).take()}""")[0]
 
 
 def _incidents(backend: Backend, asked: FleetFilter) -> dict[str, Any]:

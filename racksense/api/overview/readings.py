@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from racksense.api.backend import Backend
 from racksense.api.clock import present
-from racksense.api.metrics import HOURS, MINUTES, Gauge, Grain
-from racksense.api.queries import AtMoment, Filter, Text, moment_of
+from racksense.api.queries import AtMoment, Filter, Text
+from racksense.queries.metrics import HOURS, MINUTES, Gauge, Grain
+from racksense.times import moment_of
 
 LOOK_BACK = timedelta(minutes=6)
 

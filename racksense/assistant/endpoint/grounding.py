@@ -6,10 +6,10 @@ These checks are cheap and partial. They can't tell a wrong measure, grouping or
 import math
 import re
 
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import Dimension, Query
-from racksense.assistant.site import FIXED_NAMES, Site
 from racksense.assistant.tools import ArgumentsError
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import Dimension, Query
+from racksense.queries.questions.site import FIXED_NAMES, Site
 from racksense.text.quoting import quoted
 
 _IDENTIFIED: tuple[Dimension, ...] = (

@@ -1,10 +1,10 @@
 """All that a model is told. No row, log line or name from the history is among it."""
 
 from racksense.assistant.endpoint.chat import Message
-from racksense.assistant.measures import ANALYSTS, Analyst
-from racksense.assistant.query import Outcome, Query
-from racksense.assistant.site import Site
 from racksense.assistant.tools import Schema, catalogue, object_schema, query_schema
+from racksense.queries.questions.measures import ANALYSTS, Analyst
+from racksense.queries.questions.query import Outcome, Query
+from racksense.queries.questions.site import Site
 
 # A model only picks one. What the asker reads is ours.
 REASONS: dict[str, tuple[Outcome, str]] = {

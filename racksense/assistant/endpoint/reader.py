@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from racksense.assistant.answers import MAX_QUERIES
-from racksense.assistant.checking import check
 from racksense.assistant.endpoint import prompts
 from racksense.assistant.endpoint.chat import Call, Chat, Message
 from racksense.assistant.endpoint.grounding import grounded, require_whole
-from racksense.assistant.measures import ANALYSTS, Analyst
-from racksense.assistant.query import DeclinedError, Query
-from racksense.assistant.site import Site
 from racksense.assistant.tools import ArgumentsError, filled
 from racksense.config.assistant import EndpointConfig, ModelRole
+from racksense.queries.questions.checking import check
+from racksense.queries.questions.measures import ANALYSTS, Analyst
+from racksense.queries.questions.query import DeclinedError, Query
+from racksense.queries.questions.site import Site
 
 ATTEMPTS = 3  # for each of the two roles
 NONSENSE = "The model could not turn that into a valid query. Try other words."

@@ -1,12 +1,12 @@
 """Gives each word its role: a filter, a noun to group or count by, a topic, or none that fits."""
 
-from racksense.assistant.checking import states_of
 from racksense.assistant.local.intents import Intent
 from racksense.assistant.local.numbers import take_numbers
 from racksense.assistant.local.roles import Roles
 from racksense.assistant.local.searches import take_search
 from racksense.assistant.local.words import Word
-from racksense.assistant.query import PERIODS
+from racksense.queries.questions.checking import states_of
+from racksense.queries.questions.query import PERIODS
 
 # A word of these topics may be meant in another of its senses. Any other topic must be the intent's.
 _WEAK_TOPICS = {

@@ -11,8 +11,8 @@ from racksense.assistant.local.periods import take_periods
 from racksense.assistant.local.spelling import mended
 from racksense.assistant.local.vocabulary import LONGEST_PHRASE, Senses, vocabulary
 from racksense.assistant.local.words import NOTHING, Word
-from racksense.assistant.query import Query
-from racksense.assistant.site import Site
+from racksense.queries.questions.query import Query
+from racksense.queries.questions.site import Site
 
 # What stands in the text for a quotation; a period has a ~.
 _QUOTATION = "\x00"

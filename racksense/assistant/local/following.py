@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from racksense.assistant.local.words import Word
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import COMPARISONS, PERIODS, PLACES, Query
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import COMPARISONS, PERIODS, PLACES, Query
 
 _REFERS_BACK = re.compile(
     r"^(ok |okay )?(and|what about|how about|what if|what is that|same|now|only|just|but|also)\b"

@@ -6,7 +6,7 @@ from itertools import combinations, groupby, pairwise
 from typing import NamedTuple
 
 from racksense.assistant.local.words import NOTHING, Word
-from racksense.assistant.query import MAX_ROWS, PLACES
+from racksense.queries.questions.query import MAX_ROWS, PLACES
 
 _MOST_ASIDES = 4
 

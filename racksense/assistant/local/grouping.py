@@ -5,7 +5,7 @@ from datetime import timedelta
 from racksense.assistant.local.grammar import is_modifier, lead_of
 from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.subjects import subject_of
-from racksense.assistant.query import PERIODS, Dimension
+from racksense.queries.questions.query import PERIODS, Dimension
 
 # Naming one of these at all asks to see it: "incident cause against severity".
 _QUALITIES = ("cause", "severity", "priority", "level", "effect")

@@ -7,7 +7,7 @@ from importlib.resources import files
 import msgspec
 
 from racksense.assistant.local.embedding import Embedder
-from racksense.assistant.query import Dimension
+from racksense.queries.questions.query import Dimension
 
 
 class Intent(msgspec.Struct, forbid_unknown_fields=True):

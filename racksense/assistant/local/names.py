@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from racksense.assistant.local.vocabulary import Phrase, Senses, stems, vocabulary
-from racksense.assistant.query import Dimension
-from racksense.assistant.site import FIXED_NAMES, Site
+from racksense.queries.questions.query import Dimension
+from racksense.queries.questions.site import FIXED_NAMES, Site
 
 Named: TypeAlias = dict[Dimension, list[str]]
 

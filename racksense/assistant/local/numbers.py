@@ -3,7 +3,7 @@
 import re
 
 from racksense.assistant.local.roles import Roles
-from racksense.assistant.query import COMPARISONS, MAX_ROWS, Dimension
+from racksense.queries.questions.query import COMPARISONS, MAX_ROWS, Dimension
 
 _IN_UNITS = {
     ("TB", "GB"): 1000, ("GB", "GiB"): 1, ("kW", "W"): 1000, ("W", "kW"): 0.001, ("weeks", "days"): 7,

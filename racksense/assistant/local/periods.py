@@ -14,7 +14,7 @@ from racksense.assistant.local.dates import (
     midnight,
     within_day,
 )
-from racksense.assistant.query import DeclinedError
+from racksense.queries.questions.query import DeclinedError
 
 _CLOCK = r"(?:\d\d?(?::\d\d)? ?[ap]m|\d\d?:\d\d|noon|midnight)"
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from racksense.assistant.checking import choose_source
 from racksense.assistant.local.casting import cast
 from racksense.assistant.local.cutting import cut
 from racksense.assistant.local.dates import Period
@@ -20,9 +19,10 @@ from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.screening import Guesser, is_general, is_order
 from racksense.assistant.local.shaping import shape
 from racksense.assistant.local.words import Word
-from racksense.assistant.measures import MEASURES
-from racksense.assistant.query import PLACES, DeclinedError, Query
-from racksense.assistant.site import Site
+from racksense.queries.questions.checking import choose_source
+from racksense.queries.questions.measures import MEASURES
+from racksense.queries.questions.query import PLACES, DeclinedError, Query
+from racksense.queries.questions.site import Site
 from racksense.text.quoting import quoted
 
 OFF_TOPIC = (

@@ -5,8 +5,8 @@ from typing import Self
 
 from racksense.assistant.local.intents import Intent
 from racksense.assistant.local.words import NOTHING, Word
-from racksense.assistant.measures import MEASURES, Measure
-from racksense.assistant.query import Dimension
+from racksense.queries.questions.measures import MEASURES, Measure
+from racksense.queries.questions.query import Dimension
 from racksense.text.quoting import quoted
 
 

@@ -5,7 +5,7 @@ from itertools import count, takewhile
 
 from racksense.assistant.local.roles import Roles
 from racksense.assistant.local.words import Word
-from racksense.assistant.query import PLACES
+from racksense.queries.questions.query import PLACES
 
 _ENDS_A_QUOTE = re.compile(
     r"across the|in|on|from|for|at|over|across|during|"

@@ -8,8 +8,8 @@ from racksense.assistant.local.grouping import Grouping
 from racksense.assistant.local.roles import MisfitError, Roles
 from racksense.assistant.local.vocabulary import Senses
 from racksense.assistant.local.words import Word
-from racksense.assistant.query import MAX_ROWS, PERIODS, Query, Statistic
-from racksense.assistant.site import Site
+from racksense.queries.questions.query import MAX_ROWS, PERIODS, Query, Statistic
+from racksense.queries.questions.site import Site
 
 _DAY = timedelta(days=1)
 NOW = timedelta(minutes=5)

@@ -2,7 +2,7 @@
 
 from racksense.assistant.local.grammar import is_modifier
 from racksense.assistant.local.roles import Roles
-from racksense.assistant.query import Dimension
+from racksense.queries.questions.query import Dimension
 
 _SMALLEST_FIRST: tuple[Dimension, ...] = (
     "job",

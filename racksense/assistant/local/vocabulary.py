@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, TypeAlias
 
-from racksense.assistant.query import Dimension
+from racksense.queries.questions.query import Dimension
 
 Phrase: TypeAlias = tuple[str, ...]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from racksense.assistant.local.dates import Period
 from racksense.assistant.local.vocabulary import Senses
-from racksense.assistant.query import Dimension
+from racksense.queries.questions.query import Dimension
 
 
 @dataclass(eq=False)

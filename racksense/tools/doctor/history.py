@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 from racksense.config import Config
 from racksense.errors import InputError
+from racksense.queries.clocks import clock_errors, version_and_time_ms
 from racksense.queries.stored import open_archive
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.history.recordings import Archive, moment
+from racksense.sinks.history.recordings import Archive
 from racksense.text.quoting import listed
 from racksense.times import now_ms, span
 from racksense.tools.doctor.checks import Check, Reported, Result, clock_check
@@ -28,10 +29,10 @@ def clickhouse(config: Config) -> Iterator[Result]:
             yield _not_started(config)
             return
         before_ms = now_ms()
-        (row,) = archive.select("SELECT version() AS version, toUnixTimestamp64Milli(now64()) AS now_ms")
+        version, server_ms = version_and_time_ms(archive)
         if config.history.url:
-            yield clock_check("ClickHouse", row["now_ms"], before_ms, now_ms())
-        place = f"ClickHouse {row['version']} in {config.history.url or config.data_dir}"
+            yield clock_check("ClickHouse", server_ms, before_ms, now_ms())
+        place = f"ClickHouse {version} in {config.history.url or config.data_dir}"
         recently = f"in the last {span(_RECENT_MS / 1000)}"
         if fields := archive.fields_reported(LIVE, before_ms - _RECENT_MS, before_ms + _RECENT_MS):
             yield Check("history", "ok", f"{place} has live samples {recently}")
@@ -55,11 +56,6 @@ def _not_started(config: Config) -> Check:
 
 
 def _wrong_clocks(archive: Archive) -> Iterator[Check]:
-    rows = archive.select(
-        "SELECT host, argMax(text, time) AS latest FROM events WHERE run = %(run)s AND kind = 'clock_error'"
-        f" AND time >= {moment(now_ms() - _CLOCK_ERRORS_MS)} GROUP BY host ORDER BY host",
-        run=LIVE,
-    )
-    if rows:
-        named = listed((f"{row['host']} ({row['latest']})" for row in rows), _HOSTS_NAMED)
+    if errors := clock_errors(archive, LIVE, now_ms() - _CLOCK_ERRORS_MS):
+        named = listed((f"{host} ({text})" for host, text in errors.items()), _HOSTS_NAMED)
         yield Check("clock", "warning", f"wrong within the last day: {named}", "Run NTP on those hosts.")

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from racksense.assistant import values, zeros
-from racksense.assistant.checking import Checked
-from racksense.assistant.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, PLACES, Dimension
-from racksense.assistant.site import Site
-from racksense.assistant.sources import END, IN_RUN, INCIDENT_STATE, START, local_time, rack_of
+from racksense.queries.questions import values, zeros
+from racksense.queries.questions.checking import Checked
+from racksense.queries.questions.query import COMPARISONS, MAX_ROWS, PERIOD_LABELS, PERIODS, PLACES, Dimension
+from racksense.queries.questions.site import Site
+from racksense.queries.questions.sources import INCIDENT_STATE, local_time, rack_of
+from racksense.queries.sql import END, IN_RUN, START
 from racksense.times import to_ms
 
 # What a person wants to see of an incident or a job, beside its id.

@@ -1,5 +1,6 @@
 """What can be read from samples and their rollups, as SQL that is the same for each of those tables."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -64,34 +65,44 @@ def column(name: str, grain: Grain, statistic: str = "_max") -> str:
     return name if grain is SAMPLES else name + statistic
 
 
-def ecc_counters(grain: Grain, where: str) -> str:
-    """Rows for `ecc_errors`. Lifetime counters serve where a source has no volatile ones."""
-    counters = ", ".join(
-        f"ifNull({column(f'ecc_{kind}_volatile', grain, end)}, {column(f'ecc_{kind}_aggregate', grain, end)})"
-        f" AS {kind}{end}"
-        for kind in ("sbe", "dbe")
+# {0} is the suffix of a row's lowest or highest value, and {1} that of its highest.
+# Lifetime counters serve where a source has no volatile ones.
+ECC_COUNTERS = {
+    "correctable": "ifNull(ecc_sbe_volatile{0}, ecc_sbe_aggregate{0})",
+    "uncorrectable": "ifNull(ecc_dbe_volatile{0}, ecc_dbe_aggregate{0})",
+}
+GPU_COUNTERS = ECC_COUNTERS | {
+    "remap": "if(remapped_rows_correctable{1} IS NULL, remapped_rows_uncorrectable{1},"
+    " remapped_rows_correctable{1} + ifNull(remapped_rows_uncorrectable{1}, 0))"
+}
+
+
+def gpu_counters(grain: Grain, where: str, counters: Mapping[str, str] = ECC_COUNTERS) -> str:
+    """Rows for `counter_rises`."""
+    columns = ", ".join(
+        f"{value.format(column('', grain, end), column('', grain))} AS {name}{end}"
+        for name, value in counters.items()
         for end in ("_min", "_max")
     )
-    return f"SELECT host, gpu, time, {counters} FROM stored_gpu_samples{grain.suffix} WHERE {where}"
+    return f"SELECT host, gpu, time, {columns} FROM stored_gpu_samples{grain.suffix} WHERE {where}"
 
 
-def ecc_errors(counters: str) -> str:
-    """Rows of `time`, `gpu`, and the `sbe` and `dbe` errors that were new then.
+def counter_rises(rows: str, counters: Mapping[str, str] = ECC_COUNTERS) -> str:
+    """Rows of `host`, `gpu`, `time`, and what each counter gained then.
 
-    A counter's first value is only a baseline, and so is its value after a drop.
+    A counter's first value is only a baseline, and so is its value after a drop. Only the few GPUs whose
+    counters have moved get as far as the window function.
     """
+    ranges = ", ".join(f"min({name}_min) AS {name}_low, max({name}_max) AS {name}_high" for name in counters)
+    moved = " OR ".join(f"max({name}_max) > min({name}_min)" for name in counters)
     rises = ", ".join(
-        f"""ifNull({kind}_high - if({kind}_high >= (anyLast({kind}_high) OVER earlier AS {kind}_before),
-            {kind}_before, {kind}_low), 0) AS {kind}"""
-        for kind in ("sbe", "dbe")
+        f"""ifNull({name}_high - if({name}_high >= (anyLast({name}_high) OVER earlier AS {name}_before),
+            {name}_before, {name}_low), 0) AS {name}"""
+        for name in counters
     )
     return f"""(
-        SELECT time, gpu, {rises} FROM (
-            SELECT host, gpu, time, min(sbe_min) AS sbe_low, max(sbe_max) AS sbe_high,
-                min(dbe_min) AS dbe_low, max(dbe_max) AS dbe_high
-            FROM ({counters}) WHERE gpu IN (SELECT gpu FROM ({counters}) WHERE sbe_max > 0 OR dbe_max > 0)
-            GROUP BY host, gpu, time
-        )
+        SELECT host, gpu, time, {rises} FROM (
+            SELECT host, gpu, time, {ranges} FROM ({rows})
+            WHERE gpu IN (SELECT gpu FROM ({rows}) GROUP BY gpu HAVING {moved}) GROUP BY host, gpu, time)
         WINDOW earlier AS (PARTITION BY host, gpu ORDER BY time
-            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-    )"""
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))"""

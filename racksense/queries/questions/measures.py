@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from racksense.assistant import sources as tables
-from racksense.assistant.query import PERIODS, Dimension, Query, Statistic
-from racksense.assistant.sources import Source
+from racksense.queries.questions import sources as tables
+from racksense.queries.questions.query import PERIODS, Dimension, Query, Statistic
+from racksense.queries.questions.sources import Source
 from racksense.schemas.catalog.causes import causes_in
 from racksense.schemas.catalog.fields import FIELDS, shown_in
 from racksense.schemas.fabric import NicSample, PortSample

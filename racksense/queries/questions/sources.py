@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from racksense.assistant.query import Dimension
-
-IN_RUN = "run = {run:String}"
-START = "fromUnixTimestamp64Milli({start_ms:Int64})"
-END = "fromUnixTimestamp64Milli({end_ms:Int64})"
+from racksense.queries.questions.query import Dimension
+from racksense.queries.sql import END, IN_RUN, START, latest_revisions
+from racksense.queries.statuses import current_statuses
 
 
 class Key(NamedTuple):
@@ -93,19 +91,15 @@ BOOTS = Source("events", _on_host(), where="kind = 'boot'")
 _UNTIL_END = f"{IN_RUN} AND time < {END}"
 # MIG instances differ only in being idle or active, and a GPU is idle if all of them are.
 STATUSES = Source(
-    f"""(SELECT * FROM (SELECT * FROM statuses WHERE {_UNTIL_END}
-            ORDER BY time DESC, revision DESC LIMIT 1 BY gpu, instance) AS latest
-        LEFT JOIN (SELECT gpu AS gone, groupArray((kind = 'gpu_retired', ifNull(instance, -1), time)) AS ends
-            FROM events WHERE {_UNTIL_END} AND kind IN ('gpu_retired', 'instance_removed') GROUP BY gone
-        ) AS removed ON gpu = gone
-        WHERE NOT arrayExists(one -> (one.1 OR one.2 = ifNull(instance, -1)) AND one.3 >= time, ends)
+    f"""(SELECT *, {{run:String}} AS run FROM (
+            SELECT * FROM {current_statuses(_UNTIL_END)} ORDER BY last_time DESC LIMIT 1 BY gpu, instance)
         ORDER BY status = 'idle' LIMIT 1 BY gpu)""",
     {**_GPU, "status": Key("status")},
     time=None,
     needs="statuses",
 )
 RACKS = Source(
-    f"(SELECT * FROM rack_revisions WHERE {_UNTIL_END} ORDER BY revision DESC LIMIT 1 BY domain)",
+    latest_revisions("rack_revisions", _UNTIL_END, "domain"),
     {**_plain("cluster", "state"), "rack": Key("if(rack = '', domain, rack)")},
     time=None,
     where="NOT removed",

@@ -5,10 +5,10 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from racksense.assistant.measures import MEASURES, Measure
-from racksense.assistant.query import PERIODS, DeclinedError, Dimension, Query
-from racksense.assistant.site import IMPORTED, INCIDENT_STATES, JOB_STATES, RACK_STATES, Site
-from racksense.assistant.sources import Source
+from racksense.queries.questions.measures import MEASURES, Measure
+from racksense.queries.questions.query import PERIODS, DeclinedError, Dimension, Query
+from racksense.queries.questions.site import IMPORTED, INCIDENT_STATES, JOB_STATES, RACK_STATES, Site
+from racksense.queries.questions.sources import Source
 from racksense.schemas.catalog.causes import CAUSES
 from racksense.text.quoting import listed, quoted
 

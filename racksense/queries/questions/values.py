@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from racksense.assistant.checking import LOOKBACK_HOURS, Checked
-from racksense.assistant.sources import END, IN_RUN, START
+from racksense.queries.questions.checking import LOOKBACK_HOURS, Checked
+from racksense.queries.sql import END, IN_RUN, START
 
 FUNCTIONS = {"average": "avg", "max": "max", "min": "min"}
 

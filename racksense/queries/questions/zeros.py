@@ -2,9 +2,16 @@
 
 from datetime import datetime, timedelta
 
-from racksense.assistant.checking import Checked
-from racksense.assistant.query import MAX_ROWS, PERIOD_LABELS, PERIODS, DeclinedError, Dimension, Query
-from racksense.assistant.site import Site
+from racksense.queries.questions.checking import Checked
+from racksense.queries.questions.query import (
+    MAX_ROWS,
+    PERIOD_LABELS,
+    PERIODS,
+    DeclinedError,
+    Dimension,
+    Query,
+)
+from racksense.queries.questions.site import Site
 
 _PLACES: tuple[Dimension, ...] = ("cluster", "rack", "host", "gpu", "nic")
 _MOST_PERIODS = 50 * MAX_ROWS

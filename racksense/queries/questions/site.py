@@ -1,22 +1,20 @@
 """What one run's history knows: the names of things, which tables have rows, and when it begins and ends."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
-from typing import Any, TypeAlias
 
-from racksense.assistant.measures import CAUSES
-from racksense.assistant.query import Dimension
-from racksense.assistant.sources import Source, slot
 from racksense.config.rules import Rules
 from racksense.inventory import Inventory
+from racksense.queries.commands import last_accepted
+from racksense.queries.questions.measures import CAUSES
+from racksense.queries.questions.query import Dimension
+from racksense.queries.questions.sources import Source, slot
+from racksense.queries.sql import IN_RUN, Row, Select
 from racksense.schemas.telemetry import LIVE
-
-Row: TypeAlias = dict[str, Any]
-# Runs our SQL with its parameters bound, read-only and within a time limit.
-Select: TypeAlias = Callable[[str, Mapping[str, object]], list[Row]]
+from racksense.times import moment_of
 
 MAX_NAMES = 200_000
 # Without any sample for so long, a live run has stopped. The slowest sources report hourly.
@@ -76,7 +74,14 @@ _TABLES: dict[str, tuple[str, dict[Dimension, str]]] = {
     "technicians": ("", {"technician": "technician", "skill": "arrayJoin(skills)"}),
 }
 IMPORTED = {"jobs", "log_patterns", "replacements"}
-_IN_RUN = "WHERE run = {run:String}"
+# Names that are too many for the site's survey to list, each with its table and column.
+_LOOKED_UP: dict[Dimension, tuple[str, str]] = {
+    "job": ("jobs", "job"),
+    "incident": ("incident_revisions", "id"),
+    "pattern": ("log_patterns", "pattern"),
+}
+
+_IN_RUN = f"WHERE {IN_RUN}"
 _RECORDED = f"""SELECT DISTINCT toString(kind) AS name FROM stored_events {_IN_RUN}
     UNION ALL SELECT DISTINCT toString(cause) AS name FROM stored_incident_revisions {_IN_RUN}"""
 _WIDE = f"""SELECT DISTINCT toString(cause) AS name FROM stored_incident_revisions {_IN_RUN}
@@ -138,7 +143,7 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
     """`now` is None for a recording, whose present is its end."""
     spans = select(" UNION ALL ".join(map(_span, _TABLES)), {"run": run})
     first_of, last_of = (_edges(select, run, spans, edge) for edge in ("first_ms", "last_ms"))
-    loaded = None if now else max((_moment(row["loaded_ms"]) for row in spans), default=None)
+    loaded = None if now else max((moment_of(row["loaded_ms"]) for row in spans), default=None)
     end = _next_second(max(last_of.values(), default=datetime.now(UTC)))
     watched = [last for table, last in last_of.items() if table not in IMPORTED]
     is_sampled = any(table.endswith("_1h") for table in last_of)  # A kernel log alone can be quiet for weeks.
@@ -169,6 +174,7 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
     names["switch"].update(inventory.nics_on_leaf, inventory.links_of_leaf, inventory.links_of_spine)
     names["pdu"].update(inventory.hosts_on_pdu)
     names["breaker"].update(inventory.hosts_on_feed)
+    rules = select(last_accepted("rules", IN_RUN), {"run": run})
     return Site(
         run=run,
         first=min([*first_of.values(), now]),
@@ -184,8 +190,22 @@ def survey(select: Select, run: str, inventory: Inventory, now: datetime | None)
         cluster_of=cluster_of,
         rack_of=rack_of,
         slot_of=slot_of,
-        warning_celsius=_rules(select, run).temperature_warning_celsius,
+        warning_celsius=(
+            Rules.from_json(rules[0]["value"]) if rules else Rules()
+        ).temperature_warning_celsius,
     )
+
+
+def unknown_names(
+    select: Select, run: str, filters: Mapping[Dimension, list[str]]
+) -> Iterator[tuple[Dimension, str]]:
+    """Of the names that a survey does not list, those that the run never had."""
+    for dimension, (table, column) in _LOOKED_UP.items():
+        if names := filters.get(dimension):
+            sql = f"""SELECT DISTINCT toString({column}) AS known FROM stored_{table}
+                {_IN_RUN} AND {column} IN {{names:Array(String)}}"""
+            known = {row["known"] for row in select(sql, {"run": run, "names": names})}
+            yield from ((dimension, name) for name in sorted(set(names) - known))
 
 
 def _span(table: str) -> str:
@@ -207,7 +227,7 @@ def _edges(select: Select, run: str, spans: list[Row], edge: str) -> dict[str, d
     ]
     if exact:
         edges |= {row["name"]: row[edge] for row in select(" UNION ALL ".join(exact), {"run": run})}
-    return {table: _moment(time_ms) for table, time_ms in edges.items()}
+    return {table: moment_of(time_ms) for table, time_ms in edges.items()}
 
 
 def _next_second(moment: datetime) -> datetime:
@@ -231,16 +251,3 @@ def _racks(inventory: Inventory) -> dict[str, str]:
         if len(racks := {host.rack for host in hosts}) == 1 and (rack := racks.pop()):
             rack_of[name] = rack
     return rack_of
-
-
-def _rules(select: Select, run: str) -> Rules:
-    rows = select(
-        f"SELECT value FROM decisions {_IN_RUN} AND verb = 'rules' AND refusal IS NULL"
-        " ORDER BY sequence DESC LIMIT 1",
-        {"run": run},
-    )
-    return Rules.from_json(rows[0]["value"]) if rows else Rules()
-
-
-def _moment(time_ms: int) -> datetime:
-    return datetime.fromtimestamp(time_ms / 1000, UTC)

@@ -1,0 +1,19 @@
+"""Commands, as the control log decided them."""
+
+from racksense.queries.sql import archive_moment
+from racksense.sinks.history.recordings import Archive
+
+
+def last_accepted(verb: str, where: str, columns: str = "value") -> str:
+    accepted = f"verb = '{verb}' AND refusal IS NULL"
+    return f"SELECT {columns} FROM decisions WHERE {where} AND {accepted} ORDER BY sequence DESC LIMIT 1"
+
+
+def rules_at(archive: Archive, run: str, at_ms: int) -> str | None:
+    """As JSON; None if the run had none by then."""
+    query = last_accepted("rules", f"run = %(run)s AND time <= {archive_moment('at_ms')}")
+    return next((row["value"] for row in archive.select(query, run=run, at_ms=at_ms)), None)
+
+
+def has_commands(archive: Archive, run: str) -> bool:
+    return bool(archive.select("SELECT 1 FROM decisions WHERE run = %(run)s LIMIT 1", run=run))

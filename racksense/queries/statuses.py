@@ -1,0 +1,40 @@
+"""The status of each GPU and MIG instance."""
+
+from typing import Literal, TypeAlias
+
+from racksense.sinks.history.statuses import beginnings
+
+StatusName: TypeAlias = Literal["critical", "warning", "agent_missing", "pending", "active", "idle"]
+
+
+def current_statuses(where: str) -> str:
+    """The last status of each, unless an event has said since that it is gone.
+
+    A repeated row does no harm here, so this reads the stored table and is spared its view's merging.
+    `state` is the status and its reasons as one text, because argMax is slow on tuples and arrays.
+    The ids leave their dictionary, which each later step would build anew.
+    """
+    return f"""(
+        SELECT last_cluster AS cluster, latest.host AS host, id AS gpu, nullIf(last_index, -1) AS `index`,
+            slot, nullIf(slot, -1) AS instance, state, splitByChar(' ', state)[1] AS status,
+            arrayPopFront(splitByChar(' ', state)) AS reasons, last_usable AS usable,
+            ifNull(began, last_time) AS since, last_time, last_revision
+        FROM (
+            SELECT host, CAST(gpu, 'String') AS id, ifNull(instance, -1) AS slot,
+                argMax(cluster, revision) AS last_cluster, max(revision) AS last_revision,
+                argMax(ifNull(`index`, -1), revision) AS last_index, argMax(time, revision) AS last_time,
+                toBool(nullIf(argMax(ifNull(toInt8(usable), -1), revision), -1)) AS last_usable,
+                argMax(if(empty(reasons), status, concat(status, ' ', arrayStringConcat(reasons, ' '))),
+                    revision) AS state
+            FROM stored_statuses WHERE {where} GROUP BY host, id, slot
+        ) AS latest
+        LEFT JOIN (
+            SELECT host, assumeNotNull(gpu) AS gone,
+                groupArray((kind = 'gpu_retired', ifNull(instance, -1), time)) AS removals
+            FROM stored_events WHERE {where} AND kind IN ('gpu_retired', 'instance_removed')
+            GROUP BY host, gone
+        ) AS removed ON latest.host = removed.host AND id = gone
+        LEFT JOIN {beginnings(where)} AS held
+            ON latest.host = held_host AND id = held_gpu AND slot = held_slot
+        WHERE NOT arrayExists(one -> (one.1 OR one.2 = slot) AND one.3 >= last_time, removals)
+    )"""
