@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from racksense.api.backend import Backend
 from racksense.api.clock import present
-from racksense.api.queries import Filter, InRun, Moment, Text
+from racksense.api.queries import Filter, InRun, Moment, OneHost, Text
 from racksense.api.roster import Roster, roster_at
 from racksense.errors import InputError
 from racksense.queries.metrics import HOURS, MINUTES, SAMPLES, Grain
@@ -27,7 +27,7 @@ _ROSTER_SECONDS = 60
 class ScopeFilter(InRun):
     cluster: Text | None = None
     """Give one of `cluster`, `host` and `gpu`."""
-    host: Text | None = None
+    host: OneHost | None = None
     gpu: Text | None = None
     since: Moment | None = None
     """Default: an hour before `until`."""
