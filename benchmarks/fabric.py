@@ -12,11 +12,11 @@ from typing import Any
 from benchmarks import filling
 from benchmarks.harness import scratch
 from racksense.api.backend import Backend
-from racksense.api.fabric.routes import show_fabric
-from racksense.api.queries import AtMoment
+from racksense.api.routes.fabric import show_fabric
 from racksense.config import Config
 from racksense.inventory import Link, Plan
 from racksense.monitoring import Vitals
+from racksense.queries.models import AtMoment
 from racksense.sinks.history import History
 
 _STEPS = 7  # of 10 s

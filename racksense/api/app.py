@@ -10,11 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp
 
-from racksense.api import (
+from racksense.api.auth import passkeys
+from racksense.api.auth.access import Keyring, admit, identify
+from racksense.api.auth.gate import MAX_BODY_BYTES, Gate
+from racksense.api.backend import Backend, Served
+from racksense.api.routes import (
     actions,
     ask,
-    catalog,
-    clock,
     commands,
     console,
     explorer,
@@ -22,32 +24,23 @@ from racksense.api import (
     gpus,
     incidents,
     overview,
-    passkeys,
     power,
     racks,
-    search,
     silences,
-    summary,
     supervisor,
     tickets,
     traces,
 )
-from racksense.api.access import Keyring, admit, identify
-from racksense.api.backend import Backend, Served
-from racksense.api.gate import MAX_BODY_BYTES, Gate
-from racksense.api.queries import Model
 from racksense.client.commands import RefusedError
 from racksense.client.racks import UnknownRackError
 from racksense.errors import InputError, RacksenseError
 from racksense.monitoring import answers
+from racksense.queries.filter import NotFoundError
+from racksense.queries.models import Model
 from racksense.supervisor.passkeys import NotProvenError
 
 _ROUTERS = (
-    summary,
-    catalog,
-    clock,
     overview,
-    search,
     gpus,
     explorer,
     incidents,
@@ -125,7 +118,7 @@ async def _explain(_: Request, error: Exception) -> Response:
             status, text, headers = error.status_code, error.detail, error.headers
         case RequestValidationError():
             status, text = 422, "; ".join(map(_problem, error.errors()[:_PROBLEMS_NAMED]))
-        case UnknownRackError():
+        case UnknownRackError() | NotFoundError():
             status, text = 404, str(error)
         case RefusedError():
             status, text = 409, str(error)

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from racksense.api.cache import Answer
 from racksense.errors import RacksenseError
+from racksense.queries.cache import Answer
 
 SHARE_OF_A_CORE = 0.1
 MAX_DEBT_SECONDS = 20  # of CPU, so that a person can look at a few moments in a row

@@ -1,7 +1,14 @@
-"""ClickHouse's own clock, and the hosts whose clocks were wrong."""
+"""A run's present, ClickHouse's own clock, and the hosts whose clocks were wrong."""
 
+from datetime import datetime
+
+from racksense.queries.filter import Filter
+from racksense.queries.models import InRun, Model, Time
+from racksense.queries.reader import Reader
+from racksense.queries.runs import last_sample
 from racksense.queries.sql import archive_moment
 from racksense.sinks.history.recordings import Archive
+from racksense.times import moment_of
 
 
 def version_and_time_ms(archive: Archive) -> tuple[str, int]:
@@ -14,3 +21,34 @@ def clock_errors(archive: Archive, run: str, since_ms: int) -> dict[str, str]:
     query = f"""SELECT host, argMax(text, time) AS latest FROM events WHERE run = %(run)s
         AND kind = 'clock_error' AND time >= {archive_moment("since_ms")} GROUP BY host ORDER BY host"""
     return {row["host"]: row["latest"] for row in archive.select(query, run=run, since_ms=since_ms)}
+
+
+class Clock(Model):
+    run: str
+    now: Time
+    """The run's present: the server's time, or a replay's last sample."""
+    ticking: bool
+    """False for a replay."""
+    last_sample: Time | None
+    """The newest GPU sample."""
+
+
+def clock_of(reader: Reader, asked: InRun) -> Clock:
+    run = asked.run or reader.run
+    last = reader.shared(("last_sample", run), lambda: _last_sample(reader, asked))
+    ticking = run == reader.run
+    now = last if last and not ticking else moment_of(reader.clock_ms())
+    return Clock(run=run, now=now, ticking=ticking, last_sample=last)
+
+
+def present(reader: Reader, asked: InRun) -> datetime:
+    """What a route takes for `at` or `until` when none is given."""
+    if asked.run in (None, reader.run):
+        return moment_of(reader.clock_ms())
+    return clock_of(reader, InRun(run=asked.run)).now
+
+
+def _last_sample(reader: Reader, asked: InRun) -> datetime | None:
+    query = Filter(reader, asked)
+    last: datetime | None = query.select(f"SELECT {last_sample(query.take())} AS last")[0]["last"]
+    return last

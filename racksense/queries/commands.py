@@ -1,6 +1,7 @@
 """Commands, as the control log decided them."""
 
-from racksense.queries.sql import archive_moment
+from racksense.queries.filter import Filter
+from racksense.queries.sql import Row, archive_moment
 from racksense.sinks.history.recordings import Archive
 
 
@@ -17,3 +18,18 @@ def rules_at(archive: Archive, run: str, at_ms: int) -> str | None:
 
 def has_commands(archive: Archive, run: str) -> bool:
     return bool(archive.select("SELECT 1 FROM decisions WHERE run = %(run)s LIMIT 1", run=run))
+
+
+def first_decisions(where: str) -> str:
+    """A repeat is stored with its own time, and the sequence of the first. Long values are left out."""
+    return f"""(
+        SELECT * REPLACE (if(verb IN ('rules', 'inventory'), '', value) AS value) FROM decisions
+        WHERE {where} ORDER BY sequence, time LIMIT 1 BY sequence)"""
+
+
+def silence_commands(query: Filter) -> list[Row]:
+    """The accepted ones, in their order."""
+    accepted = first_decisions(f"{query.take()} AND verb IN ('silence', 'unsilence') AND refusal IS NULL")
+    return query.select(
+        f"SELECT verb, target, value, time, issued_by, note FROM {accepted} ORDER BY sequence"
+    )

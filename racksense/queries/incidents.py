@@ -1,10 +1,18 @@
 """Incidents and their tickets."""
 
-from racksense.queries.sql import latest_revisions
+from collections.abc import Sequence
+
+from racksense.queries.filter import Filter
+from racksense.queries.sql import Row, latest_revisions
 from racksense.schemas.findings import Incident
 from racksense.sinks.history.recordings import Archive
 
 _WITH_OPEN = "*, toBool(action != 'resolve') AS open"
+JOB_ORDER = {
+    "toInt64(indexOf(['failed', 'slowed', 'unknown'], effect))": "Int64",
+    "job": "String",
+    "toUnixTimestamp64Milli(submitted)": "Int64",
+}
 
 
 def latest_incidents(where: str) -> str:
@@ -18,3 +26,27 @@ def latest_tickets(where: str) -> str:
 def revisions_in_all_runs(archive: Archive, incident: str) -> list[Incident]:
     query = "SELECT * FROM incident_revisions WHERE id = %(id)s ORDER BY revision"
     return archive.findings(Incident, query, id=incident)
+
+
+def incident_revisions(where: str) -> str:
+    return f"(SELECT {_WITH_OPEN} FROM incident_revisions WHERE {where})"
+
+
+def with_tickets(of_incidents: str, of_tickets: str) -> str:
+    """The latest of the incidents and of the tickets that meet those conditions."""
+    return f"""(
+        SELECT * FROM {latest_incidents(of_incidents)} AS incidents LEFT JOIN (
+            SELECT incident, number AS ticket_number, url AS ticket_url,
+                toNullable(toString(delivery)) AS ticket_delivery
+            FROM {latest_tickets(of_tickets)}
+        ) AS tickets ON id = incident)"""
+
+
+def open_incidents(query: Filter, columns: Sequence[str], most: int, causes: Sequence[str] = ()) -> list[Row]:
+    """The most urgent first."""
+    incidents = latest_incidents(query.take())
+    if causes:
+        query.among("cause", causes)
+    return query.select(f"""
+        SELECT {", ".join(columns)} FROM {incidents} WHERE open AND {query.take()}
+        ORDER BY priority, since, id LIMIT {query.bind(most)}""")

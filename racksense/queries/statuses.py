@@ -2,9 +2,54 @@
 
 from typing import Literal, TypeAlias
 
+from pydantic import Field
+
+from racksense.queries.filter import Filter
+from racksense.queries.models import Model, Moment, OneHost, Page, Paged, Text, Time
+from racksense.queries.reader import Reader
 from racksense.sinks.history.statuses import beginnings
 
 StatusName: TypeAlias = Literal["critical", "warning", "agent_missing", "pending", "active", "idle"]
+
+
+MAX_PAGE_GPUS = 10_000
+
+
+class _Status(Model):
+    cluster: str
+    host: str
+    gpu: str
+    """The physical GPU's id."""
+    index: int | None
+    """Its index on the host."""
+    instance: int | None
+    """The MIG instance id; null for a whole GPU."""
+    status: StatusName
+    reasons: list[str]
+    """Why. Under `agent_missing` and `pending`, the last known reasons, and `lost` for a GPU that has
+    fallen off the bus."""
+    usable: bool | None
+    """False while the GPU is missing or pending, or a critical incident of its own or its host's holds it.
+    Null in a status that racksense 0.1.0 wrote."""
+
+
+class Gpu(_Status):
+    since: Time
+    """When its status or reasons last changed."""
+
+
+class StatusChange(_Status):
+    time: Time
+
+
+class GpuFilter(Paged):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
+    cluster: Text | None = None
+    host: OneHost | None = None
+    gpu: Text | None = None
+    status: StatusName | None = None
+    at: Moment | None = None
+    """As things stood then. Default: now."""
 
 
 def current_statuses(where: str) -> str:
@@ -38,3 +83,10 @@ def current_statuses(where: str) -> str:
             ON latest.host = held_host AND id = held_gpu AND slot = held_slot
         WHERE NOT arrayExists(one -> (one.1 OR one.2 = slot) AND one.3 >= last_time, removals)
     )"""
+
+
+def gpus_of(reader: Reader, asked: GpuFilter) -> Page[Gpu]:
+    where = Filter(reader, asked).equal(host=asked.host, gpu=asked.gpu).between("time", None, asked.at)
+    source = current_statuses(where.take())
+    order = {"host": "String", "ifNull(`index`, -1)": "Int64", "gpu": "String", "slot": "Int64"}
+    return where.equal(cluster=asked.cluster, status=asked.status).page(Gpu, source, order, asked)

@@ -3,9 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Final, NamedTuple
-
-from msgspec import Struct
 
 from racksense.config import Config
 from racksense.config.actions import Policy
@@ -20,7 +19,8 @@ _RETRY_MS = HOUR_MS
 _KINDS: Final = ("ticket", "drain")
 
 
-class Choice(Struct, frozen=True):
+@dataclass(frozen=True)
+class Choice:
     skill: str
     technician: str | None
     why: str

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-
-from msgspec import Struct
+from dataclasses import dataclass
 
 from racksense.config.supervisor import SupervisorConfig
 from racksense.queries.gpu_hours import HEALTHY, PLANNED
@@ -12,25 +11,30 @@ from racksense.supervisor.facts import Hours
 _HOSTS_NAMED = 3
 
 
-class Loss(Struct, frozen=True):
+@dataclass(frozen=True)
+class Loss:
     name: str
     gpu_hours: float
 
 
-class Attainment(Struct, frozen=True):
-    cluster: str | None  # None: the whole fleet
+@dataclass(frozen=True)
+class Goal:
+    cluster: str | None
+    """Null for the whole fleet."""
     goal_percent: float
     healthy_percent: float | None  # None without any hours that count
     met: bool | None
     healthy_gpu_hours: float
     lost_gpu_hours: float
-    planned_gpu_hours: float  # They count neither way.
-    budget_gpu_hours: float  # what may be lost within the goal
+    planned_gpu_hours: float
+    """They count neither way."""
+    budget_gpu_hours: float
+    """What may be lost within the goal."""
     lost_to: list[Loss]  # the costliest first
     costliest_hosts: list[Loss]
 
 
-def attainments(hours: list[Hours], config: SupervisorConfig) -> list[Attainment]:
+def attainments(hours: list[Hours], config: SupervisorConfig) -> list[Goal]:
     """The fleet's, then each cluster's."""
     by_cluster = defaultdict(list)
     for each in hours:
@@ -41,12 +45,12 @@ def attainments(hours: list[Hours], config: SupervisorConfig) -> list[Attainment
     ]
 
 
-def _attainment(cluster: str | None, hours: list[Hours], goal_percent: float) -> Attainment:
+def _attainment(cluster: str | None, hours: list[Hours], goal_percent: float) -> Goal:
     healthy, planned = (sum(each.gpu_hours for each in hours if each.state == s) for s in (HEALTHY, PLANNED))
     losses = [each for each in hours if each.state not in (HEALTHY, PLANNED)]
     lost = sum(each.gpu_hours for each in losses)
     percent = 100 * (healthy / (healthy + lost)) if healthy + lost else None
-    return Attainment(
+    return Goal(
         cluster,
         goal_percent,
         percent,

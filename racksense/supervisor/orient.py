@@ -3,9 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from racksense.supervisor.facts import DAY_MS, Evidence, Record
 
@@ -45,13 +44,15 @@ FEEDBACK = {
 _LABELS_SHOWN = 5
 
 
-class Contribution(Struct, frozen=True):
+@dataclass(frozen=True)
+class Contribution:
     sign: str  # a key of SIGNS or of FEEDBACK
     points: float
     words: str
 
 
-class HostRank(Struct, frozen=True):
+@dataclass(frozen=True)
+class HostRank:
     rank: int  # from 1
     host: str
     cluster: str
@@ -64,7 +65,8 @@ class HostRank(Struct, frozen=True):
         return self.points - sum(each.points for each in self.contributions if each.sign == "approved")
 
 
-class ClusterRank(Struct, frozen=True):
+@dataclass(frozen=True)
+class ClusterRank:
     rank: int
     cluster: str
     points_per_host: float

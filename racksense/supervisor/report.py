@@ -13,7 +13,7 @@ from racksense.schemas.actions import in_words
 from racksense.sinks.plain import field_value
 from racksense.supervisor.decide import Plan, decide
 from racksense.supervisor.facts import Observation, Proposal, Record
-from racksense.supervisor.goal import Attainment, attainments
+from racksense.supervisor.goal import Goal, attainments
 from racksense.supervisor.orient import ClusterRank, HostRank, rank_clusters, rank_hosts
 from racksense.times import iso
 
@@ -34,7 +34,7 @@ class _Change:
 class Report(NamedTuple):
     seen: Observation
     record: Record
-    goals: list[Attainment]
+    goals: list[Goal]
     hosts: list[HostRank]
     clusters: list[ClusterRank]
     plan: Plan
@@ -74,7 +74,7 @@ def assess(seen: Observation, record: Record, config: Config) -> Report:
     return Report(seen, record, goals, hosts, clusters, decide(hosts, seen, record, config))
 
 
-def fields(value: msgspec.Struct) -> dict[str, Any]:
+def fields(value: object) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.to_builtins(value)
     return found
 

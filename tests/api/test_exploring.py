@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from racksense.api.cache import Cache
-from racksense.api.explorer.series import gaps
 from racksense.config.history import HistoryConfig
+from racksense.queries.cache import Cache
+from racksense.queries.explorer.series import gaps
 from racksense.schemas.telemetry import GpuSample, Reading, Telemetry
 from racksense.sinks.history import History
 from tests.api.small_fleet import FORMULA, MARKUP, SECONDS, at, ms, records

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from racksense.api import server
-from racksense.api.gate import MAX_BODY_BYTES
+from racksense.api.auth.gate import MAX_BODY_BYTES
 from racksense.config.api import ApiConfig
 from racksense.config.loading import validate
 from racksense.errors import InputError, RacksenseError

@@ -10,8 +10,8 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from racksense import api, local_socket
-from racksense.api import ask
-from racksense.api.access import Caller
+from racksense.api.auth.access import Caller
+from racksense.api.routes import ask
 from racksense.cli import main
 from racksense.config import Config
 from racksense.config.history import HistoryConfig

@@ -1,0 +1,1 @@
+"""Who may ask: host names, tokens, roles and passkeys."""

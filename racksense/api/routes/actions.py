@@ -1,0 +1,148 @@
+"""Actions, and people's answers to them."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import computed_field
+
+from racksense.api.auth.access import Admitted
+from racksense.api.auth.passkeys import Challenge, Credential, keeper, proven_name
+from racksense.api.backend import Backend, Served
+from racksense.api.routes.commands import Accepted, Issuer, Issuing, Noted
+from racksense.client.actions import check_answer
+from racksense.client.commands import RefusedError
+from racksense.queries.filter import Filter, newest_first
+from racksense.queries.models import InRun, Model, Moment, Page, Paged, Text, Time
+from racksense.queries.sql import latest_revisions
+from racksense.schemas.actions import in_words
+
+router = APIRouter(prefix="/actions", tags=["Actions"])
+
+
+class Action(Model):
+    id: str
+    revision: int
+    time: Time
+    """When this revision came about."""
+    cluster: str
+    kind: str
+    target: str
+    value: str
+    """What the target is to be set to."""
+    previous: str | None
+    """The value that undoes it."""
+    reason: str
+    mode: str
+    state: str
+    """`proposed` waits for a person."""
+    expires: Time
+    """It is not started after this."""
+    changed_by: str
+    """Who brought this revision about; empty for racksense's own rules."""
+    note: str
+    """May hold text from the device."""
+    incident: str | None
+    undoes: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        """The change, in words."""
+        return in_words(self)
+
+
+class ActionFilter(Paged):
+    state: (
+        Literal[
+            "advised", "proposed", "approved", "started", "done",
+            "failed", "unknown", "rejected", "withdrawn", "expired",
+        ]
+        | None
+    ) = None  # fmt: skip
+    cluster: Text | None = None
+    kind: Text | None = None
+    target: Text | None = None
+    incident: Text | None = None
+    undoes: Text | None = None
+    at: Moment | None = None
+    """As things stood then. Default: now."""
+
+
+class Answer(Noted):
+    passkey: Credential | None = None
+    """The assertion that answers `/challenge`."""
+
+
+class Intent(Noted):
+    verb: Literal["approve", "reject", "applied", "undo"]
+
+
+@router.get("")
+def list_actions(backend: Served, asked: Annotated[ActionFilter, Query()]) -> Page[Action]:
+    """The latest revision of each action, the last to change first."""
+    columns = asked.model_dump(include={"state", "cluster", "kind", "target", "incident", "undoes"})
+    order = newest_first("time") | {"id": "String"}
+    where = Filter(backend, asked).between("time", None, asked.at)
+    latest = latest_revisions("action_revisions", where.take())
+    return where.equal(**columns).page(Action, latest, order, asked)
+
+
+@router.get("/{id}")
+def show_action(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Action:
+    return _revisions(backend, id, asked)[-1]
+
+
+@router.get("/{id}/revisions")
+def list_action_revisions(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Page[Action]:
+    """Oldest first. They are few, so there is one page."""
+    return Page(items=_revisions(backend, id, asked), next=None)
+
+
+@router.post("/{id}/challenge")
+def begin_answer(backend: Served, caller: Admitted, id: Text, request: Intent) -> Challenge:
+    """What a passkey signs. It is good only for this caller, action, verb and note."""
+    _revisions(backend, id, InRun())
+    return Challenge(options=keeper(backend).begin_proof(caller.name, (id, request.verb, request.note)))
+
+
+@router.post("/{id}/approve", status_code=202)
+def approve_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
+    """Let a proposed action happen. Its next revision says whether this came in time."""
+    return _answer(issuer, "approve", id, request)
+
+
+@router.post("/{id}/reject", status_code=202)
+def reject_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
+    """Turn down a proposed or advised action. Its next revision says whether this came in time."""
+    return _answer(issuer, "reject", id, request)
+
+
+@router.post("/{id}/applied", status_code=202)
+def mark_action_applied(issuer: Issuing, id: Text, request: Answer) -> Accepted:
+    """Say that an advised change has been made by hand."""
+    return _answer(issuer, "applied", id, request)
+
+
+@router.post("/{id}/undo", status_code=202)
+def undo_action(issuer: Issuing, id: Text, request: Answer) -> Accepted:
+    """Put the target back to what it was. That is a new action, whose `undoes` names this one."""
+    return _answer(issuer, "undo", id, request)
+
+
+def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
+    # A repeat is checked too: the control log forgets old keys, and would take it for a new command.
+    name = proven_name(issuer.backend, issuer.caller.name, (id, verb, request.note), request.passkey)
+    action = _revisions(issuer.backend, id, InRun())[-1]
+    others = Filter(issuer.backend, InRun()).equal(target=action.target).rows(Action, "actions")
+    try:
+        check_answer(verb, request.note, action, others)
+    except RefusedError:
+        if not issuer.is_repeat():
+            raise
+    return issuer.issue(verb, f"action/{id}", note=request.note, issued_by=name)
+
+
+def _revisions(backend: Backend, id: str, asked: InRun) -> list[Action]:
+    if found := Filter(backend, asked).equal(id=id).rows(Action, "action_revisions"):
+        return sorted(found, key=lambda action: action.revision)
+    raise HTTPException(404, "there is no such action")

@@ -1,0 +1,186 @@
+"""Racks and their reservations. These come from the pipeline and not from the history, so they are fresh."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Path, Query
+from pydantic import Field
+
+from racksense.api.backend import Served
+from racksense.api.routes.commands import DECISION_SECONDS, Issuer, Issuing, Noted
+from racksense.client import racks
+from racksense.processors.racks.firmware import differences
+from racksense.queries.filter import page_of
+from racksense.queries.models import Item, Listed, Model, Page, Text, Time
+from racksense.schemas.racks import MAX_RACKS, NAME
+from racksense.times import moment_of
+
+MAX_PAGE_RACKS = 10_000
+
+Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
+Count = Annotated[int, Field(ge=1, le=MAX_RACKS, strict=True)]
+RackName = Annotated[
+    str, Path(max_length=600, description="Its NVLink domain, or a rack that holds only one.")
+]
+
+router = APIRouter(tags=["Racks"])
+
+
+class Firmware(Model):
+    component: str
+    version: str
+
+
+class Tray(Model):
+    name: str
+    kind: str
+    """`compute` or `switch`."""
+    gpus: int
+    state: str
+    """`ok`, `recovering`, `faulty`, `drained`, `pending` or `unknown`."""
+    why: str
+    """May hold text from the device."""
+    firmware: list[Firmware]
+
+
+class OddFirmware(Model):
+    tray: str
+    component: str
+    version: str
+    usual: str
+    """The most common version among the rack's trays of that kind."""
+    peers: int
+    """How many trays have that."""
+
+
+class RackBrief(Model):
+    cluster: str
+    rack: str
+    domain: str
+    state: str
+    """`whole`, `degraded`, `draining`, `down` or `unknown`."""
+    usable_gpus: int
+    gpus: int
+    """How many it has when whole."""
+    reasons: list[str]
+    """Why it is not whole."""
+    objections: list[str]
+    """What stands against a launch or a return from repair."""
+    reservation: str | None
+    customer: str | None
+    policy: str | None
+    in_repair: bool
+    time: Time
+    """When it last changed."""
+    age_seconds: float
+    """Of the data behind its state."""
+    stale: bool
+    """The pipeline has stopped or is behind, so its state and its trays' are `unknown`."""
+    compute_states: list[str]
+    """The state of each compute tray, in the order of `trays`."""
+    switch_states: list[str]
+
+
+class Rack(RackBrief):
+    trays: list[Tray]
+    odd_firmware: list[OddFirmware]
+
+
+class Reservation(Model):
+    name: str
+    policy: str
+    customer: str
+    cluster: str
+    domains: list[str]
+
+
+class RackFilter(Listed):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_RACKS)
+    cluster: Text | None = None
+    state: Literal["whole", "degraded", "draining", "down", "unknown"] | None = None
+    reservation: Text | None = None
+
+
+class Launch(Noted):
+    name: Name
+    count: Count | None = None
+    """Default: as many as are named, or one."""
+    racks: list[Text] = Field(default=[], max_length=MAX_RACKS)
+    """Those that must be among them."""
+    policy: Literal["degrade", "drain"] = "degrade"
+    customer: Name | None = None
+    cluster: Text | None = None
+
+
+class Resize(Noted):
+    count: Count
+
+
+class Repair(Noted):
+    done: bool = False
+    """Bring it back, if it is whole and its firmware matches."""
+
+
+@router.get("/racks")
+def list_racks(backend: Served, asked: Annotated[RackFilter, Query()]) -> Page[RackBrief]:
+    """One for each NVLink domain."""
+    wanted = asked.model_dump(include={"cluster", "state", "reservation"}, exclude_none=True).items()
+    found = [
+        _shown(RackBrief, rack)
+        for rack in backend.racks.racks()
+        if all(getattr(rack, name) == value for name, value in wanted)
+    ]
+    return page_of(found, ("cluster", "rack", "domain"), asked)
+
+
+@router.get("/racks/{name:path}")
+def show_rack(backend: Served, name: RackName) -> Rack:
+    """With its trays and their firmware."""
+    return _shown(Rack, backend.racks.rack(name))
+
+
+@router.post("/racks/{name:path}/repair")
+def repair_rack(issuer: Issuing, name: RackName, request: Repair) -> Rack:
+    """Take it out of service, or bring it back."""
+    return _shown(Rack, racks.repair(issuer.backend.config, name, request.done, _asking(issuer, request)))
+
+
+@router.get("/reservations")
+def list_reservations(backend: Served, asked: Annotated[Listed, Query()]) -> Page[Reservation]:
+    found = [_shown(Reservation, each) for each in racks.reservations_of(backend.racks.racks())]
+    return page_of(found, ("name",), asked)
+
+
+@router.post("/reservations", status_code=201)
+def launch_reservation(issuer: Issuing, request: Launch) -> Reservation:
+    """Reserve whole racks of one cluster: all, or none. A refusal names the odd component."""
+    order = request.model_dump(exclude={"note"})
+    return _shown(Reservation, racks.launch(issuer.backend.config, **order, request=_asking(issuer, request)))
+
+
+@router.post("/reservations/{name}/resize")
+def resize_reservation(issuer: Issuing, name: Name, request: Resize) -> Reservation:
+    """Growing is gated as a launch is. Shrinking gives up the least usable racks first."""
+    resized = racks.resize(issuer.backend.config, name, request.count, _asking(issuer, request))
+    return _shown(Reservation, resized)
+
+
+@router.post("/reservations/{name}/release", status_code=204)
+def release_reservation(issuer: Issuing, name: Name, request: Noted) -> None:
+    racks.release(issuer.backend.config, name, _asking(issuer, request))
+
+
+def _asking(issuer: Issuer, request: Noted) -> racks.Request:
+    return racks.Request(issuer.key, issuer.caller.name, request.note, DECISION_SECONDS)
+
+
+def _shown(model: type[Item], record: racks.RackView | racks.Reservation) -> Item:
+    fields = msgspec.structs.asdict(record)
+    if isinstance(record, racks.RackView):
+        fields["time"] = moment_of(record.time_ms)
+        for kind in ("compute", "switch"):
+            fields[f"{kind}_states"] = [tray.state for tray in record.trays if tray.kind == kind]
+        if "odd_firmware" in model.model_fields:
+            fields["odd_firmware"] = [each._asdict() for each in differences(record.trays)]
+    shown = {name: fields[name] for name in model.model_fields}
+    return model.model_validate(shown, from_attributes=True)

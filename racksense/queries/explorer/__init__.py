@@ -1,0 +1,1 @@
+"""One cluster, host, GPU or MIG instance: what it is, and how it has behaved."""

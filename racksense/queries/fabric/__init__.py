@@ -1,0 +1,1 @@
+"""The fabric at one moment: what its counters read, laid over what the inventory intends."""

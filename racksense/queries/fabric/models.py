@@ -1,0 +1,165 @@
+"""The fabric's answers. Gigabits are per second, and null means not known."""
+
+from typing import Literal
+
+from racksense.queries.models import Model, Time
+
+
+class Health(Model):
+    """Added up over its links, from the counters at either end."""
+
+    pauses_sent_per_second: float | None
+    pauses_received_per_second: float | None
+    ecn_marks_per_second: float | None
+    cnps_per_second: float | None
+    """Congestion notifications that slowed its NICs down."""
+    reordered_per_second: float | None
+    drops_per_second: float | None
+    link_errors_per_second: float | None
+    buffer_percent: float | None
+    """The peak of its fullest queue."""
+
+
+class Group(Health):
+    cluster: str | None
+    links_down: int
+    incidents: list[str]
+    """The ids of the open incidents that point at it, the most urgent first."""
+
+
+class Rail(Group):
+    """Its pause frames are those that its NICs sent and received."""
+
+    stripe: str | None
+    rail: str
+    leaves: list[str]
+    nics: int
+    measured: int
+    """How many of those have a rate."""
+    sent_gigabits: float | None
+    received_gigabits: float | None
+
+
+class Leaf(Group):
+    name: str
+    stripe: str | None
+    rail: str | None
+    """That of its first NIC, as is the stripe."""
+    nics: int
+    measured: int
+    from_hosts_gigabits: float | None
+    to_hosts_gigabits: float | None
+    to_spines_gigabits: float | None
+    from_spines_gigabits: float | None
+
+
+class Spine(Group):
+    name: str
+    links: int
+    measured: int
+    from_leaves_gigabits: float | None
+    to_leaves_gigabits: float | None
+
+
+class Stripe(Model):
+    cluster: str | None
+    stripe: str
+    sent_gigabits: float | None
+    within_gigabits: float | None
+    between_gigabits: float | None
+    """All that went up to the spines."""
+
+
+class Uplink(Model):
+    """All the cables between one leaf and one spine."""
+
+    leaf: str
+    spine: str
+    state: Literal["ok", "paused", "down"]
+    """`down` also if a BGP session is, whose description is the peer's name."""
+
+
+class PauseSender(Model):
+    device: str
+    """nic/HOST/NIC, leaf/NAME or spine/NAME."""
+    switch: str | None
+    """The switch that it is, or is plugged into."""
+    links: int
+    """On how many it sends them."""
+    frames_per_second: float
+    starts: bool | None
+    """False: it is paused itself, and passes that on. Null: its uplinks' counters are not known."""
+
+
+class Difference(Model):
+    kind: Literal["miscabled", "link_down", "bgp_down", "bgp_missing"]
+    switch: str | None
+    port: str | None
+    """Or the BGP peer."""
+    text: str
+    """May hold text from the device."""
+
+
+class Intent(Model):
+    cables: int
+    """Those that the inventory puts on a named port. An uplink counts at each end."""
+    cables_confirmed: int
+    """LLDP sees the intended neighbour."""
+    sessions: int
+    """BGP sessions that switches report."""
+    sessions_established: int
+    differing: int
+    differences: list[Difference]
+    """The first 200."""
+
+
+class FabricIncident(Model):
+    id: str
+    cluster: str
+    cause: str
+    culprit: str
+    severity: str
+    priority: int
+    summary: str
+    since: Time
+
+
+class Period(Model):
+    since: Time
+    until: Time
+    """Rates are means between these two."""
+    last_sample: Time | None
+
+
+class Fabric(Period):
+    spines: list[Spine]
+    leaves: list[Leaf]
+    rails: list[Rail]
+    stripes: list[Stripe]
+    uplinks: list[Uplink]
+    """All of them; or, of more than 512, the first 512 that are not `ok`."""
+    pause_senders: list[PauseSender]
+    """The first 50: those at which the frames start, then by rate."""
+    intent: Intent
+    incidents: list[FabricIncident]
+    """Those of the fabric that were open."""
+    notes: list[str]
+    """What can't be known, and why."""
+
+
+class Port(Health):
+    """As the switch sees it: it sends to the far end."""
+
+    port: str | None
+    far_end: str | None
+    """As intended: nic/HOST/NIC, leaf/NAME or spine/NAME."""
+    neighbour: str | None
+    """As LLDP sees it. May hold text from the device."""
+    link_up: bool | None
+    sent_gigabits: float | None
+    received_gigabits: float | None
+
+
+class Switch(Period):
+    name: str
+    ports: list[Port]

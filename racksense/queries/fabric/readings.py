@@ -1,0 +1,130 @@
+"""The rates of every NIC and switch port just before a moment, from the finest table that has them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from racksense.inventory.traffic import End
+from racksense.queries.filter import Filter
+from racksense.queries.models import InRun
+from racksense.queries.reader import Reader
+from racksense.times import moment_of, to_ms
+
+# A switch may tell of a BGP session far less often than of its ports.
+_SESSION_SECONDS = 900
+
+_SHARED = {
+    "sent_bytes": "sent_bytes",
+    "received_bytes": "received_bytes",
+    "pauses_sent": "pause_frames_sent",
+    "pauses_received": "pause_frames_received",
+    "ecn_marks": "ecn_marks",
+    "drops": "drops",
+    "link_errors": "link_errors",
+}
+_OF_NICS = _SHARED | {"cnps": "cnps_handled", "reordered": "out_of_sequence"}
+
+
+class _Source(NamedTuple):
+    suffix: str
+    row_seconds: int
+    window_seconds: int
+
+
+# The later ones are for devices that are read slowly, and for moments whose samples have expired.
+_SOURCES = (_Source("", 0, 75), _Source("", 0, 900), _Source("_1m", 60, 900), _Source("_1h", 3600, 10_800))
+
+
+class Rates(Struct, gc=False):
+    """Of one end of a cable. Counters are per second; None means not reported, or reset meanwhile."""
+
+    link_up: bool | None = None
+    sent_bytes: float | None = None
+    received_bytes: float | None = None
+    pauses_sent: float | None = None
+    pauses_received: float | None = None
+    ecn_marks: float | None = None
+    drops: float | None = None
+    link_errors: float | None = None
+    cnps: float | None = None
+    reordered: float | None = None
+    buffer_percent: float | None = None
+    neighbour: str | None = None
+    neighbour_port: str | None = None
+
+
+class Session(NamedTuple):
+    switch: str
+    peer: str
+    established: bool
+    description: str | None
+
+
+class Readings(NamedTuple):
+    since: datetime
+    last_sample: datetime | None
+    nics: Mapping[End, Rates]
+    ports: Mapping[End, Rates]
+    sessions: list[Session]
+
+
+def read(reader: Reader, run: InRun, at: datetime) -> Readings:
+    """NICs and switches are read at their own paces, so each has its own window."""
+    nics, nics_since, nics_last = _ends(reader, run, at, "nic")
+    ports, ports_since, ports_last = _ends(reader, run, at, "port")
+    since = min(filter(None, [nics_since, ports_since]), default=_before(at, _SOURCES[0].window_seconds))
+    where = Filter(reader, run).between("time", _before(at, _SESSION_SECONDS), at)
+    sessions = where.select(f"""
+        SELECT switch, peer, argMax(s.established, time) AS established,
+            argMax(s.description, time) AS description
+        FROM bgp_samples AS s WHERE {where.take()} GROUP BY switch, peer""")
+    last = max(filter(None, [nics_last, ports_last]), default=None)
+    return Readings(since, last, nics, ports, [Session(**row) for row in sessions])
+
+
+def _ends(
+    reader: Reader, run: InRun, at: datetime, kind: str
+) -> tuple[dict[End, Rates], datetime | None, datetime | None]:
+    for source in _SOURCES:
+        since = _before(at, source.window_seconds)
+        # A rollup's row is named for its start, and one that has not ended would give too low a rate.
+        where = Filter(reader, run).between("time", since, _before(at, source.row_seconds))
+        owners, devices, times, lasts_ms, *values = where.columns(_query(kind, source.suffix, where.take()))
+        # One sample gives no rate. A few such ends have just come or gone; most mean a slower pace.
+        if times.count(1) * 2 < len(times):
+            ends = zip(zip(owners, devices, strict=True), map(Rates, *values), strict=True)
+            return dict(ends), since, moment_of(max(lasts_ms))
+    return {}, None, None
+
+
+def _query(kind: str, suffix: str, where: str) -> str:
+    """Each end, how often and when last it was read, and then the fields of `Rates` in their order."""
+    most, least = ("_max", "_min") if suffix else ("", "")
+    owner, counters = ("host", _OF_NICS) if kind == "nic" else ("switch", _SHARED)
+    values = dict.fromkeys(Rates.__struct_fields__, "NULL")
+    values["link_up"] = f"argMax(s.link_up{least}, time)"
+    values |= {name: _rate(f"s.{column}{most}") for name, column in counters.items()}
+    if kind == "port":
+        values["buffer_percent"] = f"max(s.buffer_percent{most})"
+    if kind == "port" and not suffix:
+        # As text that is never null, so that a neighbour that has gone is not taken from an earlier sample.
+        for name in ("neighbour", "neighbour_port"):
+            values[name] = f"toLowCardinality(nullIf(argMax(ifNull(s.{name}, ''), time), ''))"
+    return f"""
+        WITH toUnixTimestamp64Milli(toDateTime64(time, 3)) AS time_ms
+        SELECT {owner}, {kind}, count(), max(time_ms),
+            {", ".join(f"{value} AS its_{name}" for name, value in values.items())}
+        FROM {kind}_samples{suffix} AS s WHERE {where} GROUP BY {owner}, {kind}"""
+
+
+def _rate(counter: str) -> str:
+    read_ms = f"time_ms, {counter} IS NOT NULL"
+    only_rose = f"argMin({counter}, time) = min({counter}) AND argMax({counter}, time) = max({counter})"
+    rise, span_ms = f"max({counter}) - min({counter})", f"maxIf({read_ms}) - minIf({read_ms})"
+    return f"if({only_rose}, ({rise}) / nullIf({span_ms}, 0) * 1000, NULL)"
+
+
+def _before(moment: datetime, seconds: int) -> datetime:
+    return moment_of(to_ms(moment) - seconds * 1000)

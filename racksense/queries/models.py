@@ -1,0 +1,72 @@
+"""What typed queries and their answers are made of: names, times and pages."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+
+from racksense.errors import InputError
+from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.text.hostlist import one_host
+from racksense.times import iso, to_ms
+
+MAX_PAGE_ITEMS = 1000
+MAX_DAYS = 732
+
+Item = TypeVar("Item", bound=BaseModel)
+
+
+def _plausible(moment: datetime) -> datetime:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not TIME_RANGE_MS[0] <= to_ms(moment) < TIME_RANGE_MS[1]:
+        raise ValueError("must lie between the years 2000 and 2100")
+    return moment
+
+
+Text = Annotated[str, Field(min_length=1, max_length=600)]
+OneHost = Annotated[Text, AfterValidator(one_host)]
+Moment = Annotated[datetime, AfterValidator(_plausible)]
+Time = Annotated[
+    datetime,
+    PlainSerializer(lambda moment: iso(to_ms(moment))),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+
+
+class Model(BaseModel):
+    """A mistyped name is refused, since a filter that is passed over looks like an answer."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class InRun(Model):
+    run: Text | None = None
+    """The name of a replay that the history holds. Default: the server's own run."""
+
+
+class AtMoment(InRun):
+    at: Moment | None = None
+    """As things stood then. Default: now."""
+
+
+class Listed(Model):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_ITEMS)
+    cursor: str | None = Field(default=None, max_length=4000)
+    """The `next` of the page before."""
+
+
+class Paged(InRun, Listed):
+    pass
+
+
+class Page(Model, Generic[Item]):
+    # A Page[...] has no source, and pydantic's search for one is slow enough to delay every start.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+    items: list[Item]
+    next: str | None = Field(description="The cursor of the next page; null on the last.")
+
+
+def check_range(since: datetime, until: datetime) -> None:
+    if not timedelta(0) < until - since <= timedelta(days=MAX_DAYS):
+        raise InputError(f"until: must follow since, by at most {MAX_DAYS} days")

@@ -1,0 +1,84 @@
+"""A server's way into its history: a few queries at a time, with answers shared between callers."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+from racksense.config import Config
+from racksense.errors import InputError, RacksenseError
+from racksense.inventory import EMPTY, Inventory
+from racksense.queries.cache import Answer, Cache
+from racksense.queries.sql import Row
+from racksense.schemas.plausible import TIME_RANGE_MS
+from racksense.sinks.history import History, fleet
+from racksense.sinks.history.recordings import Archive, Selection
+from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS
+from racksense.times import to_ms
+
+# The same process loads the history, and readers must not starve that.
+QUERIES_AT_ONCE = 4
+
+SHARED_SECONDS = 2
+
+
+class Reader:
+    def __init__(self, config: Config, run: str, clock_ms: Callable[[], int]) -> None:
+        self.config, self.run = config, run
+        self.clock_ms = clock_ms  # the run's present, which a demo has yet to reach
+        self.answers, self._inventories = Cache(32), Cache(4)
+        self._history: History | None = None
+        self._query_slots = threading.Semaphore(QUERIES_AT_ONCE)
+
+    def attach(self, history: History) -> None:
+        """The service calls this once it has the history open. Until then, queries are refused."""
+        self._history = history
+        threading.Thread(target=self._unpack_inventory, name="inventory", daemon=True).start()
+
+    def select(self, sql: str, parameters: Mapping[str, object]) -> list[Row]:
+        """`sql` is our own text. Whatever came in a request is among the bound `parameters`."""
+        with self._query_slot() as history:
+            return history.query_rows(sql + BOUNDS, parameters)
+
+    def columns(self, sql: str, parameters: Mapping[str, object]) -> list[list[Any]]:
+        """As `select`, for long answers."""
+        with self._query_slot() as history:
+            return history.query_columns(sql + BOUNDS, parameters)
+
+    def shared(self, key: Hashable, make: Callable[[], Answer], seconds: float = SHARED_SECONDS) -> Answer:
+        """One answer for all who ask the same within `seconds`. They must not change it."""
+        return self.answers.get(key, seconds, make)
+
+    def inventory(self, run: str | None = None, at: datetime | None = None) -> Inventory:
+        """The one in force at that moment, or the latest; empty if there was none."""
+        archive = Archive(self._answer)
+        period = Selection(run or self.run, 0, to_ms(at) if at else TIME_RANGE_MS[1])
+        digest = fleet.inventory_digest(archive, period)
+        if not digest:
+            return EMPTY
+        return self._inventories.get(digest, math.inf, lambda: fleet.inventory_of(archive, period, digest))
+
+    def _unpack_inventory(self) -> None:
+        """A large one takes half a second, which the first visitor is spared."""
+        with suppress(RacksenseError):  # A request that needs it will tell.
+            self.inventory()
+
+    @contextmanager
+    def _query_slot(self) -> Iterator[History]:
+        if self._history is None:
+            raise RacksenseError("the history is not open yet")
+        if not self._query_slots.acquire(timeout=QUERY_SECONDS):
+            raise RacksenseError("too many queries are waiting")
+        try:
+            yield self._history
+        except InputError as error:  # Our query, so no fault of the caller's.
+            raise RacksenseError(str(error)) from None
+        finally:
+            self._query_slots.release()
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Runs a query, and returns its result in the shape that an Archive takes."""
+        rows = self.select(request["query"], {})
+        return {"columns": list(rows[0]) if rows else [], "rows": [row.values() for row in rows]}
