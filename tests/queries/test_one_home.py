@@ -12,6 +12,7 @@ PACKAGE = Path(racksense.__file__).parent
 HOMES = ("queries/", "sinks/history/")
 SQLITE = (
     "storage/",
+    "sinks/outbox.py",
     "sinks/paging/outbox.py",
     "sinks/servicenow/ledger.py",
     "supervisor/passkeys.py",
