@@ -55,7 +55,7 @@ def reader_for(config: AssistantConfig) -> Reader:
 
     from racksense.assistant.local import LocalReader
 
-    return LocalReader(config.embedding_folder)
+    return LocalReader()
 
 
 def _survey(sql: Sql, run: str | None, zone: ZoneInfo) -> Site:
