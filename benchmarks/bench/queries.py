@@ -9,12 +9,12 @@ from typing import Any
 from benchmarks.filling import add_samples, add_statuses, gpu_id, writer
 from benchmarks.harness import scratch
 from racksense.api.backend import Backend
-from racksense.api.routes.explorer import show_series
+from racksense.api.routes.devices import show_series
 from racksense.api.routes.overview import show_overview
 from racksense.config import Config
 from racksense.monitoring import Vitals
 from racksense.queries.explorer.series import SeriesFilter
-from racksense.queries.overview.readings import FleetFilter
+from racksense.queries.models import FleetFilter
 from racksense.sinks.history import History
 from racksense.sinks.history.layout import stored_tables
 from racksense.times import moment_of

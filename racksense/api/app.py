@@ -19,17 +19,15 @@ from racksense.api.routes import (
     ask,
     commands,
     console,
-    explorer,
+    devices,
     fabric,
     gpus,
     incidents,
     overview,
-    power,
     racks,
     silences,
     supervisor,
     tickets,
-    traces,
 )
 from racksense.client.commands import RefusedError
 from racksense.client.racks import UnknownRackError
@@ -40,20 +38,8 @@ from racksense.queries.models import Model
 from racksense.supervisor.passkeys import NotProvenError
 
 _ROUTERS = (
-    overview,
-    gpus,
-    explorer,
-    incidents,
-    tickets,
-    silences,
-    actions,
-    supervisor,
-    passkeys,
-    commands,
-    fabric,
-    racks,
-    power,
-    traces,
+    *(overview, gpus, devices, incidents, tickets, silences, actions),
+    *(supervisor, passkeys, commands, fabric, racks),
 )
 _PROBLEMS_NAMED = 5
 _COMPRESSED_FROM_BYTES = 8192

@@ -9,7 +9,6 @@ DRAINS = f"""
     FROM actions WHERE {SO_FAR}
         AND ((kind = 'drain' AND state IN ('done', 'unknown')) OR (kind = 'resume' AND state = 'done'))"""
 
-
 DRAINED = f"""
     SELECT host FROM ({DRAINS}) GROUP BY host HAVING argMax(is_out, time_ms)
     UNION DISTINCT SELECT arrayJoin(splitByChar(',', value)) FROM actions
@@ -30,12 +29,10 @@ PROPOSALS = f"""
     GROUP BY id HAVING countIf(revision = 1 AND changed_by = '{SUPERVISOR}') > 0
     ORDER BY proposed_ms DESC, id"""
 
-
 CLEARED = f"""
     SELECT substring(target, 6) AS host, groupArray({TIME_MS}) AS times_ms FROM stored_decisions
     WHERE {WITHIN} AND verb = 'clear' AND refusal IS NULL AND startsWith(target, 'host/')
     GROUP BY host"""
-
 
 TICKETED = f"""
     SELECT any(host) AS on_host FROM stored_incident_revisions WHERE {IN_RUN} AND cause = '{AT_RISK}'

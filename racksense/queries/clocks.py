@@ -2,11 +2,10 @@
 
 from datetime import datetime
 
-from racksense.queries.filter import Filter
 from racksense.queries.models import InRun, Model, Time
 from racksense.queries.reader import Reader
 from racksense.queries.runs import last_sample
-from racksense.queries.sql import archive_moment
+from racksense.queries.sql import IN_RUN, archive_moment
 from racksense.sinks.history.recordings import Archive
 from racksense.times import moment_of
 
@@ -34,8 +33,8 @@ class Clock(Model):
 
 
 def clock_of(reader: Reader, asked: InRun) -> Clock:
-    run = asked.run or reader.run
-    last = reader.shared(("last_sample", run), lambda: _last_sample(reader, asked))
+    run, query = asked.run or reader.run, f"SELECT {last_sample(IN_RUN)} AS last"
+    last = reader.shared(("last_sample", run), lambda: reader.select(query, {"run": run}))[0]["last"]
     ticking = run == reader.run
     now = last if last and not ticking else moment_of(reader.clock_ms())
     return Clock(run=run, now=now, ticking=ticking, last_sample=last)
@@ -46,9 +45,3 @@ def present(reader: Reader, asked: InRun) -> datetime:
     if asked.run in (None, reader.run):
         return moment_of(reader.clock_ms())
     return clock_of(reader, InRun(run=asked.run)).now
-
-
-def _last_sample(reader: Reader, asked: InRun) -> datetime | None:
-    query = Filter(reader, asked)
-    last: datetime | None = query.select(f"SELECT {last_sample(query.take())} AS last")[0]["last"]
-    return last

@@ -53,12 +53,6 @@ class Filter:
         conditions, self._conditions = self._conditions, []
         return " AND ".join(conditions) or "1"
 
-    def with_equal(self, **columns: str) -> str:
-        """As `equal` and `take`, but the earlier conditions stay."""
-        earlier = list(self._conditions)
-        conditions, self._conditions = self.equal(**columns).take(), earlier
-        return conditions
-
     def exists(self, table: str) -> bool:
         return bool(self.select(f"SELECT 1 FROM {table} WHERE {self.take()} LIMIT 1"))
 
@@ -68,11 +62,15 @@ class Filter:
     def columns(self, sql: str) -> list[list[Any]]:
         return self._reader.columns(sql, self._parameters)
 
-    def rows(self, item: type[Item], source: str) -> list[Item]:
-        """What meets the conditions in `source`, a table or a subquery with the item's columns."""
-        return [
-            item(**row) for row in self.select(f"SELECT {_columns(item)} FROM {source} WHERE {self.take()}")
-        ]
+    def rows(self, item: type[Item], source: str, missing: str = "") -> list[Item]:
+        """What meets the conditions in `source`, a table or a subquery with the item's columns.
+
+        With `missing`, it is an error that there is nothing.
+        """
+        rows = self.select(f"SELECT {_columns(item)} FROM {source} WHERE {self.take()}")
+        if missing and not rows:
+            raise NotFoundError(missing)
+        return [item(**row) for row in rows]
 
     def page(self, item: type[Item], source: str, order: Mapping[str, str], asked: Paged) -> Page[Item]:
         """`order` holds expressions that together tell rows apart, each with its type.

@@ -10,7 +10,6 @@ _SEEN = (
     f"SELECT toString(host) AS name, argMax(toString(cluster), time) AS seen_in, max({TIME_MS}) AS time_ms"
 )
 
-
 FLEET = f"""
     SELECT name, argMaxIf(seen_in, time_ms, seen_in != '') AS cluster,
         argMax(seen_in, time_ms) = '' AS retired
@@ -21,13 +20,11 @@ FLEET = f"""
         WHERE {SO_FAR} AND verb = 'retire' AND refusal IS NULL AND startsWith(target, 'host/'))
     GROUP BY name"""
 
-
 _STATE = f"""multiIf(
     status IN ('idle', 'active'), '{HEALTHY}', status = 'pending', '{PLANNED}',
     status = 'warning' AND hasAll(['power_violation', 'ecc_sbe'], reasons), '{HEALTHY}',
     status != 'agent_missing' AND hasAny(['temperature', 'thermal_violation'], reasons), 'gpu_overheat',
     toString(status))"""
-
 
 # Every change to a GPU, in three strands that are followed apart: its status, its incidents, and drains.
 # Healthy GPUs change between idle and active all day, so a day without trouble is cut to one row first. So is
@@ -62,10 +59,8 @@ _CHANGES = f"""
         WHERE {SO_FAR} AND {AMONG_HOSTS} AND host IN (SELECT host FROM ({DRAINS}))
     ) AS slots ON drains.host = slots.on_host"""
 
-
 # A retirement comes last of what happened at its moment.
 _IN_ORDER = "PARTITION BY on_host, id ORDER BY time_ms, new_state = ''"
-
 
 GPU_HOURS = f"""
     SELECT on_host AS host,

@@ -32,8 +32,11 @@ def incident_revisions(where: str) -> str:
     return f"(SELECT {_WITH_OPEN} FROM incident_revisions WHERE {where})"
 
 
-def with_tickets(of_incidents: str, of_tickets: str) -> str:
-    """The latest of the incidents and of the tickets that meet those conditions."""
+def with_tickets(query: Filter, id: str | None = None) -> str:
+    """The latest revision of each incident, or of one, with that of its ticket. Takes the conditions."""
+    where = query.take()
+    of_incidents = f"{where} AND {query.equal(id=id).take()}"
+    of_tickets = f"{where} AND {query.equal(incident=id).take()}"
     return f"""(
         SELECT * FROM {latest_incidents(of_incidents)} AS incidents LEFT JOIN (
             SELECT incident, number AS ticket_number, url AS ticket_url,

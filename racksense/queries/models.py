@@ -49,6 +49,10 @@ class AtMoment(InRun):
     """As things stood then. Default: now."""
 
 
+class FleetFilter(AtMoment):
+    cluster: Text | None = None
+
+
 class Listed(Model):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_ITEMS)
     cursor: str | None = Field(default=None, max_length=4000)

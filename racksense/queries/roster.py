@@ -5,12 +5,15 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
+from pydantic import Field
+
 from racksense.queries.filter import Filter
-from racksense.queries.models import InRun
+from racksense.queries.models import FleetFilter, InRun, Model
 from racksense.queries.reader import SHARED_SECONDS, Reader
-from racksense.queries.statuses import Gpu, current_statuses
+from racksense.queries.statuses import MAX_PAGE_GPUS, Gpu, current_statuses
 from racksense.times import moment_of
 
+_URGENCY = {"critical": 0, "warning": 1, "agent_missing": 2}
 POWER_CAPPED = "warning power_violation"
 
 
@@ -60,3 +63,26 @@ def roster_at(reader: Reader, asked: InRun, at: datetime | None, seconds: float 
         return Roster._make(columns)
 
     return reader.shared(("roster", asked.run or reader.run, at, seconds), read, seconds)
+
+
+class UnhealthyFilter(FleetFilter):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
+
+
+class UnhealthyGpus(Model):
+    total: int
+    items: list[Gpu]
+    """The first `limit`: the most urgent status first, and then the newest."""
+
+
+def unhealthy_gpus(reader: Reader, asked: UnhealthyFilter) -> UnhealthyGpus:
+    roster = roster_at(reader, asked, asked.at).within(asked.cluster)
+    urgencies = {state: _URGENCY.get(state.split()[0]) for state in set(roster.states) - {POWER_CAPPED}}
+    unhealthy = sorted(
+        (urgency, -roster.since_ms[place], place)
+        for place, urgency in enumerate(map(urgencies.get, roster.states))
+        if urgency is not None
+    )
+    return UnhealthyGpus(
+        total=len(unhealthy), items=[roster.gpu(place) for _, _, place in unhealthy[: asked.limit]]
+    )

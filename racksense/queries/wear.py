@@ -22,7 +22,6 @@ XIDS = f"""
     WHERE {WITHIN} AND kind = 'xid' AND has({{codes:Array(Int64)}}, code) AND {_still_there()}
     GROUP BY host, toStartOfTenMinutes(time)"""
 
-
 # Each time that one opened or reopened, under the cause and culprit that it had in the end.
 INCIDENTS = f"""
     SELECT host, if(severity = 'critical', 'critical_incident', 'warning_incident') AS sign,
@@ -36,7 +35,6 @@ INCIDENTS = f"""
     WHERE host != '' AND NOT merged AND NOT has({{no_wear:Array(String)}}, cause)
         AND {_still_there("substring(culprit, 5)")}"""
 
-
 # A failed job is shared out among its hosts.
 JOBS = f"""
     SELECT host, if(state = 'failed', 'failed_job', 'node_failure') AS sign,
@@ -46,7 +44,6 @@ JOBS = f"""
     WHERE {IN_RUN} AND ended BETWEEN {START} AND {END} AND state IN ('failed', 'node_fail', 'boot_fail')
         AND length(hosts) <= {MAX_JOB_HOSTS}
     GROUP BY host, sign, toDate(ended)"""
-
 
 _RISES = counter_rises(gpu_counters(HOURS, f"{WITHIN} AND {AMONG_HOSTS}", GPU_COUNTERS), GPU_COUNTERS)
 GROWTH = f"""

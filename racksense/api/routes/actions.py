@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import computed_field
 
 from racksense.api.auth.access import Admitted
@@ -143,6 +143,5 @@ def _answer(issuer: Issuer, verb: str, id: str, request: Answer) -> Accepted:
 
 
 def _revisions(backend: Backend, id: str, asked: InRun) -> list[Action]:
-    if found := Filter(backend, asked).equal(id=id).rows(Action, "action_revisions"):
-        return sorted(found, key=lambda action: action.revision)
-    raise HTTPException(404, "there is no such action")
+    found = Filter(backend, asked).equal(id=id).rows(Action, "action_revisions", "there is no such action")
+    return sorted(found, key=lambda action: action.revision)

@@ -132,8 +132,7 @@ class IncidentFilter(Paged):
 def list_incidents(backend: Served, asked: Annotated[IncidentFilter, Query()]) -> Page[IncidentBrief]:
     """The latest revision of each incident."""
     where = Filter(backend, asked).between("time", None, asked.at)
-    until = where.take()
-    source = with_tickets(until, until)
+    source = with_tickets(where)
     where.equal(**asked.model_dump(include={"open", "cluster", "host", "culprit", "cause", "severity"}))
     order = {"priority": "Int64"} if asked.order == "priority" else {}
     order |= newest_first("since") | {"id": "String"}
@@ -144,10 +143,8 @@ def list_incidents(backend: Served, asked: Annotated[IncidentFilter, Query()]) -
 def show_incident(backend: Served, id: Text, asked: Annotated[InRun, Query()]) -> Incident:
     """Its latest revision, with evidence and advice."""
     where = Filter(backend, asked)
-    source = with_tickets(where.with_equal(id=id), where.with_equal(incident=id))
-    if found := where.rows(Incident, source):
-        return found[0]
-    raise HTTPException(404, "there is no such incident")
+    source = with_tickets(where, id)
+    return where.rows(Incident, source, "there is no such incident")[0]
 
 
 @router.get("/{id}/revisions")

@@ -8,12 +8,10 @@ from racksense.api.auth.access import Admitted
 from racksense.api.backend import Served
 from racksense.config.api import Role
 from racksense.queries.clocks import Clock, clock_of
-from racksense.queries.models import AtMoment, InRun, Model
+from racksense.queries.models import AtMoment, FleetFilter, InRun, Model
 from racksense.queries.overview.gpu_map import GpuMap, MapFilter, map_of
-from racksense.queries.overview.numbers import Overview, overview_of
-from racksense.queries.overview.readings import FleetFilter
-from racksense.queries.overview.summary import Summary, summary_of
-from racksense.queries.overview.unhealthy import UnhealthyFilter, UnhealthyGpus, unhealthy_gpus
+from racksense.queries.overview.numbers import Overview, Summary, overview_of, summary_of
+from racksense.queries.roster import UnhealthyFilter, UnhealthyGpus, unhealthy_gpus
 from racksense.queries.search import Matches, SearchFilter, matches_of
 from racksense.schemas.catalog.actions import KINDS
 from racksense.schemas.catalog.causes import CAUSES, CUSTOM_PREFIX, Area, RecommendedAction, describe

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 
 from racksense.api.backend import Served
 from racksense.queries.filter import Filter, newest_first
@@ -54,6 +54,4 @@ def list_tickets(backend: Served, asked: Annotated[TicketFilter, Query()]) -> Pa
 def show_ticket(backend: Served, incident: Text, asked: Annotated[InRun, Query()]) -> Ticket:
     """By its incident's id."""
     where = Filter(backend, asked).equal(incident=incident)
-    if found := where.rows(Ticket, latest_tickets(where.take())):
-        return found[0]
-    raise HTTPException(404, "no ticket is known for that incident")
+    return where.rows(Ticket, latest_tickets(where.take()), "no ticket is known for that incident")[0]

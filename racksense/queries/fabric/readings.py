@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from racksense.inventory.traffic import End
 from racksense.queries.filter import Filter
+from racksense.queries.metrics import HOURS, MINUTES, SAMPLES
 from racksense.queries.models import InRun
 from racksense.queries.reader import Reader
 from racksense.times import moment_of, to_ms
@@ -27,14 +28,9 @@ _SHARED = {
 _OF_NICS = _SHARED | {"cnps": "cnps_handled", "reordered": "out_of_sequence"}
 
 
-class _Source(NamedTuple):
-    suffix: str
-    row_seconds: int
-    window_seconds: int
-
-
-# The later ones are for devices that are read slowly, and for moments whose samples have expired.
-_SOURCES = (_Source("", 0, 75), _Source("", 0, 900), _Source("_1m", 60, 900), _Source("_1h", 3600, 10_800))
+# Each table, and the seconds to look back in it. The later ones are for devices that are read slowly, and for
+# moments whose samples have expired.
+_WINDOWS = ((SAMPLES, 75), (SAMPLES, 900), (MINUTES, 900), (HOURS, 10_800))
 
 
 class Rates(Struct, gc=False):
@@ -74,7 +70,7 @@ def read(reader: Reader, run: InRun, at: datetime) -> Readings:
     """NICs and switches are read at their own paces, so each has its own window."""
     nics, nics_since, nics_last = _ends(reader, run, at, "nic")
     ports, ports_since, ports_last = _ends(reader, run, at, "port")
-    since = min(filter(None, [nics_since, ports_since]), default=_before(at, _SOURCES[0].window_seconds))
+    since = min(filter(None, [nics_since, ports_since]), default=_before(at, _WINDOWS[0][1]))
     where = Filter(reader, run).between("time", _before(at, _SESSION_SECONDS), at)
     sessions = where.select(f"""
         SELECT switch, peer, argMax(s.established, time) AS established,
@@ -87,11 +83,13 @@ def read(reader: Reader, run: InRun, at: datetime) -> Readings:
 def _ends(
     reader: Reader, run: InRun, at: datetime, kind: str
 ) -> tuple[dict[End, Rates], datetime | None, datetime | None]:
-    for source in _SOURCES:
-        since = _before(at, source.window_seconds)
+    for grain, window_seconds in _WINDOWS:
+        since = _before(at, window_seconds)
         # A rollup's row is named for its start, and one that has not ended would give too low a rate.
-        where = Filter(reader, run).between("time", since, _before(at, source.row_seconds))
-        owners, devices, times, lasts_ms, *values = where.columns(_query(kind, source.suffix, where.take()))
+        where = Filter(reader, run).between(
+            "time", since, _before(at, 0 if grain is SAMPLES else grain.seconds)
+        )
+        owners, devices, times, lasts_ms, *values = where.columns(_query(kind, grain.suffix, where.take()))
         # One sample gives no rate. A few such ends have just come or gone; most mean a slower pace.
         if times.count(1) * 2 < len(times):
             ends = zip(zip(owners, devices, strict=True), map(Rates, *values), strict=True)

@@ -5,8 +5,8 @@ from typing import Literal
 
 from racksense.inventory import Inventory, Nic
 from racksense.queries.metrics import GPU_GAUGES
-from racksense.queries.models import Model
-from racksense.queries.overview.readings import FleetFilter, latest, nic_gigabits
+from racksense.queries.models import FleetFilter, Model
+from racksense.queries.overview.readings import latest, nic_gigabits
 from racksense.queries.reach import Reach, Touching, reach_at
 from racksense.queries.reader import Reader
 from racksense.queries.roster import Roster, roster_at

@@ -1,4 +1,4 @@
-"""The figures at the top of the overview."""
+"""The fleet in a few numbers."""
 
 from collections import Counter, defaultdict
 from datetime import timedelta
@@ -8,11 +8,12 @@ from racksense.queries.clocks import present
 from racksense.queries.filter import Filter
 from racksense.queries.incidents import latest_incidents
 from racksense.queries.metrics import GPU_GAUGES, HOURS, MINUTES, counter_rises, gpu_counters
-from racksense.queries.models import Model
-from racksense.queries.overview.readings import FleetFilter, latest
+from racksense.queries.models import AtMoment, FleetFilter, Model, Time
+from racksense.queries.overview.readings import latest
 from racksense.queries.reader import Reader
 from racksense.queries.roster import POWER_CAPPED, Roster, roster_at
-from racksense.queries.statuses import StatusName
+from racksense.queries.runs import last_sample
+from racksense.queries.statuses import StatusName, current_statuses
 
 _AVERAGED = ("utilization_percent", "memory_percent", "temperature_celsius", "power_watts")
 
@@ -111,3 +112,29 @@ def _incidents(reader: Reader, asked: FleetFilter) -> dict[str, Any]:
     return query.select(f"""
         SELECT count() AS open_incidents, countIf(severity = 'critical') AS critical_incidents
         FROM {incidents} WHERE open AND {query.equal(cluster=asked.cluster).take()}""")[0]
+
+
+class Summary(Model):
+    run: str
+    last_sample: Time | None
+    """The newest GPU sample. If it is old, so is everything else here."""
+    clusters: int
+    hosts: int
+    gpus: int
+    """Physical ones."""
+    statuses: dict[StatusName, int]
+    """How many GPUs and MIG instances have each."""
+    open_incidents: int
+
+
+def summary_of(reader: Reader, asked: AtMoment) -> Summary:
+    query = Filter(reader, asked).between("time", None, asked.at)
+    where = query.take()
+    (row,) = query.select(f"""
+        SELECT uniqExact(cluster) AS clusters, uniqExact(host) AS hosts, uniqExact(host, gpu) AS gpus,
+            sumMap(map(toString(status), toInt64(1))) AS statuses,
+            (SELECT countIf(open) FROM {latest_incidents(where)}) AS open_incidents,
+            {last_sample(where)} AS last_sample
+        FROM {current_statuses(where)}""")
+    row["statuses"] = dict.fromkeys(get_args(StatusName), 0) | row["statuses"]
+    return Summary(run=asked.run or reader.run, **row)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from racksense.queries.clocks import present
 from racksense.queries.filter import Filter
 from racksense.queries.metrics import HOURS, MINUTES, Gauge, Grain
-from racksense.queries.models import AtMoment, Text
+from racksense.queries.models import FleetFilter
 from racksense.queries.reader import Reader
 from racksense.times import moment_of
 
@@ -13,10 +13,6 @@ LOOK_BACK = timedelta(minutes=6)
 
 # The second is for NICs that are read too slowly for the first.
 _RATE_WINDOWS = (timedelta(seconds=75), timedelta(minutes=15))
-
-
-class FleetFilter(AtMoment):
-    cluster: Text | None = None
 
 
 def latest(reader: Reader, asked: FleetFilter, table: str, gauges: dict[str, Gauge]) -> tuple[Filter, str]:
