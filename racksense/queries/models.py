@@ -11,6 +11,7 @@ from racksense.text.hostlist import one_host
 from racksense.times import iso, to_ms
 
 MAX_PAGE_ITEMS = 1000
+MAX_PAGE_DEVICES = 10_000
 MAX_DAYS = 732
 
 Item = TypeVar("Item", bound=BaseModel)
@@ -25,6 +26,7 @@ def _plausible(moment: datetime) -> datetime:
 
 Text = Annotated[str, Field(min_length=1, max_length=600)]
 OneHost = Annotated[Text, AfterValidator(one_host)]
+DeviceLimit = Annotated[int, Field(ge=1, le=MAX_PAGE_DEVICES)]
 Moment = Annotated[datetime, AfterValidator(_plausible)]
 Time = Annotated[
     datetime,
@@ -60,6 +62,10 @@ class Listed(Model):
 
 
 class Paged(InRun, Listed):
+    pass
+
+
+class PagedAtMoment(AtMoment, Listed):
     pass
 
 

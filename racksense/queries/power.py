@@ -3,16 +3,21 @@
 from datetime import timedelta
 from typing import Literal, TypeAlias
 
-from pydantic import Field
-
 from racksense.inventory import Inventory
 from racksense.queries.clocks import present
 from racksense.queries.filter import Filter
-from racksense.queries.models import AtMoment, Listed, Model, Page, Paged, Text, Time
+from racksense.queries.models import (
+    AtMoment,
+    DeviceLimit,
+    Listed,
+    Model,
+    Page,
+    PagedAtMoment,
+    Text,
+    Time,
+)
 from racksense.queries.reader import Reader
 from racksense.queries.sql import Row
-
-MAX_PAGE_BANKS = 10_000
 
 BankState: TypeAlias = Literal["tripped", "overloaded", "no_headroom", "ok", "unknown"]
 
@@ -41,7 +46,7 @@ class Bank(Model):
 
 
 class BankFilter(AtMoment, Listed):
-    limit: int = Field(default=100, ge=1, le=MAX_PAGE_BANKS)
+    limit: DeviceLimit = 100
     rack: Text | None = None
 
 
@@ -61,11 +66,7 @@ class GuardedGpu(Model):
     """What it said: a change of tier, an act, a forecast or an escalation."""
 
 
-class GuardFilter(AtMoment, Paged):
-    pass
-
-
-def guarded_gpus(reader: Reader, asked: GuardFilter) -> Page[GuardedGpu]:
+def guarded_gpus(reader: Reader, asked: PagedAtMoment) -> Page[GuardedGpu]:
     at = asked.at or present(reader, asked)
     where = Filter(reader, asked).equal(origin="guard").between("time", None, at)
     told, lately = where.take(), where.between("told", at - _GUARD_NEWS, None).take()

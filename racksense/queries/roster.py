@@ -5,12 +5,10 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from pydantic import Field
-
 from racksense.queries.filter import Filter
-from racksense.queries.models import FleetFilter, InRun, Model
+from racksense.queries.models import DeviceLimit, FleetFilter, InRun, Model
 from racksense.queries.reader import SHARED_SECONDS, Reader
-from racksense.queries.statuses import MAX_PAGE_GPUS, Gpu, current_statuses
+from racksense.queries.statuses import Gpu, current_statuses
 from racksense.times import moment_of
 
 _URGENCY = {"critical": 0, "warning": 1, "agent_missing": 2}
@@ -66,7 +64,7 @@ def roster_at(reader: Reader, asked: InRun, at: datetime | None, seconds: float 
 
 
 class UnhealthyFilter(FleetFilter):
-    limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
+    limit: DeviceLimit = 100
 
 
 class UnhealthyGpus(Model):

@@ -2,17 +2,20 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field
-
 from racksense.queries.filter import Filter
-from racksense.queries.models import Model, Moment, OneHost, Page, Paged, Text, Time
+from racksense.queries.models import (
+    DeviceLimit,
+    Model,
+    OneHost,
+    Page,
+    PagedAtMoment,
+    Text,
+    Time,
+)
 from racksense.queries.reader import Reader
 from racksense.sinks.history.statuses import beginnings
 
 StatusName: TypeAlias = Literal["critical", "warning", "agent_missing", "pending", "active", "idle"]
-
-
-MAX_PAGE_GPUS = 10_000
 
 
 class _Status(Model):
@@ -42,14 +45,12 @@ class StatusChange(_Status):
     time: Time
 
 
-class GpuFilter(Paged):
-    limit: int = Field(default=100, ge=1, le=MAX_PAGE_GPUS)
+class GpuFilter(PagedAtMoment):
+    limit: DeviceLimit = 100
     cluster: Text | None = None
     host: OneHost | None = None
     gpu: Text | None = None
     status: StatusName | None = None
-    at: Moment | None = None
-    """As things stood then. Default: now."""
 
 
 def current_statuses(where: str) -> str:

@@ -12,7 +12,7 @@ from racksense.api.routes.commands import Accepted, Issuer, Issuing, Noted
 from racksense.client.actions import check_answer
 from racksense.client.commands import RefusedError
 from racksense.queries.filter import Filter, newest_first
-from racksense.queries.models import InRun, Model, Moment, Page, Paged, Text, Time
+from racksense.queries.models import InRun, Model, Page, PagedAtMoment, Text, Time
 from racksense.queries.sql import latest_revisions
 from racksense.schemas.actions import in_words
 
@@ -51,7 +51,7 @@ class Action(Model):
         return in_words(self)
 
 
-class ActionFilter(Paged):
+class ActionFilter(PagedAtMoment):
     state: (
         Literal[
             "advised", "proposed", "approved", "started", "done",
@@ -64,8 +64,6 @@ class ActionFilter(Paged):
     target: Text | None = None
     incident: Text | None = None
     undoes: Text | None = None
-    at: Moment | None = None
-    """As things stood then. Default: now."""
 
 
 class Answer(Noted):

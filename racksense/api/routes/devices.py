@@ -11,8 +11,8 @@ from racksense.queries.explorer.peers import Peers, peers_of
 from racksense.queries.explorer.scope import ScopeFilter
 from racksense.queries.explorer.series import Series, SeriesFilter, series_of
 from racksense.queries.filter import page_of
-from racksense.queries.models import AtMoment, Page, Text
-from racksense.queries.power import Bank, BankFilter, GuardedGpu, GuardFilter, banks_at, guarded_gpus
+from racksense.queries.models import AtMoment, Page, PagedAtMoment, Text
+from racksense.queries.power import Bank, BankFilter, GuardedGpu, banks_at, guarded_gpus
 from racksense.queries.traces import Trace, TraceFilter, trace_of
 
 router = APIRouter()
@@ -56,7 +56,7 @@ def list_banks(backend: Served, asked: Annotated[BankFilter, Query()]) -> Page[B
 
 
 @router.get("/guard", tags=["Power"])
-def list_guarded_gpus(backend: Served, asked: Annotated[GuardFilter, Query()]) -> Page[GuardedGpu]:
+def list_guarded_gpus(backend: Served, asked: Annotated[PagedAtMoment, Query()]) -> Page[GuardedGpu]:
     """The GPUs that are in a tier of the thermal guard, or that it spoke of in the day before."""
     return guarded_gpus(backend, asked)
 

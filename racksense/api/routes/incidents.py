@@ -12,7 +12,7 @@ from racksense.queries.incidents import (
     incident_revisions,
     with_tickets,
 )
-from racksense.queries.models import InRun, Model, Moment, OneHost, Page, Paged, Text, Time
+from racksense.queries.models import InRun, Model, Moment, OneHost, Page, Paged, PagedAtMoment, Text, Time
 
 router = APIRouter(prefix="/incidents", tags=["Incidents"])
 
@@ -114,7 +114,7 @@ class Incident(Revision, IncidentBrief):
     pass
 
 
-class IncidentFilter(Paged):
+class IncidentFilter(PagedAtMoment):
     open: bool | None = None
     cluster: Text | None = None
     host: OneHost | None = None
@@ -123,8 +123,6 @@ class IncidentFilter(Paged):
     severity: Literal["warning", "critical"] | None = None
     since: Moment | None = None
     """Only those that began then or later."""
-    at: Moment | None = None
-    """As things stood then. Default: now."""
     order: Literal["newest", "priority"] = "newest"
 
 

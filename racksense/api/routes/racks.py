@@ -11,11 +11,9 @@ from racksense.api.routes.commands import DECISION_SECONDS, Issuer, Issuing, Not
 from racksense.client import racks
 from racksense.processors.racks.firmware import differences
 from racksense.queries.filter import page_of
-from racksense.queries.models import Item, Listed, Model, Page, Text, Time
+from racksense.queries.models import DeviceLimit, Item, Listed, Model, Page, Text, Time
 from racksense.schemas.racks import MAX_RACKS, NAME
 from racksense.times import moment_of
-
-MAX_PAGE_RACKS = 10_000
 
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 Count = Annotated[int, Field(ge=1, le=MAX_RACKS, strict=True)]
@@ -95,7 +93,7 @@ class Reservation(Model):
 
 
 class RackFilter(Listed):
-    limit: int = Field(default=100, ge=1, le=MAX_PAGE_RACKS)
+    limit: DeviceLimit = 100
     cluster: Text | None = None
     state: Literal["whole", "degraded", "draining", "down", "unknown"] | None = None
     reservation: Text | None = None

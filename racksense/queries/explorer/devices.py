@@ -6,10 +6,10 @@ from racksense.inventory import Host
 from racksense.queries.clocks import present
 from racksense.queries.explorer.scope import host_of
 from racksense.queries.filter import Filter, NotFoundError
-from racksense.queries.models import AtMoment, Model, Text, Time
+from racksense.queries.models import MAX_PAGE_DEVICES, AtMoment, Model, Text, Time
 from racksense.queries.reach import Touching, reach_at
 from racksense.queries.reader import Reader
-from racksense.queries.statuses import MAX_PAGE_GPUS, Gpu, GpuFilter, gpus_of
+from racksense.queries.statuses import Gpu, GpuFilter, gpus_of
 
 MAX_SIGNALS = 100
 
@@ -90,7 +90,9 @@ def _detail(
     lasts = ", ".join(f"argMax(info.{name}, time) AS {name}" for name in (_OF_GPU if gpu else _OF_HOST))
     until = query.between("time", None, asked.at).take()
     (info,) = query.select(f"SELECT {lasts} FROM stored_gpu_info AS info WHERE {where} AND {until}")
-    statuses = gpus_of(reader, GpuFilter(**asked.model_dump(), host=host, gpu=gpu, limit=MAX_PAGE_GPUS)).items
+    statuses = gpus_of(
+        reader, GpuFilter(**asked.model_dump(), host=host, gpu=gpu, limit=MAX_PAGE_DEVICES)
+    ).items
     inventory = reader.inventory(asked.run, asked.at)
     planned, reach = inventory.hosts.get(host, Host(host)), reach_at(reader, asked, asked.at, inventory)
     index = statuses[0].index if statuses else seen[0]["index"]

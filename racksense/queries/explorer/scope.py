@@ -67,7 +67,8 @@ class Scope:
         return replace(scope, since=start, grain=grain, step_seconds=step)
 
     def roster(self) -> Roster:
-        return lasting_roster(self.reader, self.asked)
+        """The present one, for who is in which cluster. That changes slowly."""
+        return roster_at(self.reader, self.asked, None, _ROSTER_SECONDS)
 
     def query(self, *, whole_host: bool = False, before: timedelta = timedelta(0)) -> Filter:
         query = Filter(self.reader, self.asked).equal(cluster=self.asked.cluster, host=self.host)
@@ -88,11 +89,6 @@ class Scope:
 
     def _has_rows(self, grain: Grain) -> bool:
         return self.query().exists(f"stored_gpu_samples{grain.suffix}")
-
-
-def lasting_roster(reader: Reader, asked: InRun) -> Roster:
-    """The present one, for who is in which cluster. That changes slowly."""
-    return roster_at(reader, asked, None, _ROSTER_SECONDS)
 
 
 def host_of(reader: Reader, asked: InRun, gpu: str, at: datetime) -> str:
