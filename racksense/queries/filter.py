@@ -9,7 +9,7 @@ import msgspec
 from pydantic import BaseModel
 
 from racksense.errors import InputError
-from racksense.queries.models import InRun, Item, Listed, Page, Paged
+from racksense.queries.models import InRun, Item, Listed, Page
 from racksense.queries.reader import Reader
 from racksense.queries.sql import IN_RUN, Row
 from racksense.times import to_ms
@@ -72,7 +72,7 @@ class Filter:
             raise NotFoundError(missing)
         return [item(**row) for row in rows]
 
-    def page(self, item: type[Item], source: str, order: Mapping[str, str], asked: Paged) -> Page[Item]:
+    def page(self, item: type[Item], source: str, order: Mapping[str, str], asked: Listed) -> Page[Item]:
         """`order` holds expressions that together tell rows apart, each with its type.
 
         The cursor is the last row's values of them, so rows that arrive meanwhile shift no page.
