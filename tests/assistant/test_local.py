@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from racksense.assistant.local import LocalReader
 from racksense.assistant.local.vocabulary import vocabulary
-from racksense.assistant.query import DeclinedError, Query
-from racksense.assistant.site import FIXED_NAMES, Site
+from racksense.queries.questions.query import DeclinedError, Query
+from racksense.queries.questions.site import FIXED_NAMES, Site
 
 # Its names are not the suite's, and some are ordinary words.
 SITE = Site(
