@@ -319,3 +319,12 @@ def test_racksense_meets_the_targets_on_recorded_data(samples):
     verdicts = [judge(each) for each in find_recordings(samples / "gwdg")]
     assert sum(each.episodes for each in verdicts) >= 13
     assert {each.name: each.mistakes for each in verdicts if each.mistakes} == {}
+
+
+@pytest.mark.parametrize(
+    "seed", [61038, 61087], ids=["a PDU's clock is behind", "a returning link's receivers complain first"]
+)
+def test_signals_that_come_in_an_awkward_order_make_one_ticket(seed):
+    scenario, marks = seeded(seed), Marks()
+    marks.add(scenario, play(scenario, with_series=False).openings)
+    assert (marks.mistakes, marks.total.true_tickets) == ([], 1)

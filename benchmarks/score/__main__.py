@@ -19,7 +19,7 @@ from benchmarks.score.scenarios import Scenario, healthy_day, seeded
 from benchmarks.score.tickets import Opening
 from benchmarks.score.trace import read_trace
 
-FIRST_REPORTED_SEED = 61_000  # Tune on seeds below it.
+FIRST_REPORTED_SEED = 62_000  # Tune on seeds below it.
 _PARTS = ("recorded", "scenarios", "trace", "day")
 
 

@@ -1,11 +1,14 @@
 """[assistant]: how questions are understood."""
 
+import logging
 from typing import Annotated, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
 from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
+
+log = logging.getLogger(__name__)
 
 
 def _known_zone(name: str) -> str:
@@ -42,7 +45,11 @@ class AssistantConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_sentence_model(cls, table: object) -> object:
+    def _from_release_0_1(cls, table: object) -> object:
+        """A config that was stored then must open."""
         if isinstance(table, dict) and "embedding_folder" in table:
-            raise ValueError("embedding_folder is gone, since questions need no model now. Delete that line")
+            log.warning(
+                "assistant.embedding_folder is ignored, since questions need no model. Delete that line"
+            )
+            return {key: value for key, value in table.items() if key != "embedding_folder"}
         return table

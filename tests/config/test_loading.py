@@ -37,10 +37,6 @@ def test_in_another_script(loaded, tmp_path, folder, encoding):
 
 
 MISTAKES = [
-    (
-        '[assistant]\nembedding_folder = "m"',
-        "embedding_folder is gone, since questions need no model now. Delete that line",
-    ),
     ("version = 2", "version: should be 1"),
     ("[kafak]", "kafak is not a known key. Did you mean kafka? Allowed: version, data_dir"),
     ('[kafka]\npassword = "hunter2"', "kafka.password is not a known key. Allowed: brokers,"),
@@ -117,3 +113,8 @@ def test_the_manual_has_a_valid_example_and_every_kafka_key(loaded):
         inner = getattr(type(getattr(kafka, key)), "model_fields", None)
         for name in [f"{key}.{each}" for each in inner] if inner else [key]:
             assert f"`{name}`" in manual
+
+
+def test_the_key_of_the_sentence_model_is_ignored_with_a_warning(loaded, caplog):
+    assert loaded(b'[assistant]\nembedding_folder = "m"').assistant == Config().assistant
+    assert "Delete that line" in caplog.text

@@ -44,8 +44,8 @@ def test_each_signal_has_its_reason(cli, served):
     assert verdicts("spiky", 200) == (["active"], ["lapsed"])
     assert verdicts("capped", 500) == (["warning"], ["no_incident"])
     assert verdicts("gone", 355) == (["agent_missing"], ["waiting"])
-    assert verdicts("gone", 400) == (["agent_missing"], ["opened"])
-    assert verdicts("bare", 400) == (["agent_missing"] * 2, ["opened", "merged"])
+    assert verdicts("gone", 450) == (["agent_missing"], ["opened"])
+    assert verdicts("bare", 450) == (["agent_missing"] * 2, ["opened", "merged"])
     pending = explain(cli, served, "planned", 400).out
     assert "planned GPU 0: pending (ecc_dbe)" in pending
     assert "test declared it rebooting" in pending

@@ -8,6 +8,8 @@ from racksense.schemas.catalog.causes import GRADUAL, MENDED_BY_RESET, MENDED_WH
 from racksense.schemas.catalog.sharing import CROWD_CAUSES, SHAREABLE, SYMPTOM_OF
 from racksense.schemas.nodes import is_on_one_host, kind_of
 
+_ROOT_AWAITED_MS = 60_000
+
 
 def wait_seconds(cluster: Cluster, fault: Fault) -> float:
     """How long related signals are given, once it is raised."""
@@ -30,7 +32,10 @@ def assign(cluster: Cluster, fault: Fault, *, may_wait: bool = True, parent: str
         if fault.incident is None:
             _join(cluster, incident, fault)
         return
-    if may_wait and (due_ms := _end_of_brief_silence_ms(cluster, explanation)) > cluster.state.now_ms:
+    due_ms = _end_of_brief_silence_ms(cluster, explanation)
+    if cluster.explainer.awaits_its_root(fault, explanation):
+        due_ms = fault.raised_ms + _ROOT_AWAITED_MS
+    if may_wait and due_ms > cluster.state.now_ms:
         cluster.state.set_timer(due_ms, "assign", fault.key)
         return
 

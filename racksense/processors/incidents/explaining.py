@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from racksense.config.rules import Thresholds
@@ -69,7 +69,7 @@ class Explainer:
         direct = self._faults.by_key.get(fault_key(best.cause, best.at))
         if direct and direct is not fault and _is_current(direct):
             return self.explain(direct)
-        spiller = self._spiller(fault, best)
+        spiller = next((root for root in self._spillers(fault, best) if root.raised_ms is not None), None)
         return self.explain(spiller) if spiller else best
 
     def company(self, fault: Fault) -> Fault | None:
@@ -92,6 +92,10 @@ class Explainer:
             ),
             None,
         )
+
+    def awaits_its_root(self, fault: Fault, explanation: Explanation) -> bool:
+        """A neighbour's fault that would explain it has begun, but has yet to be raised."""
+        return any(root.raised_ms is None for root in self._spillers(fault, explanation))
 
     def _other_cause(self, fault: Fault) -> Explanation | None:
         cluster = fault.groups[-1]
@@ -181,11 +185,11 @@ class Explainer:
             None,
         )
 
-    def _spiller(self, fault: Fault, otherwise: Explanation) -> Fault | None:
-        """A neighbour's fault that began with this symptom, if that has gone no further than a spill."""
+    def _spillers(self, fault: Fault, otherwise: Explanation) -> Iterator[Fault]:
+        """Neighbours' faults that began with this symptom, if that has gone no further than a spill."""
         spill = SPILLS.get(fault.cause)
         if spill is None or kind_of(fault.device) != spill.member:
-            return None
+            return
         for group in fault.groups:
             if kind_of(group) not in spill.groups or otherwise.at not in (fault.device, group):
                 continue
@@ -196,9 +200,8 @@ class Explainer:
                 first_ms = next((onset_ms for onset_ms, each in felt if each != own), fault.onset_ms)
                 # A switch port's rules are named after it.
                 spills = any(rule.partition(" ")[0] in spill.rules for rule in root.signals)
-                if spills and root.raised_ms is not None and abs(first_ms - root.onset_ms) <= AT_ONCE_MS:
-                    return root
-        return None
+                if spills and abs(first_ms - root.onset_ms) <= AT_ONCE_MS:
+                    yield root
 
     def _shared(self, fault: Fault, group: str) -> tuple[str, int] | None:
         """If the group or most of its members have it: the cause, and how many faults that explains."""

@@ -25,6 +25,8 @@ _STANDBY_SHARE = 0.2
 _STALE_MS = 300_000
 # Two PDUs are not polled at the same moment, so a partner's rise may be seen before the fall.
 _LOADS_KEPT_MS = 120_000
+# By then both PDUs have been polled after a fall, even if their clocks disagree.
+_BOTH_READ_MS = 75_000
 
 
 class Bank(State):
@@ -38,9 +40,6 @@ class Bank(State):
     @property
     def now(self) -> BankLoad:
         return self.loads[-1]
-
-    def loads_since(self, earlier: BankLoad) -> list[BankLoad]:
-        return [load for load in self.loads if load.time_ms >= earlier.time_ms]
 
     def amps_at(self, time_ms: int) -> float:
         return next(
@@ -122,13 +121,13 @@ class Feeds:
             for each in silences
         )
         is_recent = bank.now.time_ms - fell.time_ms <= _LOADS_KEPT_MS
-        bank.fell_with_partner |= is_recent and any(_has_lost_its_load(other, fell) for other in partners)
-        zero_ms = next(load.time_ms for load in bank.loads_since(fell) if load.current_amps <= _NO_AMPS)
-        # A partner that has not been read since may have fallen too.
-        is_unsure = any(other.fell or (is_recent and other.now.time_ms < zero_ms) for other in partners)
+        bank.fell_with_partner |= is_recent and any(_has_lost_its_load(other) for other in partners)
+        # A partner that has not been read since the fall may have fallen too.
+        is_unread = is_recent and any(other.now.time_ms < fell.time_ms + _BOTH_READ_MS for other in partners)
+        is_unsure = is_unread or bank.fell_with_partner or any(other.fell for other in partners)
         if is_recent and taken_over >= _TAKEN_OVER * fell.current_amps:
             bank.suspected, sign = True, "its hosts' other feed rose"
-        elif silent * 2 >= len(hosts) > 0 and not (is_unsure or bank.fell_with_partner):
+        elif silent * 2 >= len(hosts) > 0 and not is_unsure:
             bank.suspected, sign = True, "its hosts fell silent"
         else:
             sign = "it has not come back"
@@ -167,9 +166,9 @@ class Feeds:
         ]
 
 
-def _has_lost_its_load(bank: Bank, since: BankLoad) -> bool:
-    before_amps = bank.amps_at(since.time_ms)
-    return before_amps >= _LOADED_AMPS and bank.now.current_amps <= _STANDBY_SHARE * before_amps
+def _has_lost_its_load(bank: Bank) -> bool:
+    most_amps = max(load.current_amps for load in bank.loads)
+    return most_amps >= _LOADED_AMPS and bank.now.current_amps <= _STANDBY_SHARE * most_amps
 
 
 def _strain(load: BankLoad) -> float:

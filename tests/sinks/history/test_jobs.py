@@ -38,7 +38,7 @@ def job(name, end, state, host="n01", cluster="c1"):
 def test_the_view_gives_the_pipeline_s_verdicts(history, monkeypatch):
     monkeypatch.setattr("racksense.processors.incidents.exposure.MAX_JOBS", 10_000)
     faults = [fault("congestion", "leaf1-3", 60, 300), fault("off_the_bus", "n10/2", 200, 260)]
-    faults += [fault("host_down", "n12", 100, 200), fault("host_down", "n12", 650, 800)]
+    faults += [fault("host_down", "n12", 100, 250), fault("host_down", "n12", 650, 800)]
     faults += [fault("congestion", "leaf2-1", 600)]
     timeline, random = fabric(*faults, until=900), Random(1)
     hosts = [f"n{number:02}" for number in range(1, 17)]
