@@ -4,7 +4,7 @@ import argparse
 import keyword
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from importlib.metadata import version
 
@@ -67,6 +67,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
+    return parser_for(arguments[:1]).parse_args(arguments)
+
+
+def parser_for(chosen: Collection[str]) -> argparse.ArgumentParser:
+    """It lists every command, but knows the flags of only the chosen ones."""
     parser = argparse.ArgumentParser(
         prog="racksense", description="GPU fleet telemetry to statuses, incidents and tickets."
     )
@@ -74,12 +79,12 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
-        if arguments[:1] == [name]:
+        if name in chosen:
             module = import_module(f"racksense.cli.{name.replace('-', '_')}{'_' * keyword.iskeyword(name)}")
             module.add_arguments(subparser)
             subparser.add_argument("--verbose", action="store_true", help="log more")
             subparser.set_defaults(command=module.run)
-    return parser.parse_args(arguments)
+    return parser
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -19,9 +19,10 @@ from racksense.config.supervisor import PasskeysConfig, SupervisorConfig
 
 
 class Config(Section):
-    version: Literal[1] = 1
+    version: Literal[1] = 1  # The version of the config's format.
+    # Where the history, the ticket ledger, the audit log and other state are kept.
     data_dir: FilePath = Path("racksense-data")
-    inventory: FilePath | None = None
+    inventory: FilePath | None = None  # A spreadsheet or TOML file that describes the fleet.
     agent: AgentConfig = AgentConfig()
     guard: GuardConfig = GuardConfig()
     kafka: KafkaConfig = KafkaConfig()

@@ -16,17 +16,23 @@ Setting = TypeVar("Setting")
 
 
 class Policy(Section):
+    # advise only says it, approve waits for a person, and auto does it.
     mode: Literal["advise", "approve", "auto"] = "advise"
+    # An action that has not started by then never will.
     expiry_seconds: Annotated[float, Field(ge=1, le=604_800)] = 300
-    # Neither limit holds up an action that takes another back.
-    max_per_hour: Annotated[int, Field(ge=1, le=3600)] = 20  # on one target
-    max_at_once: Annotated[int, Field(ge=1, le=1000)] = 16  # waiting or under way in one cluster
+    # Actions of this kind on one target. It holds up no rollback or undo.
+    max_per_hour: Annotated[int, Field(ge=1, le=3600)] = 20
+    # Actions of this kind that wait or run in one cluster. It holds up no rollback or undo.
+    max_at_once: Annotated[int, Field(ge=1, le=1000)] = 16
 
 
 class ActuatorConfig(Section):
+    # A program and its arguments. No shell reads them.
     command: Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]*$")]], Field(max_length=100)] = []
-    gnmi: Annotated[dict[str, JsonValue], Field(max_length=32)] = {}  # path -> value
-    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_ACTION_SECONDS)] = 30  # for the command
+    # The value to set at each gNMI path, in place of a command.
+    gnmi: Annotated[dict[str, JsonValue], Field(max_length=32)] = {}
+    # The command is killed after this.
+    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_ACTION_SECONDS)] = 30
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -38,7 +44,7 @@ class ActuatorConfig(Section):
 
 
 class AuditConfig(Section):
-    signing_key: Secret | None = None  # None: one made beside the log
+    signing_key: Secret | None = None  # An Ed25519 key. If unset, one is made beside the log.
 
 
 def _known_kinds(by_kind: dict[str, Setting]) -> dict[str, Setting]:

@@ -19,10 +19,11 @@ MAX_LOG_FILES = 32
 class ExporterConfig(Section):
     """[[agent.dcgm]]: one dcgm-exporter."""
 
-    url: HttpUrl
-    host: Name | None = None  # None: as its labels say
+    url: HttpUrl  # Without a path, /metrics is scraped. No password, proxy or redirect is used.
+    host: Name | None = None  # The host that the GPUs are in. If unset, the exporter's labels say.
+    # For the connection, for each wait and for the whole body.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
-    max_mebibytes: Annotated[int, Field(ge=1, le=256)] = 8
+    max_mebibytes: Annotated[int, Field(ge=1, le=256)] = 8  # The largest answer.
 
     @field_validator("url")
     @classmethod
@@ -36,23 +37,24 @@ class ExporterConfig(Section):
 
 
 class AgentConfig(Section):
-    cluster: Name = "default"
-    host: Name | None = None  # None: the machine's host name
-    interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10
-    # The least time between two messages. Events and new faults don't wait for it.
+    cluster: Name = "default"  # The cluster that this host belongs to.
+    host: Name | None = None  # If unset, the machine's host name. Set it in a container.
+    interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10  # The time between samples.
+    # The least time between messages. New faults don't wait. Keep it under half of silence_seconds.
     publish_seconds: Annotated[float, Field(ge=1, le=10)] = 1
     # A GPU that takes longer than this to answer is reported as hanging.
     hang_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
-    spool_mebibytes: Annotated[int, Field(ge=1, le=16_384)] = 256
-    nvml: bool = True
-    host_metrics: bool = True
-    kernel_log: bool = True
-    kernel_log_path: FilePath = Path("/dev/kmsg")
-    log_patterns: bool = True  # of the kernel log; the next two are read for nothing else
-    journal: bool = False
+    spool_mebibytes: Annotated[int, Field(ge=1, le=16_384)] = 256  # The most that may wait on disk for Kafka.
+    nvml: bool = True  # Whether to read this host's GPUs.
+    host_metrics: bool = True  # Whether to read this host's CPU, memory, disk and network.
+    kernel_log: bool = True  # Whether to follow the kernel log for Xids.
+    kernel_log_path: FilePath = Path("/dev/kmsg")  # The device, or a file that is followed through rotation.
+    log_patterns: bool = True  # Whether to count the kernel log's patterns.
+    journal: bool = False  # Whether to count the journal's patterns. It takes the group systemd-journal.
+    # More logs whose patterns are counted. A line without a tag has the file's name as its program.
     log_files: Annotated[list[FilePath], Field(max_length=MAX_LOG_FILES)] = []
-    nics: bool | None = None  # None: if nvml or host_metrics is on
-    sysfs_path: FilePath = Path("/sys")
+    nics: bool | None = None  # Whether to read RDMA NICs. If unset, on when nvml or host_metrics is.
+    sysfs_path: FilePath = Path("/sys")  # Where the NICs are found.
     dcgm: Annotated[list[ExporterConfig], Field(max_length=MAX_EXPORTERS)] = []
     switch: Annotated[list[SwitchConfig], Field(max_length=MAX_SWITCHES)] = []
     pdu: Annotated[list[PduConfig], Field(max_length=MAX_PDUS)] = []

@@ -14,23 +14,26 @@ Role: TypeAlias = Literal["read", "operate"]
 
 
 class Token(Section):
+    # Who the caller is, in commands and logs.
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$")]
-    role: Role = "read"
-    secret: Secret
+    role: Role = "read"  # read allows GET and questions; operate allows every POST.
+    secret: Secret  # At least 20 characters. It is read once, at the start.
 
 
 class ApiTls(Section):
-    certificate_file: FilePath
-    key_file: FilePath | None = None  # None: it is in the certificate's file
-    key_password: Secret | None = None
+    certificate_file: FilePath  # In PEM. Without TLS, tokens cross the network in the clear.
+    key_file: FilePath | None = None  # If unset, the key is in the certificate's file.
+    key_password: Secret | None = None  # For an encrypted key.
 
 
 class ApiConfig(Section):
-    enabled: bool = True
-    address: Address = "127.0.0.1"
-    port: Port | None = None  # None: DEFAULT_PORT, or a free one if that is taken
+    enabled: bool = True  # Whether the API and the console are served.
+    address: Address = "127.0.0.1"  # The IP address to listen on.
+    port: Port | None = None  # If unset, 8470, or a free one if that is taken. 0 takes any free one.
+    # Names that it answers to, in lower case, besides localhost and IP addresses.
     host_names: list[Annotated[str, Field(pattern=r"^[a-z0-9_.-]{1,253}$")]] = []
     token: Annotated[list[Token], Field(max_length=1000)] = []
+    # The role without a token, on loopback only. If unset: read without tokens, else none.
     anonymous: Role | Literal["none"] | None = None
     tls: ApiTls | None = None
 

@@ -26,17 +26,18 @@ ModelRole: TypeAlias = Literal[
 class EndpointConfig(Section):
     """A server of OpenAI-compatible chat completions."""
 
-    url: HttpUrl  # what comes before /chat/completions
-    model: Name
-    models: dict[ModelRole, Name] = {}  # for the roles that don't use `model`
-    api_key: Secret | None = None
-    ca_file: FilePath | None = None
-    timeout_seconds: float = Field(default=60, gt=0, le=600)  # for a question, with all its steps
-    max_tokens: int = Field(default=2048, ge=64, le=32_768)  # of one reply, a model's reasoning included
-    tool_choice: Literal["required", "auto"] = "required"
+    url: HttpUrl  # What comes before /chat/completions. Redirects are not followed; only https uses a proxy.
+    model: Name  # The model for every role that `models` leaves out.
+    models: dict[ModelRole, Name] = {}  # By role: orchestrator, or an analyst such as gpus.
+    api_key: Secret | None = None  # Sent as a bearer token.
+    ca_file: FilePath | None = None  # If unset, the system's authorities.
+    timeout_seconds: float = Field(default=60, gt=0, le=600)  # For a question, with all its steps.
+    # Of one reply, reasoning included. A reply that is cut short counts as none.
+    max_tokens: int = Field(default=2048, ge=64, le=32_768)
+    tool_choice: Literal["required", "auto"] = "required"  # auto is for a server that refuses required.
 
 
 class AssistantConfig(Section):
-    timezone: ZoneName = "UTC"  # what "Saturday night" is in
+    timezone: ZoneName = "UTC"  # The zone of "Saturday night" in a question.
     embedding_folder: FilePath | None = None  # None: download the model from the hub, once
     endpoint: EndpointConfig | None = None  # None: the local model reads the questions

@@ -30,16 +30,19 @@ METRICS = [
 
 
 class CustomRule(Scope):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-    metric: str
-    above: float | None = None
-    below: float | None = None
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]  # Its incidents have the cause custom:NAME.
+    metric: str  # A numeric field, as DEVICE.FIELD. Without a device, a GPU's.
+    above: float | None = None  # It is breached above this level, not at it.
+    below: float | None = None  # It is breached below this level, not at it.
+    # It is breached when a counter rises by this much in the window.
     rise: Annotated[float, Field(gt=0)] | None = None
-    for_seconds: Annotated[float, Field(ge=0, le=604_800)] | None = None
+    for_seconds: Annotated[float, Field(ge=0, le=604_800)] | None = None  # How long a level must be breached.
+    # The window of a rise or a share.
     within_seconds: Annotated[float, Field(gt=0, le=604_800)] | None = None
+    # How much of the window a level must be breached for.
     share_percent: Annotated[float, Field(gt=0, le=100)] | None = None
-    severity: Literal["warning", "critical"] = "warning"
-    advice: Annotated[str, Field(max_length=1000)] = ""
+    severity: Literal["warning", "critical"] = "warning"  # The severity of its signal.
+    advice: Annotated[str, Field(max_length=1000)] = ""  # What its incident tells people to do.
 
     @property
     def device(self) -> str:

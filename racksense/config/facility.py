@@ -34,12 +34,13 @@ Address = Annotated[str, AfterValidator(_address)]
 class SnmpUser(Section):
     """SNMP v3."""
 
-    name: Annotated[str, Field(pattern=r"^[ -~]{1,32}$")]
+    name: Annotated[str, Field(pattern=r"^[ -~]{1,32}$")]  # The SNMP v3 user.
+    # The hash that authenticates.
     auth: Literal["md5", "sha", "sha224", "sha256", "sha384", "sha512"] = "sha"
-    auth_password: Secret
-    privacy: Literal["des", "aes", "aes192", "aes256"] = "aes"
-    privacy_password: Secret | None = None  # None: not encrypted
-    context: Annotated[str, Field(pattern=r"^[ -~]{0,32}$")] = ""
+    auth_password: Secret  # At least 8 characters.
+    privacy: Literal["des", "aes", "aes192", "aes256"] = "aes"  # The cipher.
+    privacy_password: Secret | None = None  # If unset, nothing is encrypted.
+    context: Annotated[str, Field(pattern=r"^[ -~]{0,32}$")] = ""  # The v3 context's name.
 
     @model_validator(mode="after")
     def _encrypts_if_asked(self) -> Self:
@@ -49,14 +50,14 @@ class SnmpUser(Section):
 
 
 class PduConfig(Section):
-    name: Name
-    address: Address
-    vendor: Name | None = None  # None: as its sysObjectID says
-    community: Secret | None = None
+    name: Name  # As in the inventory.
+    address: Address  # HOST, or HOST:PORT if the port is not 161.
+    vendor: Name | None = None  # apc, raritan, servertech or eaton. If unset, its sysObjectID says.
+    community: Secret | None = None  # For v2c, where it travels in the clear. Give this or user.
     user: SnmpUser | None = None
-    trap_community: Secret | None = None  # None: community
-    timeout_seconds: Annotated[float, Field(ge=0.1, le=60)] = 2
-    retries: Annotated[int, Field(ge=0, le=5)] = 1
+    trap_community: Secret | None = None  # For v2c traps. If unset, community.
+    timeout_seconds: Annotated[float, Field(ge=0.1, le=60)] = 2  # For each request.
+    retries: Annotated[int, Field(ge=0, le=5)] = 1  # For each request.
 
     @model_validator(mode="after")
     def _one_version(self) -> Self:
@@ -66,7 +67,7 @@ class PduConfig(Section):
 
 
 class TrapsConfig(Section):
-    listen: Address = f"127.0.0.1:{TRAP_PORT}"
+    listen: Address = f"127.0.0.1:{TRAP_PORT}"  # A port below 1024 needs CAP_NET_BIND_SERVICE.
 
     @field_validator("listen")
     @classmethod
@@ -79,14 +80,17 @@ class TrapsConfig(Section):
 
 
 class RedfishConfig(Section):
-    name: Name
-    url: HttpUrl
+    name: Name  # The PDU, host, switch tray or rack, as in the inventory.
+    url: HttpUrl  # https://HOST or https://HOST:PORT. With http://, the password travels in the clear.
+    # A read-only account is enough.
     username: Annotated[str, Field(pattern=r"^[ -9;-~]{1,253}$")] | None = None
-    password: Secret | None = None
-    auth: Literal["basic", "session"] = "basic"
-    ca_file: FilePath | None = None  # None: the system's authorities
+    password: Secret | None = None  # That account's password.
+    auth: Literal["basic", "session"] = "basic"  # A session is renewed when it expires, and closed on exit.
+    # An authority, or the controller's own certificate. If unset, the system's authorities.
+    ca_file: FilePath | None = None
+    # The name in its certificate, which is always verified. If unset, the url's host.
     server_name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$")] | None = None
-    timeout_seconds: Annotated[float, Field(ge=0.1, le=120)] = 10
+    timeout_seconds: Annotated[float, Field(ge=0.1, le=120)] = 10  # For each request.
 
     @field_validator("url")
     @classmethod

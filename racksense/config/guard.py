@@ -41,15 +41,20 @@ Seconds = Annotated[float, Field(ge=1, le=86_400)]
 
 
 class GuardSettings(Section):
+    # Where tiers 1, 2 and 3 begin.
     tiers_celsius: Annotated[tuple[float, ...], AfterValidator(_three_rising)] = (85, 88, 90)
+    # How far under a tier a GPU must cool to leave it.
     hysteresis_celsius: Annotated[float, Field(ge=1, le=20)] = 5
-    hold_seconds: Seconds = 60
-    cut_percent: Annotated[float, Field(ge=1, le=90)] = 15
-    spare_critical_seconds: Seconds = 30
+    hold_seconds: Seconds = 60  # How long it must stay that cool.
+    cut_percent: Annotated[float, Field(ge=1, le=90)] = 15  # The size of each power cut of tier 2.
+    spare_critical_seconds: Seconds = 30  # How long tier 3 leaves critical workloads alone.
+    # How far the forecast looks ahead; 0 for none.
     forecast_seconds: Annotated[float, Field(ge=0, le=600)] = 60
+    # Reaching tier 2 this often escalates, at most once in a window.
     escalation_count: Annotated[int, Field(ge=2, le=100)] = 3
-    escalation_window_seconds: Seconds = 3600
-    escalation_held_seconds: Seconds = 1800
+    escalation_window_seconds: Seconds = 3600  # That window.
+    escalation_held_seconds: Seconds = 1800  # Staying at tier 2 this long escalates too.
+    # Your PDU's thermal trip point, for its own air. The log warns if it is below a tier.
     pdu_trip_celsius: Annotated[float, Field(ge=1, le=150)] | None = None
 
 
@@ -58,9 +63,9 @@ class GuardOverride(Scope, GuardSettings):
 
 
 class GuardConfig(GuardSettings):
-    enabled: bool = True
-    power_limit_mode: Mode = "advise"
-    hooks_mode: Mode = "advise"
+    enabled: bool = True  # The guard also needs nvml = true in [agent].
+    power_limit_mode: Mode = "advise"  # Whether it lowers power limits, which needs root.
+    hooks_mode: Mode = "advise"  # Whether it runs the hooks.
     back_off: Hook | None = None
     emergency: Hook | None = None
     resume: Hook | None = None

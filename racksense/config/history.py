@@ -13,12 +13,13 @@ _FINDING_SECONDS = 3
 
 
 class HistoryConfig(Section):
-    url: HttpUrl | None = None
-    username: str = "default"
-    password: Secret | None = None
-    ca_file: FilePath | None = None  # None: the system's authorities
+    url: HttpUrl | None = None  # A ClickHouse server's HTTP address. If unset, ClickHouse is embedded.
+    username: str = "default"  # The server's user. It creates the database, its tables and its views.
+    password: Secret | None = None  # That user's password.
+    ca_file: FilePath | None = None  # If unset, the system's authorities.
+    # The database's name.
     database: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")] = "racksense"
-    # How long `racksense history` gathers messages. Longer is cheaper; shorter shows them sooner.
+    # How long `racksense history` gathers samples. Longer is cheaper. All else waits 3 s at most.
     batch_seconds: Annotated[float, Field(ge=0.1, le=60)] = 10
 
     @model_validator(mode="after")

@@ -14,10 +14,10 @@ _BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})")
 
 
 class Tls(Section):
-    ca_file: FilePath | None = None  # None: the system's authorities
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
-    key_password: Secret | None = None
+    ca_file: FilePath | None = None  # If unset, the system's authorities. Brokers' names are always verified.
+    certificate_file: FilePath | None = None  # A client certificate, in PEM.
+    key_file: FilePath | None = None  # Its key.
+    key_password: Secret | None = None  # For an encrypted key.
 
     @model_validator(mode="after")
     def _whole_identity(self) -> Self:
@@ -27,16 +27,17 @@ class Tls(Section):
 
 
 class Sasl(Section):
+    # Without TLS, PLAIN sends the password in the clear.
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: Annotated[str, Field(min_length=1)]
-    password: Secret
+    username: Annotated[str, Field(min_length=1)]  # The SASL user.
+    password: Secret  # That user's password.
 
 
 class SchemaRegistry(Section):
-    url: HttpUrl
-    username: str | None = None
-    password: Secret | None = None
-    ca_file: FilePath | None = None
+    url: HttpUrl  # With a registry, racksense writes Confluent's framing.
+    username: str | None = None  # For basic authentication.
+    password: Secret | None = None  # That user's password.
+    ca_file: FilePath | None = None  # If unset, the system's authorities.
 
     @model_validator(mode="after")
     def _whole_login(self) -> Self:
@@ -46,12 +47,16 @@ class SchemaRegistry(Section):
 
 
 class KafkaConfig(Section):
-    brokers: list[str] = []
+    brokers: list[str] = []  # HOST:PORT each. --kafka replaces them.
+    # Starts the names of topics and consumer groups.
     topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,100}$")] = "racksense."
+    # The most workers that can share the telemetry. It can't be changed later.
     detector_partitions: Annotated[int, Field(ge=1, le=MAX_DETECTOR_PARTITIONS, strict=True)] = 8
+    # A cluster stays in one of them. It can't be changed later.
     correlator_partitions: Annotated[int, Field(ge=1, le=64, strict=True)] = 2
-    # None: three, or as many brokers as there are.
+    # For new topics. If unset, three, or as many brokers as there are.
     replication_factor: Annotated[int, Field(ge=1, le=9, strict=True)] | None = None
+    # How long a dead worker keeps its partitions.
     session_timeout_seconds: Annotated[float, Field(ge=6, le=60)] = 10
     tls: Tls | None = None
     sasl: Sasl | None = None

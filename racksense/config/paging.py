@@ -22,13 +22,14 @@ def _as_written(url: str, check: Callable[[str], str]) -> str:
 
 
 class Receiver(Section):
+    # Names the receiver in logs and in the outbox.
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
     deliver: Annotated[list[Scope], Field(min_length=1)] = [Scope()]
-    token: Secret | None = None
-    username: Name | None = None
-    password: Secret | None = None
-    ca_file: FilePath | None = None  # None: the system's authorities
-    timeout_seconds: Annotated[float, Field(gt=0, le=60)] = 10
+    token: Secret | None = None  # For bearer authentication. Credentials need HTTPS, except on loopback.
+    username: Name | None = None  # For basic authentication.
+    password: Secret | None = None  # That user's password.
+    ca_file: FilePath | None = None  # If unset, the system's authorities.
+    timeout_seconds: Annotated[float, Field(gt=0, le=60)] = 10  # For connecting, and for each read and write.
 
     def delivers(self, incident: Incident) -> bool:
         return incident.deliverable and any(scope.covers(incident) for scope in self.deliver)
@@ -43,8 +44,8 @@ class Receiver(Section):
 
 
 class Webhook(Receiver):
-    url: Annotated[HttpUrl, WrapValidator(_as_written)]
-    secret: Secret
+    url: Annotated[HttpUrl, WrapValidator(_as_written)]  # Where each revision is posted. --verbose logs it.
+    secret: Secret  # The key that signs each request.
 
     @model_validator(mode="after")
     def _safe(self) -> Self:
@@ -54,7 +55,8 @@ class Webhook(Receiver):
 class Alertmanager(Receiver):
     # The members of one Alertmanager cluster. Each is told everything, as Prometheus would tell them.
     urls: Annotated[list[HttpUrl], Field(min_length=1)]
-    labels: dict[str, Name] = {}
+    labels: dict[str, Name] = {}  # Added to each alert.
+    # How often an open alert is sent again. It expires after ten times this.
     resend_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
 
     @field_validator("labels")

@@ -16,18 +16,19 @@ Hold = Annotated[float, Field(ge=0, le=604_800)]
 class OutsideRacks(Section):
     """Racks that another scheduler allocates. They are never reserved."""
 
-    rack: Name = "*"  # a shell-style pattern, for the rack's name or the domain's
-    cluster: Name = "*"
-    policy: Literal["degrade", "drain"] = "degrade"
-    customer: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] = "scheduler"
+    # A shell-style pattern for the rack's name or the domain's. The first entry that matches applies.
+    rack: Name = "*"
+    cluster: Name = "*"  # A shell-style pattern.
+    policy: Literal["degrade", "drain"] = "degrade"  # What a fault does to the rack.
+    customer: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] = "scheduler"  # Who is told.
 
 
 class RackRules(Section):
-    # A critical signal of one of these takes its whole tray out of the usable GPUs.
+    # A critical signal of these takes its tray out of the usable GPUs; on the rack itself, all trays.
     tray_causes: Annotated[list[CauseName], Field(max_length=100)] = _TRAY_CAUSES
-    # A domain that only its GPUs tell of is not whole with fewer than this.
+    # A domain that the inventory doesn't name is not whole with fewer GPUs than this.
     discovered_gpus: Annotated[int, Field(ge=0, le=100_000)] = 0
-    firmware_mismatch_seconds: Hold = 30
+    firmware_mismatch_seconds: Hold = 30  # How long firmware must differ to open an incident.
     # After planned work, the next tray of a rolling upgrade has this long to begin.
     firmware_upgrade_seconds: Hold = 600
     outside: Annotated[list[OutsideRacks], Field(max_length=1000)] = []
@@ -41,10 +42,11 @@ class RackRules(Section):
 
 
 class DrainRules(Section):
-    # The critical incidents that drain their host.
+    # Patterns for the causes whose critical incidents drain their host.
     causes: Annotated[list[CausePattern], Field(max_length=100)] = []
-    # Drained, or about to be, at one time in one cluster. An operator's repair is never held up.
+    # Drained, or about to be, in one cluster. Further ones wait.
     max_hosts: Annotated[int, Field(ge=0, le=100_000)] = 8
+    # The same for racks. An operator's repair never waits.
     max_racks: Annotated[int, Field(ge=0, le=100_000)] = 2
 
     def covers(self, cause: str) -> bool:

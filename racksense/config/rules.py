@@ -21,87 +21,93 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class Thresholds(Section):
-    idle_utilization_percent: Percent = 10
-    idle_memory_percent: Percent = 20
+    idle_utilization_percent: Percent = 10  # An idle GPU is under this utilisation.
+    idle_memory_percent: Percent = 20  # An idle GPU also uses less than this share of its memory.
 
-    temperature_warning_celsius: Celsius = 85
-    temperature_warning_seconds: Hold = 180
-    temperature_critical_celsius: Celsius = 90
-    temperature_critical_seconds: Hold = 120
-    chronic_heat_window_seconds: Seconds = 1800
+    temperature_warning_celsius: Celsius = 85  # The core temperature of a warning.
+    temperature_warning_seconds: Hold = 180  # How long that must hold.
+    temperature_critical_celsius: Celsius = 90  # The core temperature that is critical.
+    temperature_critical_seconds: Hold = 120  # How long that must hold.
+    chronic_heat_window_seconds: Seconds = 1800  # The window in which chronic heat is measured.
+    # The share of it at the warning temperature that raises the signal.
     chronic_heat_raise_percent: Annotated[float, Field(gt=0, le=100)] = 50
+    # The signal clears under this share.
     chronic_heat_clear_percent: Annotated[float, Field(gt=0, le=100)] = 25
-    hardware_slowdown_seconds: Hold = 60
-    # None: the limit that the GPU reports, or 95 where it reports none.
+    hardware_slowdown_seconds: Hold = 60  # How long a hardware thermal slowdown must hold.
+    # If unset, the limit that the GPU reports, or 95 where it reports none.
     memory_temperature_celsius: Celsius | None = None
-    memory_temperature_seconds: Hold = 60
+    memory_temperature_seconds: Hold = 60  # How long that must hold.
 
-    violation_window_seconds: Seconds = 300
-    thermal_violation_warning_seconds: Seconds = 30
-    thermal_violation_critical_seconds: Seconds = 180
-    power_violation_warning_seconds: Seconds = 30
-    reliability_violation_critical_seconds: Seconds = 270
+    violation_window_seconds: Seconds = 300  # The window in which violation time is added up.
+    thermal_violation_warning_seconds: Seconds = 30  # Time held back by heat that is a warning.
+    thermal_violation_critical_seconds: Seconds = 180  # Time held back by heat that is critical.
+    power_violation_warning_seconds: Seconds = 30  # Time held back by the power limit that is a warning.
+    reliability_violation_critical_seconds: Seconds = 270  # Time at the reliability limit that is critical.
 
-    sbe_window_seconds: Seconds = 3600
-    sbe_warning_count: Count = 1
-    sbe_incident_count: Count = 100
+    sbe_window_seconds: Seconds = 3600  # The window in which correctable ECC errors are counted.
+    sbe_warning_count: Count = 1  # So many make the status a warning.
+    sbe_incident_count: Count = 100  # So many open an incident.
 
-    fabric_seconds: Hold = 120
-    busy_packets_per_second: Level = 100
-    reordered_per_million: Level = 5
-    reordering_expected: bool = False
-    cnps_per_million: Level = 5
-    slowdown_percent: Percent = 20
-    pause_frames_per_million: Level = 5
-    pause_frames_per_second: Level = 10
-    paused_percent: Annotated[float, Field(gt=0, le=100)] = 2
-    drops_per_million: Level = 0.1
-    link_errors_per_million: Level = 0.1
+    fabric_seconds: Hold = 120  # How long a fabric rule's level must hold, unless it has its own time.
+    busy_packets_per_second: Level = 100  # A link's recovery counts only while it carries this much.
+    reordered_per_million: Level = 5  # Packets out of sequence, per million packets.
+    reordering_expected: bool = False  # True for a fabric that sprays packets.
+    cnps_per_million: Level = 5  # Congestion notifications, which count only with a slow-down.
+    slowdown_percent: Percent = 20  # The loss of throughput that is a slow-down.
+    pause_frames_per_million: Level = 5  # Pause frames sent or received, per million packets.
+    pause_frames_per_second: Level = 10  # Fewer pause frames than this are noise.
+    paused_percent: Annotated[float, Field(gt=0, le=100)] = 2  # The share of time that a NIC may be paused.
+    drops_per_million: Level = 0.1  # Dropped packets, per million.
+    link_errors_per_million: Level = 0.1  # CRC or FEC errors, per million packets.
     # However little traffic there is, fewer reordered, dropped or corrupt packets than this are noise.
     fabric_errors_per_second: Level = 2
-    link_down_seconds: Hold = 60
-    flap_count: Count = 3
-    flap_window_seconds: Seconds = 600
-    buffer_percent: Percent = 90
-    buffer_seconds: Hold = 300
+    link_down_seconds: Hold = 60  # How long a link must be down.
+    flap_count: Count = 3  # A link flaps when it goes down this often in the window.
+    flap_window_seconds: Seconds = 600  # That window.
+    buffer_percent: Percent = 90  # A port's buffer is full from here on.
+    buffer_seconds: Hold = 300  # How long that must hold.
+    # The share of a window in which a port may drop packets.
     queue_drop_percent: Annotated[float, Field(gt=0, le=100)] = 50
-    queue_drop_window_seconds: Seconds = 300
-    uplink_imbalance_percent: Level = 50
-    uplink_imbalance_seconds: Hold = 300
-    bgp_down_seconds: Hold = 60
-    miscabling_seconds: Hold = 30
+    queue_drop_window_seconds: Seconds = 300  # That window.
+    uplink_imbalance_percent: Level = 50  # How much more than the mean one uplink may carry.
+    uplink_imbalance_seconds: Hold = 300  # How long that must hold.
+    bgp_down_seconds: Hold = 60  # How long a BGP session must be down.
+    miscabling_seconds: Hold = 30  # How long LLDP must differ from the inventory.
 
-    breaker_load_percent: Level = 80
-    breaker_load_seconds: Hold = 300
-    power_brake_seconds: Hold = 30
-    inlet_lowest_celsius: float = 10
-    inlet_highest_celsius: float = 35
-    humidity_lowest_percent: Percent = 8
-    humidity_highest_percent: Percent = 80
-    air_seconds: Hold = 120
-    coolant_highest_celsius: float = 45
-    coolant_lowest_liters_per_minute: Annotated[float, Field(ge=0)] = 0
-    coolant_seconds: Hold = 60
-    nvlink_down_seconds: Hold = 30
+    breaker_load_percent: Level = 80  # A bank is overloaded above this share of its rating.
+    breaker_load_seconds: Hold = 300  # How long that, or a lack of headroom for a failover, must hold.
+    power_brake_seconds: Hold = 30  # How long the power brake must be on.
+    inlet_lowest_celsius: float = 10  # The coldest inlet air that is in range.
+    inlet_highest_celsius: float = 35  # The warmest.
+    humidity_lowest_percent: Percent = 8  # The driest air that is in range.
+    humidity_highest_percent: Percent = 80  # The most humid.
+    air_seconds: Hold = 120  # How long the air must be out of range.
+    coolant_highest_celsius: float = 45  # The warmest coolant that is in range.
+    coolant_lowest_liters_per_minute: Annotated[float, Field(ge=0)] = 0  # The slowest flow; 0 for no limit.
+    coolant_seconds: Hold = 60  # How long the coolant must be out of range.
+    nvlink_down_seconds: Hold = 30  # How long NVLinks that were up must be down.
 
-    frozen_seconds: Seconds = 90
-    source_silence_seconds: Seconds = 300
-    silence_seconds: Seconds = 60
+    frozen_seconds: Seconds = 90  # How long a busy GPU's energy counter may stand still.
+    source_silence_seconds: Seconds = 300  # How long a switch, PDU, controller or NIC may be silent.
+    silence_seconds: Seconds = 60  # A GPU is missing after this long without a sample.
+    # A slower source gets this many of its own intervals instead.
     silence_intervals: Annotated[float, Field(ge=1, le=100)] = 3
     # A silence of one host that ends within this much more was a restart of its agent.
     brief_silence_seconds: Hold = 50
+    # Hosts get this long to return after an outage of racksense. For the fleet only.
     outage_grace_seconds: Hold = 120
-    boot_expiry_seconds: Seconds = 1800
+    boot_expiry_seconds: Seconds = 1800  # How long booting and rebooting keep a host pending.
 
-    recovery_seconds: Hold = 300
-    reopen_seconds: Hold = 604_800
-    correlation_wait_seconds: Hold = 15
-    # Faults that began further apart than this don't count towards one shared cause.
+    recovery_seconds: Hold = 300  # The healthy time that ends a fault.
+    reopen_seconds: Hold = 604_800  # A fault that returns within this time reopens its incident.
+    correlation_wait_seconds: Hold = 15  # How long an incident waits for related signals.
+    # Faults that began further apart share no cause. For the fleet or a cluster.
     correlation_window_seconds: Seconds = 300
+    # A group is the culprit when more than this share has the fault. For the fleet or a cluster.
     shared_cause_percent: Annotated[float, Field(ge=0, lt=100)] = 50
-    # So many hosts that begin one fault within this time share a cause, however large their group.
+    # So many hosts with one fault share a cause, however large their group. For the fleet or a cluster.
     crowd_hosts: Annotated[int, Field(ge=2)] = 8
-    crowd_seconds: Seconds = 120
+    crowd_seconds: Seconds = 120  # They must begin it within this time. For the fleet or a cluster.
 
 
 class Override(Scope, Thresholds):
@@ -115,10 +121,11 @@ class Override(Scope, Thresholds):
 
 
 class XidEntry(Section):
+    # Its class, in place of the built-in one.
     kind: (
         Literal["application", "informational", "reset", "reboot", "nvlink", "verdict", "unknown"] | None
     ) = None
-    advice: Annotated[str, Field(max_length=500)] | None = None
+    advice: Annotated[str, Field(max_length=500)] | None = None  # What its incident tells people to do.
 
 
 class Rules(Thresholds):

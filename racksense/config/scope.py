@@ -8,9 +8,9 @@ from racksense.config.section import Name, Section
 class Scope(Section):
     """Shell-style patterns. All that are given must match."""
 
-    cluster: Name | None = None
-    model: Name | None = None
-    host: Name | None = None
+    cluster: Name | None = None  # A shell-style pattern for the cluster.
+    model: Name | None = None  # A pattern for the GPU's model.
+    host: Name | None = None  # A pattern for the host.
 
     def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
         pairs = ((self.cluster, cluster), (self.host, host), (self.model, model))

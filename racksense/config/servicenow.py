@@ -32,20 +32,21 @@ Patterns = Annotated[list[Name], Field(min_length=1)]
 
 
 class OAuth(Section):
+    # The password grant goes on with its refresh token.
     grant: Literal["client_credentials", "password"] = "client_credentials"
-    client_id: Name
-    client_secret: Secret
+    client_id: Name  # OAuth is used in place of basic authentication.
+    client_secret: Secret  # That client's secret.
 
 
 class CloseCodes(Section):
     """One for each way in which an incident ends."""
 
-    recovered: Name = "Solution provided"
-    replaced: Name = "Solution provided"
-    retired: Name = "Solution provided"
-    dismissed: Name = "No resolution provided"
-    rule_removed: Name = "No resolution provided"
-    duplicate: Name = "Duplicate"
+    recovered: Name = "Solution provided"  # The data is healthy again.
+    replaced: Name = "Solution provided"  # The part was replaced.
+    retired: Name = "Solution provided"  # The device was retired.
+    dismissed: Name = "No resolution provided"  # Someone cleared it. Nothing has shown it healthy.
+    rule_removed: Name = "No resolution provided"  # Its rule is gone. Nothing has shown it healthy.
+    duplicate: Name = "Duplicate"  # It was merged into another.
     # Tried in turn when the instance refuses a code. Older releases know only the second.
     fallback: list[Name] = ["Solution provided", "Solved (Permanently)"]
 
@@ -57,11 +58,11 @@ class CloseCodes(Section):
 class Scope(Section):
     """Incidents that match every key given. Values are shell-style patterns."""
 
-    clusters: Patterns = ["*"]
-    hosts: Patterns = ["*"]
-    causes: Annotated[list[CausePattern], Field(min_length=1)] = ["*"]
-    culprit_kinds: Patterns = ["*"]
-    priorities: Annotated[list[Literal[1, 2, 3, 4]], Field(min_length=1)] | None = None
+    clusters: Patterns = ["*"]  # Patterns for the incident's cluster.
+    hosts: Patterns = ["*"]  # Patterns for its host. An incident with no single host matches only *.
+    causes: Annotated[list[CausePattern], Field(min_length=1)] = ["*"]  # Patterns for its cause.
+    culprit_kinds: Patterns = ["*"]  # Patterns for the culprit's kind, such as gpu, host, leaf or rack.
+    priorities: Annotated[list[Literal[1, 2, 3, 4]], Field(min_length=1)] | None = None  # If unset, all.
 
     def covers(self, incident: Incident) -> bool:
         tests = (
@@ -76,20 +77,22 @@ class Scope(Section):
 
 
 class Route(Scope):
-    assignment_group: Name
-    fields: ExtraFields = {}
+    assignment_group: Name  # A name or sys_id.
+    fields: ExtraFields = {}  # They add to or replace servicenow.fields.
 
 
 class StormLimit(Section):
     """At most `tickets` new tickets of one cause and severity in any `window_seconds`, unless spared."""
 
+    # The most new tickets of one cause and severity in a window.
     tickets: Annotated[int, Field(ge=1, le=10_000)] = 10
-    window_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
+    window_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600  # That window.
+    # These causes are never held back.
     spared_causes: list[CauseName] = [
         *("breaker_trip", "breaker_overload", "power_brake", "power_supply"),
         *("leak", "cooling", "nvlink_domain", "firmware_mismatch"),
     ]
-    spared_culprit_kinds: list[Name] = ["rack", "breaker", "cluster"]
+    spared_culprit_kinds: list[Name] = ["rack", "breaker", "cluster"]  # Nor are these kinds of culprit.
 
     @property
     def window_ms(self) -> int:
@@ -100,20 +103,22 @@ class StormLimit(Section):
 
 
 class ServiceNowConfig(Section):
-    url: HttpUrl | None = None
-    username: Name | None = None
-    password: Secret | None = None
+    url: HttpUrl | None = None  # The instance. It needs HTTPS, except on loopback.
+    username: Name | None = None  # For basic authentication, or OAuth's password grant.
+    password: Secret | None = None  # That user's password. A secret's file may be rotated while it runs.
     oauth: OAuth | None = None
-    ca_file: FilePath | None = None  # None: the system's authorities
-    assignment_group: Name | None = None
-    cmdb_item: Name | None = None
+    ca_file: FilePath | None = None  # If unset, the system's authorities.
+    assignment_group: Name | None = None  # A name or sys_id, for tickets that no route covers.
+    cmdb_item: Name | None = None  # A name or sys_id. It may hold {host} and {cluster}.
     close_codes: CloseCodes = CloseCodes()
-    fields: ExtraFields = {}
+    fields: ExtraFields = {}  # More columns for each new ticket, as strings.
     routes: list[Route] = []
     storm: StormLimit = StormLimit()
-    console_url: HttpUrl | None = None
-    timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 30
+    console_url: HttpUrl | None = None  # Each ticket then links to CONSOLE_URL/incidents/ID.
+    timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 30  # For one request.
+    # How long an unanswered POST may still take effect.
     settle_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    # How often an open incident's ticket is read, to notice what people did.
     check_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
     deliver: list[Scope] = []
 

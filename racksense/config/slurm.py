@@ -11,17 +11,18 @@ Program = Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]+$")]], Field(mi
 
 
 class SlurmConfig(Section):
-    jobs: bool = True
-    reboots: bool = True
-    reservations: bool = True
-    jobs_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
-    # Shorter than it takes to call a rebooting host silent.
+    jobs: bool = True  # Whether to follow jobs.
+    reboots: bool = True  # Whether to follow reboots.
+    reservations: bool = True  # Whether to follow maintenance reservations.
+    jobs_seconds: Annotated[float, Field(ge=1, le=3600)] = 60  # How often sacct runs.
+    # How often sinfo and scontrol run. Keep it shorter than it takes to call a host silent.
     plans_seconds: Annotated[float, Field(ge=1, le=3600)] = 20
+    # A program is then killed, with its children. It may print 256 MiB.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 60
-    # How far back the very first poll reads.
+    # How far back the very first poll reads. For more, import a file.
     first_hours: Annotated[float, Field(ge=1, le=24 * 366)] = 24
     # What the hosts' names have after their nodes' names, such as .example.org.
     host_suffix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{0,100}$")] = ""
-    sacct: Program = ["sacct"]
-    sinfo: Program = ["sinfo"]
-    scontrol: Program = ["scontrol"]
+    sacct: Program = ["sacct"]  # The program and its first arguments.
+    sinfo: Program = ["sinfo"]  # The same for sinfo.
+    scontrol: Program = ["scontrol"]  # The same for scontrol.

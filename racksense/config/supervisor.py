@@ -12,20 +12,22 @@ Points = Annotated[float, Field(gt=0, le=1000)]
 
 
 class SupervisorConfig(Section):
-    propose: bool = True
+    propose: bool = True  # If false, it only reports the goal and the ranks.
+    # The time between rounds. A slow round stretches it.
     interval_seconds: Annotated[float, Field(ge=1, le=86_400)] = 300
-    goal_percent: Percent = 99
-    cluster_goal_percent: dict[Name, Percent] = {}
-    goal_days: Annotated[float, Field(gt=0, le=90)] = 7
-    top_percent: Percent = 5
-    ticket_points: Points = 5
-    drain_points: Points = 10
-    answer_hours: Annotated[float, Field(ge=1, le=720)] = 96  # a long weekend
+    goal_percent: Percent = 99  # The share of GPU-hours that should be healthy.
+    cluster_goal_percent: dict[Name, Percent] = {}  # For clusters with a goal of their own.
+    goal_days: Annotated[float, Field(gt=0, le=90)] = 7  # The goal's period, up to now.
+    top_percent: Percent = 5  # The share of the fleet's hosts that may get proposals, rounded up.
+    ticket_points: Points = 5  # What a host needs for a ticket to be proposed.
+    drain_points: Points = 10  # What it needs for a drain.
+    # How long a proposal waits. One that expires is made again.
+    answer_hours: Annotated[float, Field(ge=1, le=720)] = 96
 
 
 class PasskeysConfig(Section):
-    origin: HttpUrl | None = None  # None: no passkeys
-    required: bool = False
+    origin: HttpUrl | None = None  # The console's address. If unset, there are no passkeys.
+    required: bool = False  # Whether every answer to an action over HTTP takes a passkey.
 
     @field_validator("origin")
     @classmethod

@@ -15,10 +15,10 @@ Paths = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length
 
 
 class SwitchTls(Section):
-    ca_file: FilePath | None = None  # None: the public authorities that gRPC knows
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
-    server_name: Name | None = None  # None: the host of the address
+    ca_file: FilePath | None = None  # If unset, gRPC's public authorities. The switch is always verified.
+    certificate_file: FilePath | None = None  # A client certificate.
+    key_file: FilePath | None = None  # Its key, unencrypted.
+    server_name: Name | None = None  # The name in the switch's certificate. If unset, the address's host.
 
     @model_validator(mode="after")
     def _whole_identity(self) -> Self:
@@ -28,17 +28,18 @@ class SwitchTls(Section):
 
 
 class SwitchConfig(Section):
-    name: Name
-    address: str
-    username: Annotated[str, Field(pattern=r"^[ -~]{1,253}$")] | None = None
-    password: Secret | None = None
+    name: Name  # As in the inventory.
+    address: str  # HOST:PORT. Proxy variables are ignored.
+    username: Annotated[str, Field(pattern=r"^[ -~]{1,253}$")] | None = None  # In printable ASCII.
+    password: Secret | None = None  # In printable ASCII.
     tls: SwitchTls = SwitchTls()
-    plaintext: bool = False
+    plaintext: bool = False  # Without TLS, the password travels in the clear.
+    # For each Get and Set, and the least wait before a quiet subscription is ended.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 10
-    preset: Literal["openconfig", "junos", "none"] = "openconfig"
-    encoding: Literal["proto", "json_ietf", "json"] = "proto"
-    paths: Paths = []  # subscribed to beside the preset's
-    leaves: dict[str, Paths] = {}  # for a field such as queue.ecn_marks, the leaves that add up to it
+    preset: Literal["openconfig", "junos", "none"] = "openconfig"  # The paths to subscribe to.
+    encoding: Literal["proto", "json_ietf", "json"] = "proto"  # For subscriptions. Get and Set use json_ietf.
+    paths: Paths = []  # More paths, beside the preset's.
+    leaves: dict[str, Paths] = {}  # For a field such as queue.ecn_marks, the leaves that add up to it.
 
     @field_validator("address")
     @classmethod
