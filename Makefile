@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint score risk chaos bench questions kafka schemas release pins
+.PHONY: setup demo test lint score risk chaos bench questions kafka schemas reference release pins
 
 setup: .venv/installed
 
@@ -23,19 +23,19 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The scoreboard of docs/scoreboard.md. Needs promtool: apt-get install prometheus
+# The scoreboard of docs/reference/scoreboard.md. Needs promtool: apt-get install prometheus
 score: setup
 	nice $(BIN)/python -m benchmarks.score
 
-# The back-test of docs/supervisor.md. Needs the InfiniteHBD trace in RACKSENSE_SAMPLES.
+# The back-test of docs/reference/supervisor.md. Needs the InfiniteHBD trace in RACKSENSE_SAMPLES.
 risk: setup
 	$(BIN)/python -m benchmarks.risk
 
-# The fault suite of docs/chaos.md. Needs Java 17, Maven and a C compiler.
+# The fault suite of docs/reference/chaos.md. Needs Java 17, Maven and a C compiler.
 chaos: setup
 	$(BIN)/python -m benchmarks.chaos
 
-# The figures of docs/benchmarks.md. Needs Java 17, Maven, a C compiler and Prometheus, and the machine alone.
+# The figures of docs/reference/benchmarks.md. Needs Java 17, Maven, a C compiler and Prometheus, and the machine alone.
 bench: setup
 	$(BIN)/python -m benchmarks.bench
 
@@ -49,6 +49,10 @@ kafka: setup
 
 schemas: setup
 	$(BIN)/python -m scripts.write_schemas
+
+# The generated pages of docs/reference/.
+reference: setup
+	$(BIN)/python -m scripts.write_reference
 
 # The samples of tests/released/, for the version in pyproject.toml.
 release: setup

@@ -1,29 +1,67 @@
 import re
+import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from racksense.cli import COMMANDS
+from racksense.cli import parse
 from racksense.config import Config
 from racksense.config.loading import validate
-from racksense.config.rules import Thresholds
+from scripts import write_reference
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted(ROOT.glob("docs/*.md"))
+REFERENCE = sorted(ROOT.glob("docs/reference/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *GUIDES, *REFERENCE]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each(PAGES)
 def test_config_examples_are_valid_and_links_lead_somewhere(page):
     text = page.read_text()
     for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
         assert validate(tomllib.loads(example), Config, page.name) is not None
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
 
 
-def test_every_threshold_command_and_page_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in Thresholds.model_fields if f"`{name}`" not in manual] == []
-    assert [name for name in COMMANDS if f"racksense {name}" not in manual] == []
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+def test_the_command_line_takes_every_command_in_the_guides():
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *GUIDES))
+    commands = re.findall(r"^    racksense ([^>\n]*)", text, re.MULTILINE)
+    assert len(commands) > 50
+    for command in commands:
+        assert parse(shlex.split(command, comments=True)).command, command
+
+
+def test_every_file_that_the_recipes_and_the_architecture_name_exists():
+    text = "".join(page.read_text() for page in GUIDES[-2:])
+    paths = [path.as_posix() for path in (ROOT / "racksense").rglob("*")]
+    named = re.findall(r"`(\w+/[\w/]*(?:\.(?:py|js|toml))?)`", text)
+    assert len(named) > 50
+    found = [name for name in named if any(path.endswith(f"/{name.rstrip('/')}") for path in paths)]
+    assert [name for name in named if name not in found and not (ROOT / name).exists()] == []
+
+
+def test_every_page_is_in_an_index():
+    readme, index = (ROOT / "README.md").read_text(), (ROOT / "docs/reference/README.md").read_text()
+    assert [page.name for page in GUIDES if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in REFERENCE if f"({page.name})" not in index] == ["README.md"]
+
+
+@pytest.mark.parametrize("name", write_reference.PAGES)
+def test_the_generated_pages_are_up_to_date(name):
+    written = (write_reference.FOLDER / name).read_text()
+    assert written == write_reference.PAGES[name](), "run `make reference`"

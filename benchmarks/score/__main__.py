@@ -1,4 +1,4 @@
-"""Prints the tables of docs/scoreboard.md: python -m benchmarks.score"""
+"""Prints the tables of docs/reference/scoreboard.md: python -m benchmarks.score"""
 
 import argparse
 import os

@@ -160,7 +160,7 @@ def healthy_day(seed: int) -> Scenario:
 def _hides(one: Label, other: Label, plan: Plan) -> bool:
     """Does the first keep the second from showing, or bring about all its signs itself?
 
-    Then no monitor could be asked to find both. docs/scoreboard.md lists these pairs.
+    Then no monitor could be asked to find both. docs/reference/scoreboard.md lists these pairs.
     """
     part, other_part = KINDS[one.kind][1], KINDS[other.kind][1]
     if one.kind in _SLOWING and other.kind in _NEED_LOAD:  # A job that is slowed down cools its GPUs.

@@ -1,4 +1,4 @@
-# racksense on one machine, with all that it talks to. docs/deployment.md says how to make .env.
+# racksense on one machine, with all that it talks to. docs/reference/deployment.md says how to make .env.
 name: racksense
 
 x-role: &role

@@ -1,4 +1,4 @@
-# For roles on Prometheus's own machine, with the ports of docs/monitoring.md.
+# For roles on Prometheus's own machine, with the ports of docs/reference/monitoring.md.
 # The alerts need the job's name and the label `role`, which `up` would otherwise lack.
 global:
   scrape_interval: 15s

@@ -138,7 +138,7 @@ def _checkpoints(state: PipelineState) -> list[dict[str, str]]:
 
 def _configs() -> Iterator[str]:
     """Every example in the manual, since people copy them."""
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))):
         yield from re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 

@@ -156,7 +156,7 @@ def test_tls(serving, tmp_path):
 
 
 def test_the_manual_lists_exactly_the_routes(serving):
-    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/api.md").read_text()
     with serving() as (client, _):
         served = {(method, path.removeprefix("/api/v1")) for method, path in routes(client)}
     assert set(re.findall(r"^\| `(GET|POST) (/\S*)`", manual, re.MULTILINE)) == served

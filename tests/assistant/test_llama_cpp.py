@@ -1,4 +1,4 @@
-"""The endpoint reader against a real llama.cpp. docs/assistant.md says how to run it."""
+"""The endpoint reader against a real llama.cpp. docs/reference/assistant.md says how to run it."""
 
 import os
 import shutil

@@ -262,7 +262,7 @@ def test_any_query_is_declined_or_runs_with_its_values_bound(history, fields):
 
 
 def test_the_manual_lists_each_analysts_measures():
-    text = (Path(__file__).parents[2] / "docs/ask.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/reference/ask.md").read_text()
     listed = {
         name: analyst
         for analyst, names in re.findall(r"^\| `(\w+)` \| (`.*) \|$", text, re.MULTILINE)

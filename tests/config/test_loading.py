@@ -101,7 +101,7 @@ def test_an_unusable_secret_file(tmp_path, content, cause):
 
 
 def test_the_manual_has_a_valid_example_and_every_kafka_key(loaded):
-    manual = (Path(__file__).parents[2] / "docs/topics.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/topics.md").read_text()
     (example,) = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     kafka = loaded(example).kafka
     for key in KafkaConfig.model_fields:

@@ -30,6 +30,6 @@ def test_a_mistake_is_named(toml, complaint):
 
 
 def test_the_manuals_example_is_valid():
-    manual = (Path(__file__).parents[2] / "docs/tickets.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/04-tickets.md").read_text()
     example, *_ = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     assert len(validate(tomllib.loads(example), Config, "manual").servicenow.deliver) == 2

@@ -73,5 +73,5 @@ def test_ports_are_on_loopback_and_mounted_files_exist():
 
 
 def test_the_manual_names_every_secret():
-    manual = (INFRA.parent / "docs/deployment.md").read_text()
+    manual = (INFRA.parent / "docs/reference/deployment.md").read_text()
     assert [name for name in set(re.findall(r"\$\{(\w+):", TEXT)) if name not in manual] == []

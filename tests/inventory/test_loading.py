@@ -153,7 +153,7 @@ def test_a_bad_file_is_refused_with_the_cause(load, content, cause):
 
 
 def test_the_manuals_example(load):
-    page = (Path(__file__).parents[2] / "docs/inventory.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/inventory.md").read_text()
     load(as_csv(generate(spines=0)), "hosts.csv")
     inventory = Inventory(load(re.findall(r"```toml inventory\n(.*?)```", page, re.DOTALL)[0]))
     assert len(inventory.hosts) == 16 + 4 + 18

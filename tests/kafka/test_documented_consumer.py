@@ -22,7 +22,7 @@ from tests.kafka.registry_standin import serving_registry
 from tests.processes import eventually, running, topic_records, write_config
 from tests.schemas.values import encode_as, versions
 
-MANUAL = (Path(__file__).parents[2] / "docs/topics.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/topics.md").read_text()
 (CONSUMER,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 

@@ -63,7 +63,7 @@ def test_an_agent_without_a_port_loads_no_server():
 
 def test_the_manual_and_the_alerts_follow_the_catalogue():
     names = {metric.name for metric in METRICS}
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     alerts = (ROOT / "infra/prometheus/alerts.yml").read_text()
     assert set(re.findall(r"racksense_\w+", manual)) == names
     assert set(re.findall(r"racksense_\w+", alerts)) <= names

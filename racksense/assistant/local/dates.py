@@ -1,4 +1,4 @@
-"""Phrases that name a stretch of the calendar. docs/ask.md says what each means.
+"""Phrases that name a stretch of the calendar. docs/reference/ask.md says what each means.
 
 Date libraries turn a phrase into one moment, and guess. A question needs both ends, and no guess.
 """

@@ -1,4 +1,4 @@
-"""How one leaf's queues and uplinks answer its load and its settings. docs/simulator.md has the reasons."""
+"""How one leaf's queues and uplinks answer its load and its settings. docs/reference/simulator.md has the reasons."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Each query in docs/history.md, run on three days of one host."""
+"""Each query in docs/reference/history.md, run on three days of one host."""
 
 import re
 from datetime import date, timedelta
@@ -56,7 +56,7 @@ def test_the_worked_queries(history):
         *(incident(1), resolved),
     ]
     history.load("s", 0, len(records) - 1, records)
-    manual = (ROOT / "docs/history.md").read_text()
+    manual = (ROOT / "docs/reference/history.md").read_text()
     queries = dict(re.findall(r"^### ([^\n]+)\n[^#]*?```sql\n(.*?)```", manual, re.M | re.S))
     assert len(queries) == manual.count("```sql")
     assert {title: history.free_sql(sql).rows for title, sql in queries.items()} == EXPECTED
