@@ -1,1 +1,1 @@
-"""`make bench`: racksense on real Kafka, beside real Prometheus. docs/reference/benchmarks.md has the method."""
+"""`make bench`: racksense on Kafka, beside Prometheus. docs/reference/benchmarks.md has the method."""

@@ -104,7 +104,8 @@ def test_the_manual_has_a_valid_example_and_every_kafka_key(loaded):
     manual = (Path(__file__).parents[2] / "docs/reference/topics.md").read_text()
     (example,) = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     kafka = loaded(example).kafka
+    keys = (Path(__file__).parents[2] / "docs/reference/config.md").read_text()
     for key in KafkaConfig.model_fields:
         inner = getattr(type(getattr(kafka, key)), "model_fields", None)
-        for name in [f"{key}.{each}" for each in inner] if inner else [key]:
-            assert f"`{name}`" in manual
+        table = keys.split(f"## `[kafka.{key}]`" if inner else "## `[kafka]`")[1].split("## ")[0]
+        assert [name for name in inner or [key] if f"| `{name}` |" not in table] == []

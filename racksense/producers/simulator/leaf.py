@@ -1,4 +1,4 @@
-"""How one leaf's queues and uplinks answer its load and its settings. docs/reference/simulator.md has the reasons."""
+"""How a leaf's queues and uplinks answer its load and settings. docs/reference/simulator.md says why."""
 
 import math
 from collections.abc import Mapping
