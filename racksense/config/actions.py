@@ -29,7 +29,7 @@ class Policy(Section):
 class ActuatorConfig(Section):
     # A program and its arguments. No shell reads them.
     command: Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]*$")]], Field(max_length=100)] = []
-    # The value to set at each gNMI path, in place of a command.
+    # In place of a command: the value for each gNMI path. Not for a hook.
     gnmi: Annotated[dict[str, JsonValue], Field(max_length=32)] = {}
     # The command is killed after this.
     timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_ACTION_SECONDS)] = 30
