@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from racksense.config.facility import MAX_CONTROLLERS, MAX_PDUS, PduConfig, RedfishConfig, TrapsConfig
-from racksense.config.section import FilePath, HttpUrl, Name, Section
+from racksense.config.section import FilePath, HttpUrl, Name, OneHost, Section
 from racksense.config.slurm import SlurmConfig
 from racksense.config.switches import MAX_SWITCHES, SwitchConfig
 
@@ -20,7 +20,7 @@ class ExporterConfig(Section):
     """[[agent.dcgm]]: one dcgm-exporter."""
 
     url: HttpUrl  # Without a path, /metrics is scraped. No password, proxy or redirect is used.
-    host: Name | None = None  # The host that the GPUs are in. If unset, the exporter's labels say.
+    host: OneHost | None = None  # The host that the GPUs are in. If unset, the exporter's labels say.
     # For the connection, for each wait and for the whole body.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 5
     max_mebibytes: Annotated[int, Field(ge=1, le=256)] = 8  # The largest answer.
@@ -38,7 +38,7 @@ class ExporterConfig(Section):
 
 class AgentConfig(Section):
     cluster: Name = "default"  # The cluster that this host belongs to.
-    host: Name | None = None  # If unset, the machine's host name. Set it in a container.
+    host: OneHost | None = None  # If unset, the machine's host name. Set it in a container.
     interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10  # The time between samples.
     # The least time between messages. New faults don't wait. Keep it under half of silence_seconds.
     publish_seconds: Annotated[float, Field(ge=1, le=10)] = 1

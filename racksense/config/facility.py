@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from racksense.config.section import FilePath, HttpUrl, Name, Secret, Section
+from racksense.config.section import FilePath, HttpUrl, Name, OneHost, Secret, Section
 
 MAX_PDUS = 256
 MAX_CONTROLLERS = 256
@@ -80,7 +80,7 @@ class TrapsConfig(Section):
 
 
 class RedfishConfig(Section):
-    name: Name  # The PDU, host, switch tray or rack, as in the inventory.
+    name: OneHost  # The PDU, host, switch tray or rack, as in the inventory.
     url: HttpUrl  # https://HOST or https://HOST:PORT. With http://, the password travels in the clear.
     # A read-only account is enough.
     username: Annotated[str, Field(pattern=r"^[ -9;-~]{1,253}$")] | None = None

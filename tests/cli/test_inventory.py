@@ -8,12 +8,13 @@ import pytest
 
 from racksense import local_socket
 from racksense.cli import main
-from racksense.client.commands import decide, new_command
+from racksense.client.commands import new_command
+from racksense.client.connection import connect
 from racksense.config import Config
 from racksense.config.history import HistoryConfig
 from racksense.inventory import Host, Plan
 from racksense.inventory.loading import load_inventory
-from racksense.inventory.packing import Shipment, pack
+from racksense.inventory.packing import PackedInventory, pack
 from racksense.inventory.patterns import generate
 from racksense.schemas.control import Command, Decision
 from racksense.schemas.fabric import NicSample, PortSample
@@ -77,7 +78,7 @@ def test_apply_changes_a_running_machine(racksense, tmp_path):
         config.write_text('data_dir = "data"\n[rules]\nrecovery_seconds = 7')
         applied = racksense("apply", "--config", config, "--no-inventory")
         assert applied.out == "rules: in force\ninventory: withdrawn\n"
-    shipment, sizes = Shipment(), []
+    shipment, sizes = PackedInventory(), []
     for record in shown:
         if isinstance(record, Decision) and record.command.verb == "inventory" and not record.refusal:
             shipment.take(record.command.value)
@@ -93,7 +94,7 @@ def test_commands_too_large_for_one_request_arrive_in_order(tmp_path):
         ]
     }
     with local_socket.serve(tmp_path, handlers):
-        assert [it.command for it in decide(Config(data_dir=tmp_path), commands, 5)] == commands
+        assert [it.command for it in connect(Config(data_dir=tmp_path)).decide(commands, 5)] == commands
 
 
 @pytest.fixture(scope="module")

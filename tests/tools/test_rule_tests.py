@@ -95,8 +95,8 @@ def test_any_kind_of_sample_can_be_written():
 
 def test_a_wait_is_not_cut_short_by_the_end_of_the_scenario(run):
     series = GPU + 'utilization_percent = "50x2"'
-    run(scenario(series, expect='at = 80\nincidents = []\nstatuses = {"n01/0" = "agent_missing"}'), 0)
-    run(scenario(series, expect='at = 90\nincidents = [{cause = "host_silent"}]'), 0)
+    run(scenario(series, expect='at = 110\nincidents = []\nstatuses = {"n01/0" = "agent_missing"}'), 0)
+    run(scenario(series, expect='at = 130\nincidents = [{cause = "host_silent"}]'), 0)
 
 
 def test_a_vague_expectation_leaves_the_precise_one_its_incident(run):
@@ -129,3 +129,12 @@ def test_a_vague_expectation_leaves_the_precise_one_its_incident(run):
 )
 def test_a_bad_scenario_exits_2_and_names_the_cause(run, text, cause):
     assert cause in run(text, 2).err
+
+
+def test_a_series_and_a_command_may_name_a_list_of_hosts(run):
+    series = 'host = "n[09-10]"\ngpu = 0\nutilization_percent = "50x9"'
+    stop = '[[test.command]]\nat = 5\nverb = "lifecycle"\ntarget = "host/n[09-10]"\nvalue = "stopped"'
+    run(
+        scenario(series, expect='at = 60\nstatuses = {"n09/0" = "pending", "n10/0" = "pending"}', more=stop),
+        0,
+    )

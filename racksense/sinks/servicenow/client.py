@@ -13,7 +13,8 @@ import httpx
 
 from racksense.config.section import Secret
 from racksense.config.servicenow import OAuth, ServiceNowConfig
-from racksense.errors import InputError, RacksenseError
+from racksense.errors import InputError
+from racksense.sinks.outbox import DeliveryError
 from racksense.sinks.plain import line
 from racksense.sinks.servicenow.ticket import Stamp, Ticket
 
@@ -30,21 +31,22 @@ _COLUMNS = (
 )
 
 
-class ServiceNowError(RacksenseError):
+class ServiceNowError(DeliveryError):
     """`no_effect` is true when the request certainly changed nothing."""
 
     def __init__(self, message: str, *, no_effect: bool = False, retry_seconds: float = 0) -> None:
-        super().__init__(line(message))
+        super().__init__(message, retry_seconds)
         self.no_effect = no_effect
-        self.retry_seconds = retry_seconds
 
 
-class AwayError(ServiceNowError):
+class OutageError(ServiceNowError):
     """Any other request would probably fail too."""
+
+    is_outage = True
 
 
 class RejectedError(ServiceNowError):
-    """The trouble is with this ticket; others may be fine."""
+    """This ticket was refused; others may be fine."""
 
 
 class DataPolicyError(RejectedError):
@@ -146,11 +148,11 @@ class Client:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > MAX_ANSWER_BYTES or time.monotonic() > deadline:
-                        raise AwayError("ServiceNow's answer is too long or too slow")
+                        raise OutageError("ServiceNow's answer is too long or too slow")
         except httpx.HTTPError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             cause = str(error) or type(error).__name__
-            raise AwayError(f"no answer from {self._config.url}: {cause}", no_effect=unsent) from None
+            raise OutageError(f"no answer from {self._config.url}: {cause}", no_effect=unsent) from None
         try:
             body = json.loads(content)
         except (ValueError, RecursionError):
@@ -165,9 +167,9 @@ class Client:
                 return {"Authorization": "Basic " + base64.b64encode(pair.encode()).decode()}
             if self._clock() >= self._renew_ms:
                 self._renew_token(config.oauth)
-        except (InputError, AwayError) as error:
-            wait = error.retry_seconds if isinstance(error, AwayError) else 0
-            raise AwayError(f"can't sign in: {error}", no_effect=True, retry_seconds=wait) from None
+        except (InputError, OutageError) as error:
+            wait = error.retry_seconds if isinstance(error, OutageError) else 0
+            raise OutageError(f"can't sign in: {error}", no_effect=True, retry_seconds=wait) from None
         return {"Authorization": f"Bearer {self._access_token}"}
 
     def _renew_token(self, oauth: OAuth) -> None:
@@ -187,7 +189,7 @@ class Client:
             if status not in (400, 401):
                 break
         # The body stays out of the message: it may echo what was sent.
-        raise AwayError(
+        raise OutageError(
             f"ServiceNow gave no token for the {oauth.grant} grant (HTTP {status})",
             retry_seconds=_number(headers.get("Retry-After")),
         )
@@ -203,18 +205,18 @@ def _failure(answer: _Answer) -> ServiceNowError:
     if 400 <= status < 500 and status not in (401, 408, 429):
         return (DataPolicyError if "Data Policy" in cause else RejectedError)(message, no_effect=True)
     wait = _number(answer.headers.get("Retry-After"))
-    return AwayError(message, no_effect=status in (401, 429), retry_seconds=wait)
+    return OutageError(message, no_effect=status in (401, 429), retry_seconds=wait)
 
 
 def _records(answer: _Answer) -> list[object]:
     if not isinstance(records := answer.body["result"], list):
-        raise AwayError("ServiceNow answered a search with something other than a list")
+        raise OutageError("ServiceNow answered a search with something other than a list")
     return records
 
 
 def _ticket(record: object, correlation_id: str) -> Ticket:
     if not isinstance(record, dict):
-        raise AwayError("ServiceNow answered with something other than a record")
+        raise OutageError("ServiceNow answered with something other than a record")
     fields = {name: value for name, value in record.items() if isinstance(value, str)}
     if fields.get("correlation_id") != correlation_id:
         raise QueryIgnoredError(
