@@ -11,7 +11,7 @@ class Scope(Section):
 
     cluster: Name | None = None  # A shell-style pattern for the cluster.
     model: Name | None = None  # A pattern for the GPU's model.
-    host: Name | None = None  # A pattern for the host.
+    host: Name | None = None  # A pattern or a host list.
 
     def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
         tests = (

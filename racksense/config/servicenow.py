@@ -60,7 +60,7 @@ class Scope(Section):
     """Incidents that match every key given. Values are shell-style patterns, or host lists in `hosts`."""
 
     clusters: Patterns = ["*"]  # Patterns for the incident's cluster.
-    hosts: Patterns = ["*"]  # Patterns for its host. An incident with no single host matches only *.
+    hosts: Patterns = ["*"]  # Patterns or host lists. An incident with no single host matches only *.
     causes: Annotated[list[CausePattern], Field(min_length=1)] = ["*"]  # Patterns for its cause.
     culprit_kinds: Patterns = ["*"]  # Patterns for the culprit's kind, such as gpu, host, leaf or rack.
     priorities: Annotated[list[Literal[1, 2, 3, 4]], Field(min_length=1)] | None = None  # If unset, all.
