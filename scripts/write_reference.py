@@ -36,16 +36,20 @@ _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusi
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "table"}
 _SHARED_FLAGS = ("--config", "--kafka", "--data-dir")
 
+
 def _page(title: str, *parts: str) -> str:
     notice = "<!-- `make reference` writes this page from the code. Do not edit it. -->"
     return "\n\n".join([f"# {title}", notice, *parts]) + "\n"
+
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
+
 def _names(names: Iterable[object]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
 
 @cache
 def _comments(section: type) -> dict[str, str]:
@@ -63,17 +67,20 @@ def _comments(section: type) -> dict[str, str]:
             comments[ast.unparse(key.target)] = words.strip()
     return comments
 
+
 def _meaning(section: type[BaseModel], key: str) -> str:
     owner = next(base for base in section.__mro__ if key in inspect.get_annotations(base))
     if not (meaning := _comments(owner)[key]):
         raise ValueError(f"{owner.__name__}.{key} needs a comment that says what the key means")
     return meaning
 
+
 def _subsection(annotation: Any) -> type[Section] | None:
     if get_origin(annotation):
         return next(filter(None, map(_subsection, get_args(annotation))), None)
     is_section = isinstance(annotation, type) and issubclass(annotation, Section)
     return annotation if is_section and annotation is not Secret else None
+
 
 def _allowed(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
@@ -89,10 +96,12 @@ def _allowed(schema: dict[str, Any]) -> str:
     kind = schema.get("format") or _TYPES.get(schema["type"], schema["type"])
     return f"{kind} {', '.join(bounds)}".strip()
 
+
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
     return "" if field.default in (None, [], {}, "") else f"`{json.dumps(field.default, default=str)}`"
+
 
 def _sections(section: type[BaseModel], path: str, heading: str) -> Iterator[str]:
     inherited = _OVERRIDDEN[section].model_fields if section in _OVERRIDDEN else {}
@@ -114,6 +123,7 @@ def _sections(section: type[BaseModel], path: str, heading: str) -> Iterator[str
             brackets = "`[[{}]]`" if get_origin(field.annotation) is list else "`[{}]`"
             yield from _sections(subsection, name, brackets.format(name))
 
+
 def config_page() -> str:
     return _page(
         "Config keys",
@@ -121,6 +131,7 @@ def config_page() -> str:
         'that is "required" is needed only if its section is there.',
         *_sections(Config, "", "At the top of the file"),
     )
+
 
 def _fields(fields: Iterable[Field], text_fields: Collection[str] = ()) -> str:
     rows = [
@@ -139,8 +150,10 @@ def _fields(fields: Iterable[Field], text_fields: Collection[str] = ()) -> str:
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     return _table(header, ([row[column] for column in header] for row in rows))
 
+
 def _bounds(lowest: float, highest: float) -> str:
     return f"from {lowest:,.15g}" if highest >= 2**62 else f"{lowest:,.15g} to {highest:,.15g}"
+
 
 def fields_page() -> str:
     parts = []
@@ -160,6 +173,7 @@ def fields_page() -> str:
         "## Read only to work out other fields",
         _fields(INGREDIENTS),
     )
+
 
 def causes_page() -> str:
     relations = [
@@ -203,17 +217,20 @@ def causes_page() -> str:
         ),
     )
 
+
 def _spelling(argument: argparse.Action) -> str:
     choices = "|".join(map(str, argument.choices or ()))
     value = "" if argument.nargs == 0 else str(argument.metavar or choices or argument.dest.upper())
     value = {"+": f"{value}...", "*": f"[{value}...]", "?": f"[{value}]"}.get(str(argument.nargs), value)
     return " ".join([*argument.option_strings[-1:], value]).strip()
 
+
 def _subcommands(parser: argparse.ArgumentParser) -> Iterator[tuple[argparse.ArgumentParser, str]]:
     for group in parser._actions:
         if isinstance(group, argparse._SubParsersAction):
             summaries = {choice.dest: choice.help or "" for choice in group._choices_actions}
             yield from ((each, summaries.get(name, "")) for name, each in group.choices.items())
+
 
 def _commands(parser: argparse.ArgumentParser, above: str, level: int) -> Iterator[str]:
     for command, summary in _subcommands(parser):
@@ -236,6 +253,7 @@ def _commands(parser: argparse.ArgumentParser, above: str, level: int) -> Iterat
             yield _table(("Argument", "Meaning"), rows)
         yield from _commands(command, name, level + 1)
 
+
 def commands_page() -> str:
     return _page(
         "Commands",
@@ -252,6 +270,7 @@ def commands_page() -> str:
         ),
         *_commands(parser_for(COMMANDS), "racksense", 2),
     )
+
 
 PAGES = {
     "config.md": config_page,
