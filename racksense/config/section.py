@@ -52,6 +52,19 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 OneHost = Annotated[Name, AfterValidator(one_host)]
 
 
+class ClientTls(Section):
+    # The server is always verified. If unset, by the system's authorities, or for a switch by gRPC's.
+    ca_file: FilePath | None = None
+    certificate_file: FilePath | None = None  # A client certificate, in PEM.
+    key_file: FilePath | None = None  # Its key. For a switch, it must be unencrypted.
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("certificate_file and key_file go together")
+        return self
+
+
 class Secret(Section):
     """Where to find a secret. It is read only when needed, so each role needs only its own."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from racksense.config.section import FilePath, Name, Secret, Section
+from racksense.config.section import ClientTls, Name, Secret, Section
 
 MAX_SWITCHES = 256
 
@@ -14,17 +14,8 @@ _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", re.ASCII)
 Paths = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=32)]
 
 
-class SwitchTls(Section):
-    ca_file: FilePath | None = None  # If unset, gRPC's public authorities. The switch is always verified.
-    certificate_file: FilePath | None = None  # A client certificate.
-    key_file: FilePath | None = None  # Its key, unencrypted.
+class SwitchTls(ClientTls):
     server_name: Name | None = None  # The name in the switch's certificate. If unset, the address's host.
-
-    @model_validator(mode="after")
-    def _whole_identity(self) -> Self:
-        if (self.certificate_file is None) != (self.key_file is None):
-            raise ValueError("certificate_file and key_file go together")
-        return self
 
 
 class SwitchConfig(Section):
@@ -34,10 +25,10 @@ class SwitchConfig(Section):
     password: Secret | None = None  # In printable ASCII.
     tls: SwitchTls = SwitchTls()
     plaintext: bool = False  # Without TLS, the password travels in the clear.
-    # For each Get and Set, and the least wait before a quiet subscription is ended.
+    # For each Set, and the least wait before a quiet subscription is ended.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 10
     preset: Literal["openconfig", "junos", "none"] = "openconfig"  # The paths to subscribe to.
-    encoding: Literal["proto", "json_ietf", "json"] = "proto"  # For subscriptions. Get and Set use json_ietf.
+    encoding: Literal["proto", "json_ietf", "json"] = "proto"  # For subscriptions. A Set uses json_ietf.
     paths: Paths = []  # More paths, beside the preset's.
     leaves: dict[str, Paths] = {}  # For a field such as queue.ecn_marks, the leaves that add up to it.
 
