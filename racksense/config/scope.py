@@ -10,9 +10,9 @@ from racksense.text.hostlist import host_matches
 class Scope(Section):
     """Shell-style patterns; `host` may also be a host list. All that are given must match."""
 
-    cluster: Name | None = None
-    model: Name | None = None
-    host: Name | None = None
+    cluster: Name | None = None  # A shell-style pattern for the cluster.
+    model: Name | None = None  # A pattern for the GPU's model.
+    host: Name | None = None  # A pattern or a host list.
 
     def covers(self, cluster: str, host: str | None, model: str | None) -> bool:
         tests = (

@@ -53,9 +53,10 @@ OneHost = Annotated[Name, AfterValidator(one_host)]
 
 
 class ClientTls(Section):
-    ca_file: FilePath | None = None  # None: the system's authorities, or for a switch those that gRPC knows
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
+    # The server is always verified. If unset, by the system's authorities, or for a switch by gRPC's.
+    ca_file: FilePath | None = None
+    certificate_file: FilePath | None = None  # A client certificate, in PEM.
+    key_file: FilePath | None = None  # Its key. For a switch, it must be unencrypted.
 
     @model_validator(mode="after")
     def _whole_identity(self) -> Self:

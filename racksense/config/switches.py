@@ -15,21 +15,22 @@ Paths = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length
 
 
 class SwitchTls(ClientTls):
-    server_name: Name | None = None  # None: the host of the address
+    server_name: Name | None = None  # The name in the switch's certificate. If unset, the address's host.
 
 
 class SwitchConfig(Section):
-    name: Name
-    address: str
-    username: Annotated[str, Field(pattern=r"^[ -~]{1,253}$")] | None = None
-    password: Secret | None = None
+    name: Name  # As in the inventory.
+    address: str  # HOST:PORT. Proxy variables are ignored.
+    username: Annotated[str, Field(pattern=r"^[ -~]{1,253}$")] | None = None  # In printable ASCII.
+    password: Secret | None = None  # In printable ASCII.
     tls: SwitchTls = SwitchTls()
-    plaintext: bool = False
+    plaintext: bool = False  # Without TLS, the password travels in the clear.
+    # For each Set, and the least wait before a quiet subscription is ended.
     timeout_seconds: Annotated[float, Field(ge=0.1, le=600)] = 10
-    preset: Literal["openconfig", "junos", "none"] = "openconfig"
-    encoding: Literal["proto", "json_ietf", "json"] = "proto"
-    paths: Paths = []  # subscribed to beside the preset's
-    leaves: dict[str, Paths] = {}  # for a field such as queue.ecn_marks, the leaves that add up to it
+    preset: Literal["openconfig", "junos", "none"] = "openconfig"  # The paths to subscribe to.
+    encoding: Literal["proto", "json_ietf", "json"] = "proto"  # For subscriptions. A Set uses json_ietf.
+    paths: Paths = []  # More paths, beside the preset's.
+    leaves: dict[str, Paths] = {}  # For a field such as queue.ecn_marks, the leaves that add up to it.
 
     @field_validator("address")
     @classmethod
