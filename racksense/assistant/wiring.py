@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 from racksense.assistant.answers import Reader
 from racksense.config import Config
 from racksense.config.assistant import AssistantConfig
+from racksense.queries import fleet
 from racksense.queries.questions import site
 from racksense.queries.questions.site import Site
+from racksense.queries.recordings import Archive, Selection
 from racksense.queries.sql import Select
 from racksense.queries.stored import Sql, choose_run, open_sql, selecting
 from racksense.schemas.plausible import TIME_RANGE_MS
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.history import fleet
-from racksense.sinks.history.recordings import Archive, Selection
 
 # How long a server goes by one survey of the site's names and tables.
 SURVEY_SECONDS = 30

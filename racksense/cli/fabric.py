@@ -13,8 +13,8 @@ from racksense.cli.lines import printable
 from racksense.cli.options import config_from
 from racksense.errors import InputError
 from racksense.inventory.traffic import Flow, traffic
+from racksense.queries import fleet
 from racksense.queries.stored import open_archive
-from racksense.sinks.history import fleet
 from racksense.times import iso
 
 _HOUR_MS = 3_600_000

@@ -17,8 +17,8 @@ from racksense.inventory.document import Pattern
 from racksense.inventory.draft import Draft, Place
 from racksense.inventory.loading import read_inventory
 from racksense.inventory.patterns import generate
+from racksense.queries import fleet
 from racksense.queries.stored import open_archive
-from racksense.sinks.history import fleet
 from racksense.text.quoting import listed
 
 _LABELS = {"gpus": "GPUs", "nics": "NICs", "pdus": "PDUs", "nvlink_domains": "NVLink domains"}

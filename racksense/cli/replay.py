@@ -23,12 +23,13 @@ from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.processors.coverage import Coverage, remedies
 from racksense.producers.files import open_recording
+from racksense.queries import imports
 from racksense.queries.commands import has_commands
+from racksense.queries.recordings import Archive
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import LIVE, Telemetry, Tick
-from racksense.sinks.history import History, history_handlers, imports
-from racksense.sinks.history.recordings import Archive
+from racksense.sinks.history import History, history_handlers
 from racksense.sinks.paging import Pager
 from racksense.sinks.servicenow import TicketDesk
 from racksense.text.quoting import listed

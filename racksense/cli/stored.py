@@ -8,10 +8,10 @@ from racksense.cli.options import add_config, moment_ms
 from racksense.errors import InputError
 from racksense.inventory import Inventory
 from racksense.inventory.loading import load_inventory
+from racksense.queries import fleet
+from racksense.queries.recordings import Archive, Selection
 from racksense.queries.stored import choose_run
 from racksense.schemas.plausible import TIME_RANGE_MS
-from racksense.sinks.history import fleet
-from racksense.sinks.history.recordings import Archive, Selection
 from racksense.times import iso, now_ms
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}

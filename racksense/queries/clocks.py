@@ -4,9 +4,9 @@ from datetime import datetime
 
 from racksense.queries.models import InRun, Model, Time
 from racksense.queries.reader import Reader
+from racksense.queries.recordings import Archive
 from racksense.queries.runs import last_sample
 from racksense.queries.sql import IN_RUN, archive_moment
-from racksense.sinks.history.recordings import Archive
 from racksense.times import moment_of
 
 

@@ -1,8 +1,8 @@
 """Commands, as the control log decided them."""
 
 from racksense.queries.filter import Filter
+from racksense.queries.recordings import Archive
 from racksense.queries.sql import Row, archive_moment
-from racksense.sinks.history.recordings import Archive
 
 
 def last_accepted(verb: str, where: str, columns: str = "value") -> str:

@@ -2,11 +2,11 @@
 
 from racksense.processors.signals import NO_CAUSE
 from racksense.queries.commands import last_accepted
+from racksense.queries.recordings import Archive
 from racksense.queries.sql import archive_moment, latest_revisions
 from racksense.queries.statuses import current_statuses
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
-from racksense.sinks.history.recordings import Archive
 
 RECENT_MS = 3_600_000  # What ended within this time is still shown.
 MAX_EVENTS = 20

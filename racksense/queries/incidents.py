@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from racksense.queries.filter import Filter
+from racksense.queries.recordings import Archive
 from racksense.queries.sql import Row, latest_revisions
 from racksense.schemas.findings import Incident
-from racksense.sinks.history.recordings import Archive
 
 _WITH_OPEN = "*, toBool(action != 'resolve') AS open"
 JOB_ORDER = {

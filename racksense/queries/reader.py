@@ -10,11 +10,12 @@ from typing import Any
 from racksense.config import Config
 from racksense.errors import InputError, RacksenseError
 from racksense.inventory import EMPTY, Inventory
+from racksense.queries import fleet
 from racksense.queries.cache import Answer, Cache
+from racksense.queries.recordings import Archive, Selection
 from racksense.queries.sql import Row
 from racksense.schemas.plausible import TIME_RANGE_MS
-from racksense.sinks.history import History, fleet
-from racksense.sinks.history.recordings import Archive, Selection
+from racksense.sinks.history import History
 from racksense.sinks.history.store import BOUNDS, QUERY_SECONDS
 from racksense.times import to_ms
 

@@ -13,7 +13,6 @@ from racksense.queries.models import (
     Time,
 )
 from racksense.queries.reader import Reader
-from racksense.sinks.history.statuses import beginnings
 
 StatusName: TypeAlias = Literal["critical", "warning", "agent_missing", "pending", "active", "idle"]
 
@@ -80,7 +79,7 @@ def current_statuses(where: str) -> str:
             FROM stored_events WHERE {where} AND kind IN ('gpu_retired', 'instance_removed')
             GROUP BY host, gone
         ) AS removed ON latest.host = removed.host AND id = gone
-        LEFT JOIN {beginnings(where)} AS held
+        LEFT JOIN {_beginnings(where)} AS held
             ON latest.host = held_host AND id = held_gpu AND slot = held_slot
         WHERE NOT arrayExists(one -> (one.1 OR one.2 = slot) AND one.3 >= last_time, removals)
     )"""
@@ -91,3 +90,26 @@ def gpus_of(reader: Reader, asked: GpuFilter) -> Page[Gpu]:
     source = current_statuses(where.take())
     order = {"host": "String", "ifNull(`index`, -1)": "Int64", "gpu": "String", "slot": "Int64"}
     return where.equal(cluster=asked.cluster, status=asked.status).page(Gpu, source, order, asked)
+
+
+def _beginnings(where: str) -> str:
+    """When the status or reasons last changed, of each GPU that may have rows in which only `usable` did.
+
+    A missing or pending GPU is never usable, so only the few hosts that an incident has held need sorting.
+    """
+    return f"""(
+        SELECT toString(host) AS held_host, toString(gpu) AS held_gpu, ifNull(instance, -1) AS held_slot,
+            argMaxIfOrNull(time, revision, NOT only_usable) AS began
+        FROM (
+            SELECT host, gpu, instance, time, revision,
+                status = lagInFrame(status) OVER earlier AND reasons = lagInFrame(reasons) OVER earlier
+                    AND can_work != lagInFrame(can_work) OVER earlier AS only_usable
+            FROM (
+                SELECT DISTINCT host, gpu, instance, time, revision, toString(status) AS status, reasons,
+                    ifNull(usable, true) AS can_work
+                FROM stored_statuses WHERE {where} AND host IN (
+                    SELECT host FROM stored_statuses
+                    WHERE {where} AND NOT usable AND status NOT IN ('agent_missing', 'pending')))
+            WINDOW earlier AS (PARTITION BY host, gpu, instance ORDER BY revision ROWS 1 PRECEDING))
+        GROUP BY host, gpu, instance
+    )"""

@@ -16,7 +16,7 @@ from racksense.text.quoting import listed
 
 # The history's modules are imported late: a query over the socket needs none of ClickHouse's libraries.
 if TYPE_CHECKING:
-    from racksense.sinks.history.recordings import Archive
+    from racksense.queries.recordings import Archive
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def open_sql(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Ite
 
 @contextmanager
 def open_archive(config: Config, patience_seconds: float = _PATIENCE_SECONDS) -> Iterator["Archive"]:
-    from racksense.sinks.history.recordings import Archive
+    from racksense.queries.recordings import Archive
 
     with open_sql(config, patience_seconds) as sql:
         sql(PING)  # A history that is absent or busy is refused before any work.

@@ -7,11 +7,11 @@ from racksense.config import Config
 from racksense.processors.incidents.incident import MAX_EVIDENCE
 from racksense.processors.signals import NO_CAUSE
 from racksense.queries.host_past import HostPast, is_ongoing, runs_with_host
+from racksense.queries.recordings import Archive
 from racksense.queries.stored import choose_run
 from racksense.schemas.catalog.sharing import SHAREABLE
 from racksense.schemas.control import Command
 from racksense.schemas.findings import Event, Incident, Signal, Status
-from racksense.sinks.history.recordings import Archive
 from racksense.sinks.servicenow import LEDGER_FILE
 from racksense.sinks.servicenow.listing import Listed, list_tickets
 from racksense.times import iso, span

@@ -12,11 +12,11 @@ from racksense.errors import InputError
 from racksense.producers.files import ReadOptions, RecordingWriter, open_recording
 from racksense.queries.commands import rules_at
 from racksense.queries.incidents import revisions_in_all_runs
+from racksense.queries.recordings import Archive, Selection
 from racksense.queries.stored import choose_run
 from racksense.schemas.control import Decision
 from racksense.schemas.findings import Incident
 from racksense.schemas.telemetry import Telemetry
-from racksense.sinks.history.recordings import Archive, Selection
 from racksense.times import iso
 from racksense.tools.backtest import Pair, Story, pair_up, replayed_stories, stories
 

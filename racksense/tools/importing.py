@@ -14,14 +14,15 @@ from racksense.inventory.loading import load_inventory
 from racksense.kafka.admin import Admin
 from racksense.kafka.sending import Sender
 from racksense.producers.files.identity import DEFAULT_CLUSTER
+from racksense.queries import fleet, imports
+from racksense.queries.recordings import Archive
 from racksense.queries.stored import PING, Ask, choose_run, open_history
 from racksense.schemas.imports import HostLog, PartStock, Replacement, Technician
 from racksense.schemas.jobs import Job
 from racksense.schemas.names import bare_name
 from racksense.schemas.telemetry import LIVE
 from racksense.schemas.topics import Imported
-from racksense.sinks.history import fleet, imports
-from racksense.sinks.history.recordings import Archive
+from racksense.sinks.history.imports import requests
 from racksense.text.quoting import listed, quoted
 from racksense.times import now_ms
 
@@ -42,7 +43,7 @@ class Target(NamedTuple):
     @classmethod
     def of_history(cls, ask: Ask) -> "Target":
         def send(records: Iterable[Imported]) -> None:
-            for request in imports.requests(records):
+            for request in requests(records):
                 ask("import", request)
 
         return cls(send, Archive(lambda request: ask("sql", request)))

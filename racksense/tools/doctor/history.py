@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from racksense.config import Config
 from racksense.errors import InputError
 from racksense.queries.clocks import clock_errors, version_and_time_ms
+from racksense.queries.recordings import Archive
 from racksense.queries.stored import open_archive
 from racksense.schemas.telemetry import LIVE
-from racksense.sinks.history.recordings import Archive
 from racksense.text.quoting import listed
 from racksense.times import now_ms, span
 from racksense.tools.doctor.checks import Check, Reported, Result, clock_check

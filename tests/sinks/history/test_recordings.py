@@ -2,10 +2,11 @@ from typing import get_args, get_origin
 
 import msgspec
 
+from racksense.queries import recordings
+from racksense.queries.recordings import Archive, Selection
 from racksense.schemas.plausible import RANGES
 from racksense.schemas.telemetry import Reading, Telemetry
-from racksense.sinks.history import history_handlers, recordings
-from racksense.sinks.history.recordings import Archive, Selection
+from racksense.sinks.history import history_handlers
 from tests.timeline import ms
 
 # The history keeps what is made of these, and not the fields themselves.

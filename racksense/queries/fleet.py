@@ -4,7 +4,7 @@ from racksense.errors import RacksenseError
 from racksense.inventory import Inventory
 from racksense.inventory.packing import PackedInventory
 from racksense.inventory.traffic import Counters, End, Flow
-from racksense.sinks.history.recordings import Archive, Row, Selection
+from racksense.queries.recordings import Archive, Row, Selection
 
 _MAX_BYTES_PER_MS = 500_000_000  # 4 Tbit/s: past any link, so the counter jumped
 
