@@ -43,7 +43,7 @@ def test_an_incident_that_falls_apart_is_paired_with_one_of_its_pieces(cli, tmp_
     candidate = config(tmp_path, "new.toml", "[rules]\nshared_cause_percent = 90")
     lines = cli("backtest", write_recording(timeline, tmp_path / "r.avro"), "--against", candidate, "--json")
     assert [(line["verdict"], line["differences"]) for line in lines.objects] == [
-        ("changed", ["culprit", "priority"]),
+        ("changed", ["culprit", "priority", "opened"]),  # One host's silence waits longer than a cluster's.
         ("added", []),
     ]
 

@@ -1,3 +1,5 @@
+from itertools import compress
+
 from msgspec.structs import astuple
 
 from racksense.schemas.fabric import NicSample
@@ -28,7 +30,9 @@ def test_every_field_of_every_device_comes_back(history):
     for (table, owner), samples in expected.items():
         columns = [column for column, _ in SAMPLE_TABLES[table].fields() if column]
         stored = history.query(f"SELECT {owner}, {', '.join(columns)} FROM {table}").rows
-        assert sorted(stored) == sorted((name, *astuple(it)[: len(columns)]) for name, it in samples), table
+        is_column = [bool(column) for column, _ in SAMPLE_TABLES[table].fields()]
+        sent = [(name, *compress(astuple(sample), is_column)) for name, sample in samples]
+        assert sorted(stored) == sorted(sent), table
 
 
 def test_rollups_keep_the_worst_state_and_the_last_count(history):
