@@ -24,6 +24,7 @@ LIVE_RULES = {
     "temperature_warning_seconds": 18,
     "temperature_critical_seconds": 12,
     "correlation_wait_seconds": 1.5,
+    "crowd_seconds": 12,  # Or a fault would recover while it waits for a crowd, as it can't at the real rate.
     "recovery_seconds": 15,
     "silence_seconds": 25,
     "outage_grace_seconds": 25,
