@@ -226,3 +226,11 @@ def test_healthy_nics_that_are_renamed_with_a_faulty_one_open_nothing():
         nic(timeline, 0, 600, f"mlx5_{number}", link_up=during(0, 100 if number == 3 else 600, True, False))
         nic(timeline, 900, HOUR, f"ibp{number}s0")
     assert timeline.play().causes() == [("link", "nic/n01/mlx5_3")]
+
+
+def test_a_host_that_outlives_a_long_outage_is_news_at_once_in_its_older_incident():
+    timeline = Hosts().fleet(12, 2 * HOUR, lambda n: [(1200, 2 * HOUR if n == 1 else 3000)])
+    revisions = timeline.event(600, xid(119)).play().incidents
+    outage_end = next(each for each in revisions if each.action == "resolve")
+    news = next(each for each in revisions if each.cause == "gpu_fault" and each.faults > 1)
+    assert news.time_ms <= outage_end.time_ms + 60_000

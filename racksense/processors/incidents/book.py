@@ -166,13 +166,19 @@ class IncidentBook:
 
     def count(self, incident: IncidentState, fault: Fault, *, is_return: bool) -> None:
         """The fault has begun in it. A person who ended the ticket must hear of that, but not of a reboot."""
-        incident.faults_taken += not incident.is_downtime(fault)
-        if is_return or incident.is_downtime(fault):
+        # Downtime may have begun long ago, in an outage that it has outlived.
+        lasting_ms = fault.onset_ms + _LASTING_SECONDS * 1000
+        if incident.is_downtime(fault) and lasting_ms > self._state.now_ms:
+            self._state.set_timer(lasting_ms, "it lasts", fault.key)
+            return
+        incident.faults_taken += 1
+        if is_return and not incident.is_downtime(fault):
             self._state.start_timer(_LASTING_SECONDS, "it lasts", fault.key)
 
     def tell_if_lasting(self, incident: IncidentState, fault: Fault) -> None:
         since_ms = self._state.now_ms - _LASTING_SECONDS * 1000
-        if not fault.is_raised or (fault.raised_ms or 0) > since_ms:
+        began_ms = fault.onset_ms if incident.is_downtime(fault) else fault.raised_ms or 0
+        if not fault.is_raised or began_ms > since_ms:
             return
         if incident.is_downtime(fault):
             incident.faults_taken += 1
