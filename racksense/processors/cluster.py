@@ -3,7 +3,8 @@
 from msgspec import field
 from msgspec.structs import replace
 
-from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
+from racksense.processors.incidents.book import CorrelatorContext
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.racks.bookings import Bookings
 from racksense.processors.racks.domains import Domain, Domains
 from racksense.processors.racks.firmware import FirmwareWatch, odd_components
@@ -217,7 +218,7 @@ class ClusterRacks:
                 self._tell_ticket(action.incident, [action])
 
     def _tell_ticket(self, id: str | None, actions: list[Action]) -> bool:
-        incident = next((each for each in self._incidents.open_incidents() if each.id == id), None)
+        incident = self._incidents.open_incident(id)
         if incident:
             for action in actions:
                 self._incidents.add_note(incident, ticket_note(action))

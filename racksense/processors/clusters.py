@@ -3,7 +3,8 @@
 from msgspec import field
 
 from racksense.processors.cluster import ClusterRacks, RacksState, SharedRackState
-from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
+from racksense.processors.incidents.book import CorrelatorContext
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.racks.health import overdue_after_ms
 from racksense.processors.state import State

@@ -4,9 +4,10 @@ from msgspec import field
 
 from racksense.inventory.packing import PackedInventory
 from racksense.processors.clusters import RunRacks, RunRacksState
+from racksense.processors.incidents.book import ClusterState, CorrelatorContext
 from racksense.processors.incidents.holds import Holds
 from racksense.processors.incidents.jobs import JobBook, JobsState
-from racksense.processors.incidents.timeline import ClusterIncidents, ClusterState, CorrelatorContext
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.lifecycle import pending_until_ms
 from racksense.processors.ordering import Ordering, Waiting
 from racksense.processors.remediation.acting import ActingState, ClusterActions

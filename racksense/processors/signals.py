@@ -10,6 +10,7 @@ from racksense.config.rules import Thresholds
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import State
 from racksense.schemas.findings import Signal
+from racksense.schemas.nodes import kind_of
 
 NO_CAUSE = ""
 
@@ -59,7 +60,7 @@ class Condition(State):
     def advice_for(self, device: str) -> str:
         remedy = self.remedy
         if self.resets >= RESETS_BEFORE_REPLACING:
-            part = _PARTS.get(device.partition("/")[0], "the part")
+            part = _PARTS.get(kind_of(device), "the part")
             remedy = f"It has come back after {self.resets} resets, so have {part} replaced."
         return f"{self.advice} {remedy}".strip()
 

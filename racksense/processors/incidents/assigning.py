@@ -8,6 +8,7 @@ from racksense.schemas.catalog.causes import GRADUAL, MENDED_BY_RESET, MENDED_WH
 from racksense.schemas.catalog.sharing import CROWD_CAUSES, SHAREABLE, SYMPTOM_OF
 from racksense.schemas.nodes import is_on_one_host, kind_of
 
+# A symptom may be raised a sample or two before the fault that explains it.
 _ROOT_AWAITED_MS = 60_000
 
 

@@ -20,8 +20,6 @@ from racksense.schemas.control import Command
 from racksense.schemas.findings import BankLoad, Roster, Signal
 from racksense.schemas.jobs import Job
 
-__all__ = ["ClusterIncidents", "ClusterState", "CorrelatorContext"]
-
 _ONGOING = ("onset", "raised", "cleared")
 # These need time to pass, which the end of a recording does not give.
 _PATIENT_TASKS = ("review", "doze", "it lasts")
@@ -78,13 +76,16 @@ class ClusterIncidents:
     def open_incidents(self) -> list[IncidentState]:
         return self._cluster.book.open_incidents()
 
+    def open_incident(self, id: str | None) -> IncidentState | None:
+        return self._cluster.book.open.get(id) if id else None
+
     def add_note(self, incident: IncidentState, text: str) -> None:
         """Publish an update whose change is this text, which becomes a work note on the ticket."""
         self._cluster.book.publish(incident, "update", text)
 
     def obey(self, command: Command) -> None:
         if command.verb == "acknowledge":
-            incident = self._cluster.book.open.get(command.target.removeprefix("incident/"))
+            incident = self.open_incident(command.target.removeprefix("incident/"))
             if incident and incident.acknowledged_by != command.issued_by:
                 incident.acknowledged_by = command.issued_by
                 self.add_note(incident, f"Acknowledged by {command.issued_by}. {command.note[:1000]}".strip())

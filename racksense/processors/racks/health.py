@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from racksense.config.rules import Thresholds
+from racksense.processors.incidents.book import CorrelatorContext
 from racksense.processors.incidents.faults import Fault, fault_key
-from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.racks.domains import Domain
 from racksense.processors.returns import RESETS_BEFORE_REPLACING
 from racksense.processors.state import NEVER

@@ -2,8 +2,9 @@
 
 from msgspec import field
 
+from racksense.processors.incidents.book import CorrelatorContext
 from racksense.processors.incidents.incident import IncidentState
-from racksense.processors.incidents.timeline import ClusterIncidents, CorrelatorContext
+from racksense.processors.incidents.timeline import ClusterIncidents
 from racksense.processors.remediation.actions import ActionBook, BookState
 from racksense.processors.remediation.proposals import Proposals
 from racksense.processors.remediation.tuning import Tuners, TunersState
@@ -95,8 +96,8 @@ class ClusterActions:
 
     def _tell(self, target: str, now_ms: int) -> None:
         for action in self._state.untold.pop(target, ()):
-            own = (each for each in self._incidents.open_incidents() if each.id == action.incident)
-            if incident := next(own, None) or _incident_for(action.kind, self._incidents_over(target)):
+            own = self._incidents.open_incident(action.incident)
+            if incident := own or _incident_for(action.kind, self._incidents_over(target)):
                 self._incidents.add_note(incident, ticket_note(action))
             elif now_ms - action.time_ms < _UNTOLD_MS:
                 self._state.untold.setdefault(target, []).append(action)

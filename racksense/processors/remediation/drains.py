@@ -3,6 +3,7 @@
 from racksense.processors.remediation.actions import ActionBook, Proposal
 from racksense.processors.state import NEVER, State
 from racksense.schemas.actions import UNFINISHED, Action
+from racksense.schemas.nodes import kind_of
 
 # After a hook has failed, or nobody has answered.
 RETRY_MS = 900_000
@@ -62,7 +63,7 @@ class Drains:
                 return NEVER
             if now_ms < known.action.time_ms + RETRY_MS:
                 return known.action.time_ms + RETRY_MS
-        if cap is not None and self.count(target.partition("/")[0]) >= cap:
+        if cap is not None and self.count(kind_of(target)) >= cap:
             return now_ms + WAIT_MS
         action = self._book.propose(Proposal("drain", target, ",".join(hosts), None, why, incident), now_ms)
         if action is None:
